@@ -1,0 +1,2 @@
+install(TARGETS MIOpen EXPORT miopen-targets)
+install(DIRECTORY include/ TYPE INCLUDE)

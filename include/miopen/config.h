@@ -1,0 +1,7 @@
+#ifndef MIOPEN_GUARD_CONFIG_H_
+#define MIOPEN_GUARD_CONFIG_H_
+
+#define MIOPEN_BACKEND_OPENCL 1
+#define MIOPEN_BACKEND_HIP 0
+
+#endif

@@ -1,0 +1,80 @@
+/* What miopen-rs adds to MIOpen. Generated from src/capi/ext by cbindgen: do not edit. */
+
+#ifndef MIOPEN_GUARD_MIOPEN_EXT_H_
+#define MIOPEN_GUARD_MIOPEN_EXT_H_
+
+#include <miopen/miopen.h>
+
+/**
+ * Facts about a device. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
+ */
+typedef struct {
+  cl_device_id device;
+  char platform[128];
+  char vendor[128];
+  /**
+   * The canonical name: for example "gfx803" for Fiji and Polaris.
+   */
+  char name[128];
+  /**
+   * The name of the folders that hold this device's kernels and tuning results.
+   */
+  char storageName[160];
+  char deviceVersion[128];
+  char driverVersion[128];
+  char languageVersion[128];
+  bool isGpu;
+  bool available;
+  size_t clockMHz;
+  size_t computeUnits;
+  size_t globalMemoryBytes;
+  size_t maxAllocationBytes;
+  size_t cacheBytes;
+  size_t localMemoryBytes;
+  size_t maxWorkGroupSize;
+  /**
+   * Lanes in a GPU's warp or wavefront, or floats in a CPU's vector.
+   */
+  size_t simdWidth;
+} miopenExtDeviceInfo_t;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The number of OpenCL devices on all platforms.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGetDeviceCount(int *count);
+
+/**
+ * Facts about the device with this index. `infoSize` is `sizeof *info`.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGetDeviceInfo(int index, miopenExtDeviceInfo_t *info, size_t infoSize);
+
+/**
+ * Facts about the device that a handle runs on. `infoSize` is `sizeof *info`.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGetHandleDeviceInfo(miopenHandle_t handle, miopenExtDeviceInfo_t *info, size_t infoSize);
+
+/**
+ * The index of the device that `selector` names. It is written like `MIOPEN_DEVICE`: an index, "platform:device",
+ * words from the platform's and device's names, or "spread". Null gives the device that `miopenCreate` takes.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtChooseDevice(const char *selector, int *index);
+
+/**
+ * Like `miopenCreate`, on the device that `selector` names (see `miopenExtChooseDevice`).
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtCreateOnDevice(miopenHandle_t *handle, const char *selector);
+
+/**
+ * The text of this thread's latest failure, or "" if there has been none. It is valid until the thread's next failure.
+ */
+MIOPEN_EXPORT const char *miopenExtGetLastError(void);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* MIOPEN_GUARD_MIOPEN_EXT_H_ */

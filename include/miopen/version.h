@@ -1,0 +1,9 @@
+#ifndef MIOPEN_GUARD_VERSION_H_
+#define MIOPEN_GUARD_VERSION_H_
+
+/* The release of MIOpen whose interface this library offers. */
+#define MIOPEN_VERSION_MAJOR 2
+#define MIOPEN_VERSION_MINOR 20
+#define MIOPEN_VERSION_PATCH 0
+
+#endif

@@ -1,0 +1,135 @@
+use std::ffi::{c_char, c_int, CStr};
+
+use opencl_sys::cl_device_id;
+
+use crate::capi::arg;
+use crate::capi::handle::miopenHandle_t;
+use crate::capi::status::{guard, miopenStatus_t};
+use crate::cl;
+use crate::error::{require, Result};
+use crate::runtime::{choice, DeviceFacts, Handle};
+
+/// Facts about a device. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct miopenExtDeviceInfo_t {
+    pub device: cl_device_id,
+    pub platform: [c_char; 128],
+    pub vendor: [c_char; 128],
+    /// The canonical name: for example "gfx803" for Fiji and Polaris.
+    pub name: [c_char; 128],
+    /// The name of the folders that hold this device's kernels and tuning results.
+    pub storageName: [c_char; 160],
+    pub deviceVersion: [c_char; 128],
+    pub driverVersion: [c_char; 128],
+    pub languageVersion: [c_char; 128],
+    pub isGpu: bool,
+    pub available: bool,
+    pub clockMHz: usize,
+    pub computeUnits: usize,
+    pub globalMemoryBytes: usize,
+    pub maxAllocationBytes: usize,
+    pub cacheBytes: usize,
+    pub localMemoryBytes: usize,
+    pub maxWorkGroupSize: usize,
+    /// Lanes in a GPU's warp or wavefront, or floats in a CPU's vector.
+    pub simdWidth: usize,
+}
+
+fn text<const N: usize>(text: &str) -> [c_char; N] {
+    std::array::from_fn(|index| text.as_bytes().get(index).filter(|_| index < N - 1).map_or(0, |&byte| byte as c_char))
+}
+
+unsafe fn write_info(device: cl::Device, info: *mut miopenExtDeviceInfo_t, size: usize) -> Result<()> {
+    let (out, known) = (arg::out("info", info)?, size_of::<miopenExtDeviceInfo_t>());
+    require!(arg::value("infoSize", size) >= known, "infoSize", "is {size}, but must be at least {known}");
+    let facts = DeviceFacts::query(device)?;
+    out.set(miopenExtDeviceInfo_t {
+        device: device.raw(),
+        platform: text(&facts.platform),
+        vendor: text(&facts.vendor),
+        name: text(&facts.name),
+        storageName: text(&facts.storage_name()),
+        deviceVersion: text(&facts.device_version),
+        driverVersion: text(&facts.driver_version),
+        languageVersion: text(&facts.language_version),
+        isGpu: facts.is_gpu,
+        available: facts.available,
+        clockMHz: facts.clock_mhz,
+        computeUnits: facts.compute_units,
+        globalMemoryBytes: facts.global_memory_bytes,
+        maxAllocationBytes: facts.max_allocation_bytes,
+        cacheBytes: facts.cache_bytes,
+        localMemoryBytes: facts.local_memory_bytes,
+        maxWorkGroupSize: facts.max_group_size,
+        simdWidth: facts.simd_width,
+    });
+    Ok(())
+}
+
+unsafe fn choose(selector: *const c_char) -> Result<(usize, cl::Device)> {
+    let selector = (!selector.is_null()).then(|| CStr::from_ptr(selector).to_string_lossy());
+    choice::choose(arg::value("selector", selector.as_deref()))
+}
+
+/// The number of OpenCL devices on all platforms.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtGetDeviceCount(count: *mut c_int) -> miopenStatus_t {
+    guard("miopenExtGetDeviceCount", || {
+        arg::out("count", count)?.set(choice::list()?.len() as c_int);
+        Ok(())
+    })
+}
+
+/// Facts about the device with this index. `infoSize` is `sizeof *info`.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtGetDeviceInfo(
+    index: c_int,
+    info: *mut miopenExtDeviceInfo_t,
+    infoSize: usize,
+) -> miopenStatus_t {
+    guard("miopenExtGetDeviceInfo", || {
+        let (index, devices) = (arg::at_least("index", index, 0)?, choice::list()?);
+        require!(
+            index < devices.len(),
+            "index",
+            "is {index}, but must be below the number of devices, {}",
+            devices.len()
+        );
+        write_info(devices[index].device, info, infoSize)
+    })
+}
+
+/// Facts about the device that a handle runs on. `infoSize` is `sizeof *info`.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtGetHandleDeviceInfo(
+    handle: miopenHandle_t,
+    info: *mut miopenExtDeviceInfo_t,
+    infoSize: usize,
+) -> miopenStatus_t {
+    guard("miopenExtGetHandleDeviceInfo", || {
+        arg::object("handle", handle)?.with(|engine| write_info(engine.queue().device(), info, infoSize))
+    })
+}
+
+/// The index of the device that `selector` names. It is written like `MIOPEN_DEVICE`: an index, "platform:device",
+/// words from the platform's and device's names, or "spread". Null gives the device that `miopenCreate` takes.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtChooseDevice(selector: *const c_char, index: *mut c_int) -> miopenStatus_t {
+    guard("miopenExtChooseDevice", || {
+        arg::out("index", index)?.set(choose(selector)?.0 as c_int);
+        Ok(())
+    })
+}
+
+/// Like `miopenCreate`, on the device that `selector` names (see `miopenExtChooseDevice`).
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtCreateOnDevice(
+    handle: *mut miopenHandle_t,
+    selector: *const c_char,
+) -> miopenStatus_t {
+    guard("miopenExtCreateOnDevice", || {
+        arg::out("handle", handle)?.set_object(Handle::on_device(choose(selector)?.1)?);
+        Ok(())
+    })
+}

@@ -1,0 +1,4 @@
+//! What MIOpen lacks: `miopen_ext.h`. Whatever is released here stays for good.
+
+pub mod device;
+pub mod diagnostics;

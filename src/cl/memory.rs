@@ -1,0 +1,129 @@
+//! Device buffers: borrowed from the caller, or made through an allocator.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use opencl_sys::*;
+
+use super::error::{check, create, Error, Result};
+use super::{info, Context, Queue};
+
+/// A borrowed buffer, or null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mem(cl_mem);
+
+impl Mem {
+    pub const NULL: Self = Self(null_mut());
+
+    /// # Safety
+    /// `raw` is null, or a buffer that stays alive while the result is used.
+    pub unsafe fn from_raw(raw: *const c_void) -> Self {
+        Self(raw.cast_mut())
+    }
+
+    pub fn raw(self) -> cl_mem {
+        self.0
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    fn info<T: Copy + Default>(self, name: cl_mem_info) -> Result<T> {
+        info::value("clGetMemObjectInfo", |size, to, got| unsafe { clGetMemObjectInfo(self.0, name, size, to, got) })
+    }
+
+    pub fn bytes(self) -> Result<usize> {
+        self.info(CL_MEM_SIZE)
+    }
+
+    pub fn belongs_to(self, context: &Context) -> Result<bool> {
+        Ok(self.info::<cl_context>(CL_MEM_CONTEXT)? == context.raw())
+    }
+
+    /// Copies `to.len()` bytes from `offset` to the host, after all earlier work on the queue.
+    pub fn read(self, queue: &Queue, offset: usize, to: &mut [u8]) -> Result<()> {
+        queue.keep_order()?;
+        check("clEnqueueReadBuffer", unsafe {
+            clEnqueueReadBuffer(
+                queue.raw(),
+                self.0,
+                CL_TRUE,
+                offset,
+                to.len(),
+                to.as_mut_ptr().cast(),
+                0,
+                null(),
+                null_mut(),
+            )
+        })
+    }
+}
+
+type AllocateFn = unsafe extern "C" fn(context: *mut c_void, bytes: usize) -> *mut c_void;
+type FreeFn = unsafe extern "C" fn(context: *mut c_void, memory: *mut c_void);
+
+/// The caller's callbacks. Each one that is absent means the plain OpenCL call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allocator {
+    allocate: Option<AllocateFn>,
+    free: Option<FreeFn>,
+    user_context: *mut c_void,
+}
+
+/// A buffer that goes back to the deallocator that was set when it was made.
+#[derive(Debug)]
+pub struct Allocation {
+    mem: Mem,
+    bytes: usize,
+    free: Option<FreeFn>,
+    free_context: *mut c_void,
+    from_caller: bool,
+}
+
+impl Allocator {
+    /// # Safety
+    /// The callbacks may be called with `user_context` for as long as this value, or a buffer from it, lives.
+    pub unsafe fn new(allocate: Option<AllocateFn>, free: Option<FreeFn>, user_context: *mut c_void) -> Self {
+        Self { allocate, free, user_context }
+    }
+
+    pub fn allocate(&self, context: &Context, bytes: usize) -> Result<Allocation> {
+        let callback_context = if self.user_context.is_null() { context.raw() } else { self.user_context };
+        let raw = match self.allocate {
+            Some(allocate) => unsafe { allocate(callback_context, bytes) },
+            None => create("clCreateBuffer", |code| unsafe {
+                clCreateBuffer(context.raw(), CL_MEM_READ_WRITE, bytes, null_mut(), code)
+            })?,
+        };
+        if raw.is_null() {
+            return Err(Error::Allocator(bytes));
+        }
+        let from_caller = self.allocate.is_some() || self.free.is_some();
+        Ok(Allocation { mem: Mem(raw), bytes, free: self.free, free_context: callback_context, from_caller })
+    }
+}
+
+impl Allocation {
+    pub fn mem(&self) -> Mem {
+        self.mem
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// OpenCL keeps a released buffer until queued work is done with it; a caller's pool would reuse it at once.
+    pub fn must_outlive_its_work(&self) -> bool {
+        self.from_caller
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        match self.free {
+            Some(free) => unsafe { free(self.free_context, self.mem.0) },
+            None => _ = unsafe { clReleaseMemObject(self.mem.0) },
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Checked, owning wrappers over OpenCL. Every wrapper but `Mem` and `Device` holds one reference to its object.
+#![allow(unsafe_code)]
+
+mod device;
+mod error;
+mod info;
+mod memory;
+mod program;
+mod queue;
+
+pub use device::{Device, Platform};
+pub use error::{Error, Result};
+pub use memory::{Allocation, Allocator, Mem};
+pub use program::{Build, Kernel, Program};
+pub use queue::{Context, Event, Queue};

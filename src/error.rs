@@ -1,0 +1,60 @@
+//! The one error type: a status for the caller and a line for the log.
+
+use std::any::Any;
+use std::fmt::Display;
+
+use crate::cl;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    NotInitialized,
+    BadParm,
+    AllocFailed,
+    Internal,
+    NotImplemented,
+    OpenCl,
+    UnsupportedOp,
+    VersionMismatch,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub failure: Failure,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn new(failure: Failure, message: impl Display) -> Self {
+        Self { failure, message: message.to_string() }
+    }
+
+    /// `argument` is the name in the header; `problem` gives what was found and what was needed.
+    pub fn bad_parm(argument: &str, problem: impl Display) -> Self {
+        Self::new(Failure::BadParm, format_args!("{argument}: {problem}"))
+    }
+
+    pub fn from_panic(panic: Box<dyn Any + Send>) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::new(Failure::Internal, format_args!("bug in miopen-rs: {}", text.unwrap_or("panic")))
+    }
+}
+
+impl From<cl::Error> for Error {
+    fn from(error: cl::Error) -> Self {
+        Self::new(if error.is_out_of_memory() { Failure::AllocFailed } else { Failure::OpenCl }, error)
+    }
+}
+
+/// Returns `BadParm` unless the condition holds: `require!(n > 0, "n", "is {n}, but must be positive")`.
+macro_rules! require {
+    ($condition:expr, $argument:expr, $($problem:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::Error::bad_parm($argument, format_args!($($problem)+)));
+        }
+    };
+}
+pub(crate) use require;

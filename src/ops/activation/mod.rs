@@ -1,0 +1,110 @@
+//! Activation functions, forward and backward.
+
+use super::common::elementwise::{self, ELEMENTWISE_H};
+use super::common::index::INDEX_H;
+use super::common::{View, TYPES_H};
+use crate::error::{require, Result};
+use crate::runtime::{DeviceFacts, Operation, Plan, Program, Scalar, Source};
+use crate::tensor::{packed_strides, DataType, Tensor};
+
+pub const ACTIVATION_H: &str = include_str!("activation.h");
+
+static SOURCE: Source = Source {
+    name: "activation",
+    parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, ACTIVATION_H, include_str!("activation.cl")],
+};
+
+/// In the order of the numbers in `activation.h`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Mode {
+    #[default]
+    PassThrough,
+    Logistic,
+    Tanh,
+    Relu,
+    SoftRelu,
+    Abs,
+    Power,
+    ClippedRelu,
+    LeakyRelu,
+    Elu,
+}
+
+impl Mode {
+    /// Selects this mode in a program that holds `activation.h`.
+    pub fn define(self, program: Program) -> Program {
+        program.define("ACTIVATION", self as u8)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Activation {
+    pub mode: Mode,
+    pub alpha: f64,
+    pub beta: f64,
+    pub gamma: f64,
+}
+
+impl Activation {
+    /// The kernel's `Activation` for tensors of this type.
+    pub fn scalar(&self, data_type: DataType) -> Scalar {
+        let tiny = if data_type == DataType::Half { 1e-4 } else { 1e-6 };
+        [self.alpha as f32, self.beta as f32, self.gamma as f32, tiny].into()
+    }
+}
+
+/// Its scalars are `activation`, `alpha` and `beta`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Problem<const TENSORS: usize> {
+    mode: Mode,
+    /// In the order of `roles`.
+    tensors: [Tensor; TENSORS],
+    roles: [&'static str; TENSORS],
+}
+
+impl Problem<2> {
+    pub fn forward(mode: Mode, x: &Tensor, y: &Tensor) -> Result<Self> {
+        check("xDesc", x, &[("yDesc", y)])?;
+        Ok(Self { mode, tensors: [y.clone(), x.clone()], roles: ["y", "x"] })
+    }
+}
+
+impl Problem<4> {
+    pub fn backward(mode: Mode, y: &Tensor, dy: &Tensor, x: &Tensor, dx: &Tensor) -> Result<Self> {
+        check("yDesc", y, &[("dyDesc", dy), ("xDesc", x), ("dxDesc", dx)])?;
+        Ok(Self { mode, tensors: [dx.clone(), dy.clone(), x.clone(), y.clone()], roles: ["dx", "dy", "x", "y"] })
+    }
+}
+
+/// Tensors that are all packed need only hold equally many elements.
+fn check(first_name: &str, first: &Tensor, others: &[(&str, &Tensor)]) -> Result<()> {
+    first.require_type(first_name, DataType::FLOATS)?;
+    for (name, tensor) in others {
+        tensor.require_type(name, &[first.data_type()])?;
+        if tensor.lengths() != first.lengths() {
+            let (count, needed) = (tensor.count(), first.count());
+            require!(count == needed, name, "has {count} elements, but must have {needed}, like {first_name}");
+            if !first.is_packed() || others.iter().any(|(_, other)| !other.is_packed()) {
+                tensor.require_lengths(name, first.lengths())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl<const TENSORS: usize> Operation for Problem<TENSORS> {
+    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+        let (lengths, data_type) = (self.tensors[0].lengths(), self.tensors[0].data_type());
+        let view = |(role, tensor): (&&'static str, &Tensor)| match tensor.lengths() == lengths {
+            true => View::of(*role, tensor),
+            false => View::new(*role, data_type, &packed_strides(lengths)),
+        };
+        let views: Vec<View> = self.roles.iter().zip(&self.tensors).map(view).collect();
+        let backward = TENSORS == 4;
+        let program =
+            self.mode.define(Program::new(&SOURCE)).define("DATA", data_type.kernel_name()).flag("BACKWARD", backward);
+        let entry = if backward { "activation_backward" } else { "activation_forward" };
+        let launch = elementwise::launch(program, entry, device, lengths, &views);
+        Ok(launch.scalar("activation").scalar("alpha").scalar("beta").into())
+    }
+}

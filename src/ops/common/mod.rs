@@ -1,0 +1,10 @@
+//! Parts that families share, each with its kernel header beside it.
+
+pub mod elementwise;
+pub mod index;
+mod view;
+
+pub use view::View;
+
+/// Element types and their conversion to and from float. Every source starts with it.
+pub const TYPES_H: &str = include_str!("types.h");

@@ -1,0 +1,4 @@
+//! The operations, one folder for each family: descriptor, checked problem, solvers and kernels.
+
+pub mod activation;
+pub mod common;

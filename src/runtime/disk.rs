@@ -1,0 +1,71 @@
+//! A folder of checksummed entries that any number of processes may share without locks.
+//!
+//! An entry is one file, named by the SHA-256 of its key: a line `miopen-rs <format version> <SHA-256 of key and
+//! payload>`, then the payload. It is written under a temporary name and renamed. A failure costs time, never a result.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Once;
+
+use sha2::{Digest, Sha256};
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    path: Option<PathBuf>,
+    format_version: u32,
+}
+
+impl Folder {
+    /// With no path, nothing is found and a write only warns.
+    pub fn new(path: Option<PathBuf>, format_version: u32) -> Self {
+        Self { path, format_version }
+    }
+
+    fn file(&self, key: &str) -> Option<PathBuf> {
+        Some(self.path.as_ref()?.join(hex::encode(Sha256::digest(key))))
+    }
+
+    fn header(&self, key: &str, payload: &[u8]) -> String {
+        let checksum = Sha256::new().chain_update(key).chain_update(payload).finalize();
+        format!("miopen-rs {} {}\n", self.format_version, hex::encode(checksum))
+    }
+
+    pub fn read(&self, key: &str) -> Option<Vec<u8>> {
+        let file = self.file(key)?;
+        let mut header = fs::read(&file).ok()?;
+        let payload = header.split_off(header.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        let whole = header == self.header(key, &payload).as_bytes();
+        if !whole {
+            log::info!("{} is damaged or of another format version, and is ignored", file.display());
+        }
+        whole.then_some(payload)
+    }
+
+    pub fn write(&self, key: &str, payload: &[u8]) {
+        static WARNED: Once = Once::new();
+        let Err(error) = self.try_write(key, payload) else { return };
+        WARNED.call_once(|| {
+            let place = self.path.as_ref().map_or(String::new(), |path| format!(" in {}", path.display()));
+            log::warn!(
+                "cannot store kernels or tuning results{place} ({error}), so every start is slower; \
+                 set MIOPEN_CUSTOM_CACHE_DIR and MIOPEN_USER_DB_PATH to a writable folder"
+            );
+        });
+    }
+
+    fn try_write(&self, key: &str, payload: &[u8]) -> io::Result<()> {
+        let (folder, file) = self.path.as_ref().zip(self.file(key)).ok_or(io::Error::other("HOME is not set"))?;
+        fs::create_dir_all(folder)?;
+        // Created like any other file, so that the umask decides who shares the cache.
+        let mut temporary = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        temporary.write_all(self.header(key, payload).as_bytes())?;
+        temporary.write_all(payload)?;
+        temporary.persist(file)?;
+        Ok(())
+    }
+
+    pub fn remove(&self, key: &str) {
+        _ = self.file(key).map(fs::remove_file);
+    }
+}

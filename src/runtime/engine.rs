@@ -1,0 +1,237 @@
+//! Caches plans and runs them on a queue.
+
+use std::any::{Any, TypeId};
+use std::fmt::Debug;
+use std::hash::{BuildHasher, Hash};
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
+
+use super::plan::Arg;
+use super::programs::Programs;
+use super::scratch::Scratch;
+use super::{settings, Buffer, Call, DeviceFacts, Launch, Plan};
+use crate::cl::{self, Mem};
+use crate::error::Result;
+
+const KEPT_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+/// A checked problem. It holds all that its plan depends on, and nothing that a `Call` carries.
+pub trait Operation: Any + Clone + Debug + Eq + Hash {
+    /// A pure function: no OpenCL call and no state.
+    fn plan(&self, device: &DeviceFacts) -> Result<Plan>;
+}
+
+/// A plan whose kernels are built.
+pub struct Ready {
+    launches: Vec<(Launch, Rc<cl::Kernel>)>,
+    scratch_bytes: usize,
+}
+
+/// A handle's state. Only one call at a time has it.
+pub struct Engine {
+    // First, so that it is freed while the queue and its context still live.
+    scratch: Scratch,
+    /// By the hash of their keys, so that one cache with one bound serves every type of key.
+    plans: LruCache<u64, (Box<dyn Any>, Rc<Ready>), FxBuildHasher>,
+    programs: Programs,
+    device: Rc<DeviceFacts>,
+    queue: cl::Queue,
+    pub profiling: bool,
+    pub kernel_milliseconds: f32,
+}
+
+fn describe(queue: &cl::Queue) -> Result<DeviceFacts> {
+    let device = DeviceFacts::query(queue.device())?;
+    let DeviceFacts { name, platform, compute_units, class, tensor_cores, .. } = &device;
+    log::info!(
+        "device {name} ({platform}), {compute_units} compute units, class {class:?}, tensor cores {tensor_cores:?}"
+    );
+    Ok(device)
+}
+
+impl Engine {
+    pub(super) fn new(queue: cl::Queue) -> Result<Self> {
+        let device = describe(&queue)?;
+        Ok(Self {
+            scratch: Scratch::default(),
+            plans: LruCache::with_hasher(KEPT_PLANS, FxBuildHasher),
+            programs: Programs::new(&device),
+            device: Rc::new(device),
+            queue,
+            profiling: false,
+            kernel_milliseconds: 0.0,
+        })
+    }
+
+    pub(super) fn set_queue(&mut self, queue: cl::Queue) -> Result<()> {
+        if queue.raw() == self.queue.raw() {
+            return Ok(());
+        }
+        let moved = queue.context() != self.queue.context() || queue.device() != self.queue.device();
+        let device = moved.then(|| describe(&queue)).transpose()?;
+        self.queue.flush()?;
+        self.scratch.retire();
+        self.scratch.free_idle();
+        if let Some(device) = device {
+            self.plans.clear();
+            self.programs = Programs::new(&device);
+            self.device = Rc::new(device);
+        }
+        self.queue = queue;
+        Ok(())
+    }
+
+    pub fn set_allocator(&mut self, allocator: cl::Allocator) {
+        self.scratch.set_allocator(allocator);
+    }
+
+    pub fn device(&self) -> Rc<DeviceFacts> {
+        Rc::clone(&self.device)
+    }
+
+    pub fn queue(&self) -> &cl::Queue {
+        &self.queue
+    }
+
+    /// A buffer from the allocator. Wait for the queue before dropping it.
+    pub fn allocate(&self, bytes: usize) -> Result<cl::Allocation> {
+        Ok(self.scratch.allocate(self.queue.context(), bytes.max(1))?)
+    }
+
+    /// Checks the call's buffers, then plans the operation if it is new, and enqueues it.
+    pub fn run(&mut self, operation: &impl Operation, call: &Call) -> Result<()> {
+        self.check(call)?;
+        let ready = self.ready(operation)?;
+        self.execute(&ready, call)
+    }
+
+    pub fn check(&self, call: &Call) -> Result<()> {
+        call.operands.iter().try_for_each(|operand| operand.check(self.queue.context()))
+    }
+
+    /// Plans and builds the operation, unless that has been done.
+    pub fn ready(&mut self, operation: &impl Operation) -> Result<Rc<Ready>> {
+        self.cached(operation, |engine| {
+            log::debug!("planning {operation:?}");
+            engine.prepare(operation.plan(&engine.device)?)
+        })
+    }
+
+    /// The plan kept under `key`; if there is none, the one that `make` returns, which is then kept.
+    pub fn cached<K: Any + Clone + Eq + Hash>(
+        &mut self,
+        key: &K,
+        make: impl FnOnce(&mut Self) -> Result<Ready>,
+    ) -> Result<Rc<Ready>> {
+        let hash = FxBuildHasher.hash_one((TypeId::of::<K>(), key));
+        if let Some((_, ready)) = self.plans.get(&hash).filter(|(known, _)| known.downcast_ref() == Some(key)) {
+            return Ok(Rc::clone(ready));
+        }
+        let ready = Rc::new(make(self)?);
+        self.plans.put(hash, (Box::new(key.clone()), Rc::clone(&ready)));
+        Ok(ready)
+    }
+
+    /// Drops the plans whose keys a search has outdated.
+    pub fn forget<K: Any>(&mut self, outdated: impl Fn(&K) -> bool) {
+        let is_outdated = |key: &dyn Any| key.downcast_ref().is_some_and(&outdated);
+        let hashes: Vec<u64> =
+            self.plans.iter().filter(|(_, (key, _))| is_outdated(&**key)).map(|(hash, _)| *hash).collect();
+        for hash in hashes {
+            self.plans.pop(&hash);
+        }
+    }
+
+    /// Builds the kernels of several plans side by side. `prepare` then reports any that the compiler refused.
+    pub fn build<'a>(&mut self, plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
+        let launches = plans.into_iter().flat_map(|plan| &plan.launches).filter(|launch| !launch.groups.contains(&0));
+        self.programs.build(&self.queue, launches.map(|launch| &launch.program))
+    }
+
+    pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {
+        self.build([&plan])?;
+        let launches = plan.launches.into_iter().filter(|launch| !launch.groups.contains(&0));
+        let launches =
+            launches.map(|launch| self.programs.kernel(&launch.program, launch.entry).map(|kernel| (launch, kernel)));
+        Ok(Ready { launches: launches.collect::<Result<_>>()?, scratch_bytes: plan.scratch_bytes })
+    }
+
+    /// Enqueues a plan whose call has passed `check`.
+    pub fn execute(&mut self, ready: &Ready, call: &Call) -> Result<()> {
+        self.scratch.free_idle();
+        let scratch = self.reserve_scratch(ready)?;
+        let tracked = !scratch.is_null() && self.scratch.tracks_use();
+        let timed = self.profiling && self.queue.has_profiling();
+        let mut events = Vec::new();
+        let enqueued = enqueue(&self.queue, ready, call, scratch, |_| tracked || timed, &mut events);
+        let waited = enqueued.and_then(|()| if self.profiling { self.wait_and_time(&events, timed) } else { Ok(()) });
+        // Even after a failure, the launches that were enqueued still use the scratch memory.
+        if let Some(last) = events.pop().filter(|_| tracked) {
+            self.scratch.used_by(last);
+        }
+        waited
+    }
+
+    fn reserve_scratch(&mut self, ready: &Ready) -> Result<Mem> {
+        if ready.scratch_bytes == 0 || ready.launches.is_empty() {
+            return Ok(Mem::NULL);
+        }
+        Ok(self.scratch.reserve(&self.queue, ready.scratch_bytes)?)
+    }
+
+    fn wait_and_time(&mut self, events: &[cl::Event], timed: bool) -> Result<()> {
+        self.queue.finish()?;
+        let times = events.iter().filter(|_| timed).map(|event| event.milliseconds_until(event));
+        self.kernel_milliseconds = times.sum::<cl::Result<f64>>()?.abs() as f32;
+        Ok(())
+    }
+
+    /// The mean milliseconds of `runs` runs back to back. It waits, and works whatever the queue's properties.
+    pub fn measure(&mut self, ready: &Ready, call: &Call, runs: usize) -> Result<f64> {
+        let scratch = self.reserve_scratch(ready)?;
+        self.queue.finish()?;
+        let queue = cl::Queue::new(self.queue.context(), self.queue.device())?;
+        let mut events = Vec::new();
+        let enqueued = (0..runs).try_for_each(|run| {
+            let is_end = |launch| (run, launch) == (0, 0) || (run + 1, launch + 1) == (runs, ready.launches.len());
+            enqueue(&queue, ready, call, scratch, is_end, &mut events)
+        });
+        queue.finish()?;
+        enqueued?;
+        let Some((first, last)) = events.first().zip(events.last()) else { return Ok(0.0) };
+        Ok(first.milliseconds_until(last)? / runs as f64)
+    }
+}
+
+fn enqueue(
+    queue: &cl::Queue,
+    ready: &Ready,
+    call: &Call,
+    scratch: Mem,
+    wants_event: impl Fn(usize) -> bool,
+    events: &mut Vec<cl::Event>,
+) -> Result<()> {
+    for (position, (launch, kernel)) in ready.launches.iter().enumerate() {
+        for (index, arg) in launch.args.iter().enumerate() {
+            match arg {
+                Arg::Buffer(Buffer::Operand(role)) => kernel.set_buffer(index, call.buffer(role)),
+                Arg::Buffer(Buffer::Scratch) => kernel.set_buffer(index, scratch),
+                Arg::Buffer(Buffer::Null) => kernel.set_buffer(index, Mem::NULL),
+                Arg::Scalar(name) => kernel.set_bytes(index, call.scalar(name)),
+                Arg::Bytes(bytes) => kernel.set_bytes(index, bytes),
+            }?;
+        }
+        let Launch { entry, groups, group_size, program, .. } = launch;
+        log::debug!("launch {entry}: {groups:?} work-groups of {group_size}, from {program}");
+        queue.keep_order()?;
+        let global = [groups[0] * group_size, groups[1], groups[2]];
+        events.extend(queue.launch(kernel, &global, &[*group_size, 1, 1], wants_event(position))?);
+        if settings::get().gpu_sync {
+            queue.finish()?;
+        }
+    }
+    Ok(queue.keep_order()?)
+}

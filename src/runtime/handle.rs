@@ -1,0 +1,60 @@
+//! What `miopenHandle_t` points to.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use parking_lot::ReentrantMutex;
+
+use super::{Call, Engine, Operation};
+use crate::cl;
+use crate::error::{Error, Result};
+
+/// Threads may share a handle: nothing of the engine, its `Rc`s included, is touched outside the lock.
+pub struct Handle {
+    /// Outside the lock, because an allocator's callback may ask for it.
+    queue: AtomicPtr<c_void>,
+    /// Re-entrant, so that a callback that calls back in gets an error and not a deadlock.
+    engine: ReentrantMutex<RefCell<Engine>>,
+}
+
+impl Handle {
+    pub fn on_device(device: cl::Device) -> Result<Self> {
+        Self::on_queue(cl::Queue::new(&cl::Context::new(device)?, device)?)
+    }
+
+    pub fn on_queue(queue: cl::Queue) -> Result<Self> {
+        Ok(Self { queue: AtomicPtr::new(queue.raw()), engine: ReentrantMutex::new(RefCell::new(Engine::new(queue)?)) })
+    }
+
+    pub fn raw_queue(&self) -> *mut c_void {
+        self.queue.load(Ordering::Acquire)
+    }
+
+    pub fn set_queue(&self, queue: cl::Queue) -> Result<()> {
+        self.with(|engine| {
+            engine.set_queue(queue)?;
+            self.queue.store(engine.queue().raw(), Ordering::Release);
+            Ok(())
+        })
+    }
+
+    /// Takes this thread's turn on the handle.
+    pub fn with<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        let turn = self.engine.lock();
+        let mut engine = turn.try_borrow_mut().map_err(|_| {
+            Error::bad_parm("handle", "is in a call; an allocator's callback may call only miopenGetStream")
+        })?;
+        work(&mut engine)
+    }
+
+    pub fn run(&self, operation: &impl Operation, call: &Call) -> Result<()> {
+        self.with(|engine| engine.run(operation, call))
+    }
+}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "handle on queue {:?}", self.raw_queue())
+    }
+}

@@ -1,0 +1,21 @@
+//! Runs plans: the handle and what it owns. It knows nothing of any one operation.
+
+mod call;
+pub mod choice;
+mod device;
+mod disk;
+mod dump;
+mod engine;
+mod handle;
+pub mod logging;
+mod plan;
+mod programs;
+mod scratch;
+pub mod settings;
+pub mod tuning;
+
+pub use call::{Call, Operand, Scalar};
+pub use device::{DeviceClass, DeviceFacts, TensorCores};
+pub use engine::{Engine, Operation, Ready};
+pub use handle::Handle;
+pub use plan::{Buffer, Launch, Place, Plan, Program, Source};

@@ -1,0 +1,194 @@
+//! What a solver hands to the runtime: kernel launches, as plain data.
+
+use std::fmt::{self, Display, Write};
+use std::hash::{Hash, Hasher};
+
+use bytemuck::NoUninit;
+
+/// OpenCL C source: shared headers first, then the kernel's own file.
+#[derive(Debug)]
+pub struct Source {
+    /// Unique among sources.
+    pub name: &'static str,
+    pub parts: &'static [&'static str],
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Source {}
+
+impl Hash for Source {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// A source with its compile-time choices. Each distinct value costs one build.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Program {
+    pub(super) source: &'static Source,
+    pub(super) defines: Vec<(&'static str, String)>,
+    pub(super) needs_sm90a: bool,
+}
+
+impl Program {
+    pub fn new(source: &'static Source) -> Self {
+        Self { source, defines: Vec::new(), needs_sm90a: false }
+    }
+
+    pub fn define(mut self, name: &'static str, value: impl Display) -> Self {
+        self.defines.push((name, value.to_string()));
+        self
+    }
+
+    /// Defines `name` as 1 or 0.
+    pub fn flag(self, name: &'static str, on: bool) -> Self {
+        self.define(name, u8::from(on))
+    }
+
+    /// Marks a program whose inline PTX hides Hopper-only instructions behind `//WG ` (see `programs.rs`).
+    pub fn for_sm90a(mut self) -> Self {
+        self.needs_sm90a = true;
+        self
+    }
+
+    pub(super) fn text(&self) -> String {
+        let mut text = String::new();
+        for (name, value) in &self.defines {
+            _ = writeln!(text, "#define {name} {value}");
+        }
+        text + &self.source.parts.join("\n")
+    }
+
+    /// A launch of `entry` on `groups` work-groups of `group_size` items. With no groups, nothing is launched.
+    pub fn launch(&self, entry: &'static str, groups: usize, group_size: usize) -> Launch {
+        self.launch_grid(entry, [groups, 1, 1], group_size)
+    }
+
+    /// Work-groups are always one-dimensional. GPUs allow only 65,535 groups along the second and third axes.
+    pub fn launch_grid(&self, entry: &'static str, groups: [usize; 3], group_size: usize) -> Launch {
+        Launch { program: self.clone(), entry, groups, group_size, args: Vec::new() }
+    }
+}
+
+impl Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.source.name)?;
+        self.defines.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
+    }
+}
+
+/// A buffer that is known only when the plan runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Buffer {
+    /// The call's operand with this role; null if the caller left an optional one out.
+    Operand(&'static str),
+    /// The handle's scratch memory.
+    Scratch,
+    /// A null pointer, for an argument that this launch does not use.
+    Null,
+}
+
+impl From<&'static str> for Buffer {
+    fn from(role: &'static str) -> Self {
+        Self::Operand(role)
+    }
+}
+
+/// A position in a buffer, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub buffer: Buffer,
+    pub offset: usize,
+}
+
+impl<B: Into<Buffer>> From<B> for Place {
+    fn from(buffer: B) -> Self {
+        Self { buffer: buffer.into(), offset: 0 }
+    }
+}
+
+impl Place {
+    pub fn after(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Arg {
+    Buffer(Buffer),
+    Scalar(&'static str),
+    Bytes(Vec<u8>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub(super) program: Program,
+    pub(super) entry: &'static str,
+    pub(super) groups: [usize; 3],
+    pub(super) group_size: usize,
+    pub(super) args: Vec<Arg>,
+}
+
+/// Each method appends kernel arguments.
+impl Launch {
+    pub fn buffer(mut self, buffer: impl Into<Buffer>) -> Self {
+        self.args.push(Arg::Buffer(buffer.into()));
+        self
+    }
+
+    /// A buffer and an offset: in the kernel, `PLACE(name)` declares them and `AT(type, name)` is the pointer.
+    pub fn place(self, place: impl Into<Place>) -> Self {
+        let place = place.into();
+        self.buffer(place.buffer).value(place.offset as u64)
+    }
+
+    /// The call's scalar of this name, such as alpha: a value that may change while the plan stays.
+    pub fn scalar(mut self, name: &'static str) -> Self {
+        self.args.push(Arg::Scalar(name));
+        self
+    }
+
+    /// A number, or a `repr(C)` struct that mirrors one in the kernel.
+    pub fn value(self, value: impl NoUninit) -> Self {
+        self.bytes(bytemuck::bytes_of(&value).to_vec())
+    }
+
+    /// A struct whose size depends on a define.
+    pub fn bytes(mut self, bytes: Vec<u8>) -> Self {
+        self.args.push(Arg::Bytes(bytes));
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub launches: Vec<Launch>,
+    pub(super) scratch_bytes: usize,
+}
+
+impl Plan {
+    /// Alignment of each piece of scratch memory or workspace, enough for any vector access.
+    pub const ALIGNMENT: usize = 256;
+
+    pub fn push(&mut self, launch: Launch) {
+        self.launches.push(launch);
+    }
+
+    /// Reserves scratch memory, whose contents last for one run of the plan.
+    pub fn scratch(&mut self, bytes: usize) -> Place {
+        let offset = self.scratch_bytes.next_multiple_of(Self::ALIGNMENT);
+        self.scratch_bytes = offset + bytes;
+        Place { buffer: Buffer::Scratch, offset }
+    }
+}
+
+impl From<Launch> for Plan {
+    fn from(launch: Launch) -> Self {
+        Self { launches: vec![launch], scratch_bytes: 0 }
+    }
+}

@@ -1,0 +1,113 @@
+#include "check.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+
+miopenHandle_t handle;
+cl_command_queue queue;
+cl_context context;
+const float ONE = 1, ZERO = 0;
+
+typedef struct Cleanup {
+    void (*release)(void *);
+    void *object;
+    struct Cleanup *next;
+} Cleanup;
+
+static Cleanup *cleanups;
+static atomic_int failures;
+static char current_case[512];
+static _Thread_local uint64_t random_state;
+
+void test_case(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    vsnprintf(current_case, sizeof current_case, format, args);
+    va_end(args);
+}
+
+bool check_that(bool holds, const char *file, int line, const char *format, ...) {
+    if (holds) return true;
+    failures++;
+    printf("%s:%d: [%s] ", file, line, current_case);
+    va_list args;
+    va_start(args, format);
+    vprintf(format, args);
+    va_end(args);
+    putchar('\n');
+    return false;
+}
+
+bool check_equal(long long got, long long want, const char *text, const char *file, int line) {
+    return check_that(got == want, file, line, "%s is %lld, want %lld", text, got, want);
+}
+
+bool check_status(miopenStatus_t got, miopenStatus_t want, const char *argument, const char *text, const char *file, int line) {
+    const char *message = got == miopenStatusSuccess ? "" : miopenExtGetLastError();
+    if (!check_that(got == want, file, line, "%s gave %s, want %s. %s", text, miopenGetErrorString(got), miopenGetErrorString(want), message))
+        return false;
+    if (!argument) return true;
+    char named[128];
+    snprintf(named, sizeof named, ": %s: ", argument);
+    return check_that(strstr(message, named), file, line, "\"%s\" does not name %s", message, argument);
+}
+
+void require_cl(cl_int code, const char *text, const char *file, int line) {
+    if (!check_equal(code, CL_SUCCESS, text, file, line)) exit(1);
+}
+
+void at_test_end(void (*release)(void *), void *object) {
+    Cleanup *cleanup = malloc(sizeof *cleanup);
+    if (!cleanup || !object) abort();
+    *cleanup = (Cleanup){release, object, cleanups};
+    cleanups = cleanup;
+}
+
+void *test_alloc(size_t count, size_t size) {
+    void *memory = calloc(count + 1, size);
+    at_test_end(free, memory);
+    return memory;
+}
+
+// A linear congruential generator's high bits: the same numbers on every C library.
+double random_uniform(double low, double high) {
+    random_state = random_state * 6364136223846793005u + 1442695040888963407u;
+    return low + (high - low) * (double)(random_state >> 11) / 9007199254740992.0;
+}
+
+int random_int(int low, int high) { return (int)floor(random_uniform(low, high + 1.0)); }
+
+static bool passes(const Test *test) {
+    const int failures_before = failures;
+    random_state = 1;
+    test_case("%s", test->name);
+    test->run();
+    while (cleanups) {
+        Cleanup *done = cleanups;
+        cleanups = done->next;
+        done->release(done->object);
+        free(done);
+    }
+    return failures == failures_before;
+}
+
+int run_tests(int argc, char **argv, const Test *tests, size_t count) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    miopenExtDeviceInfo_t device;
+    if (!CHECK_OK(miopenCreate(&handle)) || !CHECK_OK(miopenGetStream(handle, &queue))) return 1;
+    if (!CHECK_OK(miopenExtGetHandleDeviceInfo(handle, &device, sizeof device))) return 1;
+    REQUIRE_CL(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL));
+    printf("device: %s (%s)\n", device.name, device.platform);
+
+    int passed = 0, failed = 0;
+    for (const Test *test = tests; test < tests + count; test++) {
+        if (argc > 1 && !strstr(test->name, argv[1])) continue;
+        const bool good = passes(test);
+        printf("%s %s\n", good ? "ok  " : "FAIL", test->name);
+        good ? passed++ : failed++;
+    }
+    REQUIRE_CL(clFinish(queue));
+    failed += !CHECK_OK(miopenDestroy(handle));
+    printf("%d passed, %d failed\n", passed, failed);
+    return failed || !passed;
+}
