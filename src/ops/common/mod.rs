@@ -1,7 +1,9 @@
 //! Parts that families share, each with its kernel header beside it.
 
 pub mod elementwise;
+pub mod epilogue;
 pub mod index;
+pub mod rates;
 mod view;
 
 pub use view::View;

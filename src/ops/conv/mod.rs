@@ -1,0 +1,4 @@
+//! Convolution: forward, and the gradients of its data and its weights.
+
+pub mod problem;
+pub mod solvers;
