@@ -110,6 +110,16 @@ typedef enum {
 } miopenTensorLayout_t;
 
 /**
+ * How `miopenOpTensor` combines two elements.
+ */
+typedef enum {
+  miopenTensorOpAdd = 0,
+  miopenTensorOpMul = 1,
+  miopenTensorOpMin = 2,
+  miopenTensorOpMax = 3,
+} miopenTensorOp_t;
+
+/**
  * An activation function and its parameters a, b and g.
  */
 typedef struct miopenActivationDescriptor *miopenActivationDescriptor_t;
@@ -274,6 +284,33 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyTensorDescriptor(miopenTensorDescripto
  * The least size of a buffer that holds the tensor, gaps included.
  */
 MIOPEN_EXPORT miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t tensorDesc, size_t *numBytes);
+
+/**
+ * C = op(alpha1 * A, alpha2 * B) + beta * C, with float scalars. B is repeated along its axes of length 1, and A may
+ * be C. If C is 1 x 1 x W and B is 1 x M x W, the results for B's M rows are added up.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenOpTensor(miopenHandle_t handle, miopenTensorOp_t tensorOp, const void *alpha1, miopenTensorDescriptor_t aDesc, const void *A, const void *alpha2, miopenTensorDescriptor_t bDesc, const void *B, const void *beta, miopenTensorDescriptor_t cDesc, void *C);
+
+/**
+ * y = alpha * (y + b) + beta * y. b is repeated along its axes of length 1.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardBias(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t bDesc, const void *b, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
+
+/**
+ * Sets every element to `*alpha`, which has the tensor's own type.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetTensor(miopenHandle_t handle, miopenTensorDescriptor_t yDesc, void *y, const void *alpha);
+
+/**
+ * Multiplies every element by `*alpha`, which has the tensor's own type: float, half, int32 or double.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenScaleTensor(miopenHandle_t handle, miopenTensorDescriptor_t yDesc, void *y, const void *alpha);
+
+/**
+ * y = alpha * x + beta * y between any two layouts, with scalars of the tensors' own type. If one tensor is int8, the
+ * scalars are floats, the other may be int8x4, and the channels may be padded with zeros to a multiple of 4, or cut.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenTransformTensor(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -15,3 +15,4 @@ pub mod ext;
 pub mod handle;
 pub mod status;
 pub mod tensor;
+pub mod tensor_op;

@@ -3,3 +3,4 @@
 pub mod activation;
 pub mod common;
 pub mod conv;
+pub mod tensor_op;

@@ -184,6 +184,19 @@ Tensor *tensor_fill(Tensor *tensor, double value) {
     return tensor_upload(tensor);
 }
 
+Tensor *tensor_make_random(miopenDataType_t type, Shape shape, Arrangement arrangement) {
+    return tensor_random(tensor_make(type, shape, arrangement), -2, 2);
+}
+
+Tensor *tensor_make_output(miopenDataType_t type, Shape shape, Arrangement arrangement, float beta) {
+    return beta == 0 ? tensor_make(type, shape, arrangement) : tensor_make_random(type, shape, arrangement);
+}
+
+const void *type_scalar(miopenDataType_t type, double value) {
+    const Element element = encode(type, type_round(type, value));
+    return memcpy(test_alloc(1, type_bytes(type)), &element, type_bytes(type));
+}
+
 static double *decode_all(const Tensor *tensor, const unsigned char *bytes) {
     double *values = test_alloc(tensor->count, sizeof *values);
     for (size_t i = 0; i < tensor->count; i++) {

@@ -49,6 +49,11 @@ Tensor *tensor_upload(Tensor *tensor);
 Tensor *tensor_random(Tensor *tensor, double low, double high);
 Tensor *tensor_random_integers(Tensor *tensor, int low, int high);
 Tensor *tensor_fill(Tensor *tensor, double value);
+// Random from -2 to 2; and an output that is the same if beta will read it, else NaN.
+Tensor *tensor_make_random(miopenDataType_t type, Shape shape, Arrangement arrangement);
+Tensor *tensor_make_output(miopenDataType_t type, Shape shape, Arrangement arrangement, float beta);
+// One value of this type in host memory.
+const void *type_scalar(miopenDataType_t type, double value);
 // What the device holds now, in the order of `values`.
 double *tensor_read(const Tensor *tensor);
 

@@ -3,16 +3,17 @@
 KERNEL(GROUP_SIZE) activation_forward(Walk walk, PLACE(y), PLACE(x), Activation f, float alpha, float beta) {
     FOR_EACH_VECTOR(walk, at) {
         const floatv x = READ(DATA, x, 1, at), y = ACTIVATE(floatv, f, x);
-        BLEND(DATA, VEC, y, alpha, beta, AT(STORAGE(DATA), y) + at.of[0]);
+        ACCUMULATE(DATA, y, at, alpha * y, beta);
     }
 }
 #else
-KERNEL(GROUP_SIZE) activation_backward(Walk walk, PLACE(dx), PLACE(dy), PLACE(x), PLACE(y), Activation f, float alpha, float beta) {
+KERNEL(GROUP_SIZE) activation_backward(Walk walk, PLACE(dx), PLACE(dy), PLACE(x), PLACE(y), Activation f,
+                                       float alpha, float beta) {
     FOR_EACH_VECTOR(walk, at) {
         // The compiler drops the load of an input that this mode does not use.
         const floatv dy = READ(DATA, dy, 1, at), x = READ(DATA, x, 2, at), y = READ(DATA, y, 3, at);
         const floatv dx = GRADIENT(floatv, f, x, y, dy);
-        BLEND(DATA, VEC, dx, alpha, beta, AT(STORAGE(DATA), dx) + at.of[0]);
+        ACCUMULATE(DATA, dx, at, alpha * dx, beta);
     }
 }
 #endif

@@ -1,6 +1,6 @@
 //! Activation functions, forward and backward.
 
-use super::common::elementwise::{self, ELEMENTWISE_H};
+use super::common::elementwise::{self, Vectors, ELEMENTWISE_H};
 use super::common::index::INDEX_H;
 use super::common::{View, TYPES_H};
 use crate::error::{require, Result};
@@ -104,7 +104,7 @@ impl<const TENSORS: usize> Operation for Problem<TENSORS> {
         let program =
             self.mode.define(Program::new(&SOURCE)).define("DATA", data_type.kernel_name()).flag("BACKWARD", backward);
         let entry = if backward { "activation_backward" } else { "activation_forward" };
-        let launch = elementwise::launch(program, entry, device, lengths, &views);
+        let launch = elementwise::launch_with(Vectors::Ragged, program, entry, device, lengths, &views);
         Ok(launch.scalar("activation").scalar("alpha").scalar("beta").into())
     }
 }

@@ -1,16 +1,42 @@
 // The loop of a kernel that computes each element by itself, over up to four tensors with any strides.
 //     KERNEL(GROUP_SIZE) twice(Walk walk, PLACE(y), PLACE(x)) {
-//         FOR_EACH_VECTOR(walk, at) STORE(DATA, VEC, 2.0f * READ(DATA, x, 1, at), AT(STORAGE(DATA), y) + at.of[0]);
+//         FOR_EACH_VECTOR(walk, at) WRITE(DATA, y, 0, at, 2.0f * READ(DATA, x, 1, at));
 //     }
-// Compile time, set by elementwise.rs: GROUP_SIZE, VEC, RUN, and REPEATED (bit i: tensor i is constant in a vector).
-// The walk counts vectors. Tensor 0 is the output.
+// at.of[i] is the offset of the vector's first element in tensor i. Tensor 0 is the output.
+// Compile time, set by elementwise.rs: GROUP_SIZE, VEC, and
+//   RUN        on a CPU, the elements of one work-item
+//   RAGGED     a vector may be cut short, or on a GPU run on into the next row
+//   REPEATED   on a GPU, bit i: tensor i is constant in a vector
+//   GATHERED   on a GPU, bit i: tensor i is read lane by lane
 typedef FLOATS(VEC) floatv;
 
-#define READ(T, name, i, at) \
-    (REPEATED >> (i) & 1 ? (floatv)LOAD(T, 1, AT(STORAGE(T), name) + at.of[i]) : LOAD(T, VEC, AT(STORAGE(T), name) + at.of[i]))
+typedef struct {
+    index_t of[WALK_OPERANDS];
+    index_t step[WALK_OPERANDS];  // from lane to lane
+    index_t jump[WALK_OPERANDS];  // what a lane in the next row adds to that
+    int lanes, lanes_in_row;
+    bool whole;
+} Spot;
+
+INLINE Spot spot_at(const Walk *walk, index_t index) {
+    const Offsets offsets = walk_to(walk, index);
+    Spot at = {.lanes = VEC, .lanes_in_row = VEC, .whole = true};
+    UNROLL for (int i = 0; i < WALK_OPERANDS; i++) at.of[i] = offsets.of[i], at.step[i] = (index_t)walk->strides[i][0];
+    return at;
+}
+
+INLINE index_t row_end(const Walk *walk, index_t index) {
+    if (WALK_RANK == 1) return (index_t)walk->count;
+    return (quotient(index, walk->lengths[0]) + 1) * (index_t)walk->lengths[0].value;
+}
 
 #if DEVICE_CPU
-// A work-item takes RUN consecutive vectors, and divides only at the start of each row.
+#define IS_REPEATED(i, at) (at.step[i] == 0)
+#define IS_CONTIGUOUS(i, at) (!RAGGED || (at.whole && at.step[i] == 1))
+#define FOR_EACH_LANE(lane, at) _Pragma("nounroll") for (int lane = 0; lane < at.lanes; lane++)
+#define LANE_OFFSET(i, at, lane) (at.of[i] + lane * at.step[i])
+
+// A work-item takes RUN consecutive elements, and divides only at the start of each row.
 typedef struct {
     index_t index, end, row_end;
 } Cursor;
@@ -22,22 +48,79 @@ INLINE Cursor first_cursor(const Walk *walk) {
 }
 
 INLINE bool next_row(const Walk *walk, Cursor *cursor) {
-    index_t row = cursor->index;
-    cursor->row_end = min(cursor->end, cursor->index - take_digit(&row, walk->lengths[0]) + (index_t)walk->lengths[0].value);
+    cursor->index = cursor->row_end;
+    cursor->row_end = min(cursor->end, row_end(walk, cursor->index));
     return cursor->index < cursor->end;
 }
 
-INLINE Offsets next_in_row(const Walk *walk, Offsets at) {
-    UNROLL for (int i = 0; i < WALK_OPERANDS; i++) at.of[i] += (index_t)walk->strides[i][0];
+INLINE bool is_in_row(const Cursor *cursor, Spot *at) {
+    if (RAGGED) at->lanes = (int)min(cursor->row_end - cursor->index, (index_t)VEC), at->whole = at->lanes == VEC;
+    return cursor->index < cursor->row_end;
+}
+
+INLINE void next_in_row(Cursor *cursor, Spot *at) {
+    cursor->index += VEC;
+    UNROLL for (int i = 0; i < WALK_OPERANDS; i++) at->of[i] += VEC * at->step[i];
+}
+
+#define FOR_EACH_VECTOR(walk, at)                                        \
+    for (Cursor cursor = first_cursor(&walk); next_row(&walk, &cursor);) \
+        for (Spot at = spot_at(&walk, cursor.index); is_in_row(&cursor, &at); next_in_row(&cursor, &at))
+#else
+#define IS_REPEATED(i, at) (REPEATED >> (i) & 1)
+#define IS_CONTIGUOUS(i, at) (at.whole && !(GATHERED >> (i) & 1))
+#define FOR_EACH_LANE(lane, at) UNROLL for (int lane = 0; lane < VEC; lane++) if (at.whole || lane < at.lanes)
+#define LANE_OFFSET(i, at, lane) (at.of[i] + lane * at.step[i] + (lane < at.lanes_in_row ? 0 : at.jump[i]))
+
+// Rows hold at least VEC elements, so a vector lies in at most two.
+INLINE Spot ragged_spot_at(const Walk *walk, index_t index) {
+    Spot at = spot_at(walk, index);
+    at.lanes = (int)min((index_t)walk->count - index, (index_t)VEC);
+    if (!GATHERED) return at;
+    const index_t next_row = row_end(walk, index);
+    const Offsets next = walk_to(walk, min(next_row, (index_t)walk->count - 1));
+    at.lanes_in_row = (int)min(next_row - index, (index_t)VEC);
+    UNROLL for (int i = 0; i < WALK_OPERANDS; i++) at.jump[i] = next.of[i] - at.of[i] - at.lanes_in_row * at.step[i];
     return at;
 }
 
-#define FOR_EACH_VECTOR(walk, at)                                         \
-    for (Cursor cursor = first_cursor(&walk); next_row(&walk, &cursor);) \
-        for (Offsets at = walk_to(&walk, cursor.index); cursor.index < cursor.row_end; cursor.index++, at = next_in_row(&walk, at))
-#else
-#define FOR_EACH_VECTOR(walk, at)                          \
-    const index_t vector_index = (index_t)get_global_id(0); \
-    if (vector_index >= (index_t)walk.count) return;       \
-    const Offsets at = walk_to(&walk, vector_index);
+// The body is compiled once for whole vectors and once for the last, so that no branch lies between the former's loads.
+#define FOR_EACH_VECTOR(walk, at)                                                          \
+    const index_t first_index = (index_t)get_global_id(0) * VEC;                           \
+    if (first_index >= (index_t)walk.count) return;                                        \
+    Spot at = RAGGED ? ragged_spot_at(&walk, first_index) : spot_at(&walk, first_index);   \
+    UNROLL for (int cut = 0; cut <= RAGGED; cut++) if ((at.whole = !cut) == (at.lanes == VEC))
 #endif
+
+#define VECTOR_ACCESSORS(T)                                                             \
+    INLINE floatv read_##T(global const storage_##T *tensor, int i, Spot at) {          \
+        if (IS_REPEATED(i, at)) return (floatv)LOAD(T, 1, tensor + at.of[i]);           \
+        if (IS_CONTIGUOUS(i, at)) return LOAD(T, VEC, tensor + at.of[i]);               \
+        float lanes[VEC] = {0};                                                         \
+        FOR_EACH_LANE(lane, at) lanes[lane] = LOAD(T, 1, tensor + LANE_OFFSET(i, at, lane)); \
+        return VLOAD(VEC, lanes);                                                       \
+    }                                                                                   \
+    INLINE void write_##T(global storage_##T *tensor, int i, Spot at, floatv value) {   \
+        if (IS_CONTIGUOUS(i, at)) {                                                     \
+            STORE(T, VEC, value, tensor + at.of[i]);                                    \
+            return;                                                                     \
+        }                                                                               \
+        float lanes[VEC];                                                               \
+        VSTORE(VEC, value, lanes);                                                      \
+        FOR_EACH_LANE(lane, at) STORE(T, 1, lanes[lane], tensor + LANE_OFFSET(i, at, lane)); \
+    }
+VECTOR_ACCESSORS(f32)
+VECTOR_ACCESSORS(f16)
+VECTOR_ACCESSORS(bf16)
+VECTOR_ACCESSORS(i8)
+VECTOR_ACCESSORS(i32)
+#if DEVICE_DOUBLE
+VECTOR_ACCESSORS(f64)
+#endif
+
+#define READ(T, name, i, at) JOIN(read_, T)(AT(STORAGE(T), name), i, at)
+#define WRITE(T, name, i, at, value) JOIN(write_, T)(AT(STORAGE(T), name), i, at, value)
+
+// The output becomes value + beta * output. With beta 0 it is not read, so a NaN there does not survive.
+#define ACCUMULATE(T, name, at, value, beta) \
+    WRITE(T, name, 0, at, (beta) == 0.0f ? (value) : (value) + (beta) * READ(T, name, 0, at))

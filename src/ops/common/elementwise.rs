@@ -1,18 +1,38 @@
 //! Launches a kernel that is written on `elementwise.h`.
 
-use super::index::{needs_64_bits, Walk};
+use super::index::{needs_64_bits, Axis, Walk};
 use super::View;
 use crate::runtime::{DeviceClass, DeviceFacts, Launch, Program};
 
 pub const ELEMENTWISE_H: &str = include_str!("elementwise.h");
 
 /// The widest access of a GPU's work-item.
-const GPU_VECTOR_BYTES: usize = 16;
+pub const GPU_VECTOR_BYTES: usize = 16;
 
 /// Elements for one work-item on a CPU: enough to hide the cost of starting it.
 const CPU_RUN_ELEMENTS: usize = 8192;
 
-/// A launch with the walk and each view's place as its first arguments. The first view is the output.
+/// The vectors that a kernel can take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vectors {
+    /// Any, since it touches its tensors only through `READ` and `WRITE`. These stay wide for all lengths.
+    Ragged,
+    /// Only `VEC` consecutive elements of one row, since it makes its own accesses at `at.of`.
+    Whole,
+    /// Single elements.
+    None,
+}
+
+/// The defines of the same names in `elementwise.h`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Access {
+    width: usize,
+    ragged: bool,
+    repeated: usize,
+    gathered: usize,
+}
+
+/// As `launch_with`, for whole vectors.
 pub fn launch(
     program: Program,
     entry: &'static str,
@@ -20,38 +40,98 @@ pub fn launch(
     lengths: &[usize],
     views: &[View],
 ) -> Launch {
-    let strides: Vec<&[usize]> = views.iter().map(|view| &view.strides[..]).collect();
-    let mut walk = Walk::in_memory_order(lengths, &strides);
-    let wide = needs_64_bits(walk.reach());
-    let width = vector_width(&walk, views, device);
-    let inner = &mut walk.axes[0];
-    let repeated: usize = (0..views.len()).filter(|&i| width > 1 && inner.strides[i] == 0).map(|i| 1 << i).sum();
-    inner.length /= width;
-    inner.strides = inner.strides.map(|stride| stride * width);
-
-    let run = if device.class == DeviceClass::Cpu { CPU_RUN_ELEMENTS / width } else { 1 };
-    let program = program
-        .flag("INDEX_64", wide)
-        .define("WALK_RANK", walk.rank())
-        .define("GROUP_SIZE", device.group_size())
-        .define("VEC", width)
-        .define("RUN", run)
-        .define("REPEATED", repeated);
-    let launch = program.launch(entry, walk.count().div_ceil(run * device.group_size()), device.group_size());
-    views.iter().fold(launch.bytes(walk.argument(walk.rank())), |launch, view| launch.place(view.place))
+    launch_with(Vectors::Whole, program, entry, device, lengths, views)
 }
 
-fn vector_width(walk: &Walk, views: &[View], device: &DeviceFacts) -> usize {
-    let (inner, outer) = walk.axes.split_first().expect("a walk has an axis");
+/// A launch with the walk and each view's place as its first arguments. The first view is the output.
+pub fn launch_with(
+    vectors: Vectors,
+    program: Program,
+    entry: &'static str,
+    device: &DeviceFacts,
+    lengths: &[usize],
+    views: &[View],
+) -> Launch {
+    let strides: Vec<&[usize]> = views.iter().map(|view| &view.strides[..]).collect();
+    let walk = Walk::in_memory_order(lengths, &strides);
     let is_cpu = device.class == DeviceClass::Cpu;
-    let largest_element = views.iter().map(|view| view.data_type.bytes()).max().unwrap_or(1);
-    let widest =
-        if is_cpu { device.simd_width.next_power_of_two().clamp(4, 16) } else { GPU_VECTOR_BYTES / largest_element };
-    let fits = |&width: &usize| {
-        let is_aligned =
-            |i: usize| views[i].starts_aligned(width) && outer.iter().all(|axis| axis.strides[i].is_multiple_of(width));
-        let takes_vectors = |i: usize| inner.strides[i] == 0 || (inner.strides[i] == 1 && (is_cpu || is_aligned(i)));
-        inner.length.is_multiple_of(width) && (0..views.len()).all(takes_vectors)
+    let access = if is_cpu { cpu_access(vectors, &walk, device) } else { gpu_access(vectors, &walk, views) };
+    // A few spare axes cost less than a build for each rank; a CPU meets them only once in a row.
+    let rank = if walk.rank() == 1 && !is_cpu { 1 } else { walk.rank().max(4) };
+    let per_item = if is_cpu { CPU_RUN_ELEMENTS } else { access.width };
+    let program = program
+        .flag("INDEX_64", needs_64_bits(walk.reach()))
+        .define("WALK_RANK", rank)
+        .define("GROUP_SIZE", device.group_size())
+        .define("VEC", access.width)
+        .define("RUN", per_item)
+        .flag("RAGGED", access.ragged)
+        .define("REPEATED", access.repeated)
+        .define("GATHERED", access.gathered);
+    let launch = program.launch(entry, walk.count().div_ceil(per_item * device.group_size()), device.group_size());
+    views.iter().fold(launch.bytes(walk.argument(rank)), |launch, view| launch.place(view.place))
+}
+
+/// The floats in a vector of a CPU's kernel.
+pub fn cpu_vector_width(device: &DeviceFacts) -> usize {
+    device.simd_width.next_power_of_two().clamp(4, 16)
+}
+
+fn cpu_access(vectors: Vectors, walk: &Walk, device: &DeviceFacts) -> Access {
+    let (widest, row) = (cpu_vector_width(device), walk.axes[0]);
+    let fits = |&width: &usize| row.length.is_multiple_of(width) && row.strides.iter().all(|&stride| stride <= 1);
+    let width = match vectors {
+        Vectors::Ragged => widest,
+        Vectors::Whole => [widest, 4].into_iter().find(fits).unwrap_or(1),
+        Vectors::None => 1,
     };
-    [widest, 4].into_iter().filter(|&width| width <= widest).find(fits).unwrap_or(1)
+    Access { width, ragged: vectors == Vectors::Ragged, ..Access::default() }
+}
+
+fn gpu_access(vectors: Vectors, walk: &Walk, views: &[View]) -> Access {
+    let widest = GPU_VECTOR_BYTES / views.iter().map(|view| view.data_type.bytes()).max().unwrap_or(1);
+    let in_rows = |width| within_rows(width, walk, views).filter(|_| width <= widest);
+    let across = || across_rows(widest, walk, views);
+    let access = match vectors {
+        Vectors::Ragged => {
+            let streamed = across().filter(|access| access.gathered == 0);
+            streamed.or_else(|| in_rows(widest)).or_else(across).or_else(|| in_rows(4))
+        }
+        Vectors::Whole => in_rows(widest).or_else(|| in_rows(4)),
+        Vectors::None => None,
+    };
+    access.unwrap_or(Access { width: 1, ..Access::default() })
+}
+
+fn mask(views: &[View], has_bit: impl Fn(usize) -> bool) -> usize {
+    (0..views.len()).filter(|&i| has_bit(i)).map(|i| 1 << i).sum()
+}
+
+/// For rows that are whole, aligned vectors in each tensor that varies along them.
+fn within_rows(width: usize, walk: &Walk, views: &[View]) -> Option<Access> {
+    let (row, outer) = walk.axes.split_first()?;
+    let is_aligned =
+        |i: usize| views[i].starts_aligned(width) && outer.iter().all(|axis| axis.strides[i].is_multiple_of(width));
+    let takes_vectors = |i: usize| row.strides[i] == 0 || (row.strides[i] == 1 && is_aligned(i));
+    (row.length.is_multiple_of(width) && (0..views.len()).all(takes_vectors)).then(|| Access {
+        width,
+        repeated: mask(views, |i| row.strides[i] == 0),
+        ..Access::default()
+    })
+}
+
+/// For an output with no gaps. Tensors arranged like it take aligned vectors, and the others are gathered.
+fn across_rows(width: usize, walk: &Walk, views: &[View]) -> Option<Access> {
+    let is_streamed = |i: usize| {
+        let after =
+            |count: usize, axis: &Axis| (axis.strides[i] == count || axis.length == 1).then_some(count * axis.length);
+        views[i].starts_aligned(width) && walk.axes.iter().try_fold(1, after).is_some()
+    };
+    let gathered = mask(views, |i| !is_streamed(i));
+    (is_streamed(0) && (walk.axes.len() == 1 || walk.axes[0].length >= width)).then_some(Access {
+        width,
+        ragged: true,
+        repeated: 0,
+        gathered,
+    })
 }

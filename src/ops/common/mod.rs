@@ -1,9 +1,11 @@
 //! Parts that families share, each with its kernel header beside it.
 
+pub mod copy;
 pub mod elementwise;
 pub mod epilogue;
 pub mod index;
 pub mod rates;
+mod transpose;
 mod view;
 
 pub use view::View;

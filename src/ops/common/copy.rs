@@ -1,0 +1,78 @@
+//! Copies, blends and fills between views with any strides and types. Values pass through float.
+
+use super::elementwise::{self, Vectors, ELEMENTWISE_H};
+use super::index::INDEX_H;
+use super::{transpose, View, TYPES_H};
+use crate::runtime::{DeviceFacts, Launch, Program, Source};
+use crate::tensor::DataType;
+
+static SOURCE: Source = Source { name: "copy", parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, include_str!("copy.cl")] };
+
+/// A float argument: a number, or the name of one of the call's scalars.
+#[derive(Clone, Copy, Debug)]
+pub enum Factor {
+    Constant(f32),
+    Scalar(&'static str),
+}
+
+impl From<f32> for Factor {
+    fn from(value: f32) -> Self {
+        Self::Constant(value)
+    }
+}
+
+impl From<&'static str> for Factor {
+    fn from(name: &'static str) -> Self {
+        Self::Scalar(name)
+    }
+}
+
+impl Factor {
+    pub fn append_to(self, launch: Launch) -> Launch {
+        match self {
+            Self::Constant(value) => launch.value(value),
+            Self::Scalar(name) => launch.scalar(name),
+        }
+    }
+}
+
+/// `to = from`. Between views of one type other than Double, every value arrives exactly.
+pub fn copy(device: &DeviceFacts, lengths: &[usize], to: &View, from: &View) -> Launch {
+    // One kernel serves the types of one size: their bits survive these types' conversions, and a NaN stays a NaN.
+    let carrier = |view: &View| match view.data_type {
+        DataType::Half if to.data_type == from.data_type => View { data_type: DataType::BFloat16, ..view.clone() },
+        DataType::Int32 if to.data_type == from.data_type => View { data_type: DataType::Float, ..view.clone() },
+        _ => view.clone(),
+    };
+    launch(device, lengths, &carrier(to), &carrier(from), true).value(1f32).value(0f32)
+}
+
+/// `to = alpha * from + beta * to`; with beta 0, `to` is not read. The views are the same or do not overlap.
+pub fn blend(
+    device: &DeviceFacts,
+    lengths: &[usize],
+    to: &View,
+    from: &View,
+    alpha: impl Into<Factor>,
+    beta: impl Into<Factor>,
+) -> Launch {
+    beta.into().append_to(alpha.into().append_to(launch(device, lengths, to, from, false)))
+}
+
+fn launch(device: &DeviceFacts, lengths: &[usize], to: &View, from: &View, is_plain: bool) -> Launch {
+    transpose::launch(device, lengths, to, from, is_plain).unwrap_or_else(|| {
+        let program =
+            program(to).define("FROM", from.data_type.kernel_name()).flag("FILL", false).flag("PLAIN", is_plain);
+        elementwise::launch_with(Vectors::Ragged, program, "copy", device, lengths, &[to.clone(), from.clone()])
+    })
+}
+
+/// `to = value`.
+pub fn fill(device: &DeviceFacts, lengths: &[usize], to: &View, value: impl Into<Factor>) -> Launch {
+    let (program, views) = (program(to).flag("FILL", true), std::slice::from_ref(to));
+    value.into().append_to(elementwise::launch_with(Vectors::Ragged, program, "fill", device, lengths, views))
+}
+
+fn program(to: &View) -> Program {
+    Program::new(&SOURCE).define("TO", to.data_type.kernel_name())
+}
