@@ -82,6 +82,89 @@ typedef enum {
 } miopenActivationMode_t;
 
 /**
+ * Ordinary or transposed.
+ */
+typedef enum {
+  /**
+   * Cross-correlation, with weights of lengths K, C / groups, ...
+   */
+  miopenConvolution = 0,
+  /**
+   * Its adjoint, with weights of lengths C, K / groups, ...
+   */
+  miopenTranspose = 1,
+  /**
+   * The same as `miopenConvolution`; set the group count apart.
+   */
+  miopenGroupConv = 2,
+  /**
+   * The same as `miopenConvolution`; set the group count apart.
+   */
+  miopenDepthwise = 3,
+} miopenConvolutionMode_t;
+
+/**
+ * The attributes of a convolution.
+ */
+typedef enum {
+  /**
+   * -1 (the default), 0 or 1. It is stored, and changes nothing.
+   */
+  MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL = 0,
+  /**
+   * 1 pins the cost model's choice of solver, whatever Find has timed. The default is 0.
+   */
+  MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC = 1,
+} miopenConvolutionAttrib_t;
+
+/**
+ * The family to which a solver belongs.
+ */
+typedef enum {
+  miopenConvolutionAlgoGEMM = 0,
+  miopenConvolutionAlgoDirect = 1,
+  miopenConvolutionAlgoFFT = 2,
+  miopenConvolutionAlgoWinograd = 3,
+  miopenConvolutionAlgoImplicitGEMM = 5,
+  miopenConvolutionAlgoStaticCompiledGEMM = 6,
+} miopenConvAlgorithm_t;
+
+/**
+ * A hint for the forward pass.
+ * Any value gives the right result; one that Find has reported for the problem selects that algorithm.
+ */
+typedef enum {
+  miopenConvolutionFwdAlgoGEMM = 0,
+  miopenConvolutionFwdAlgoDirect = 1,
+  miopenConvolutionFwdAlgoFFT = 2,
+  miopenConvolutionFwdAlgoWinograd = 3,
+  miopenConvolutionFwdAlgoImplicitGEMM = 5,
+  miopenConvolutionFwdAlgoStaticCompiledGEMM = 6,
+} miopenConvFwdAlgorithm_t;
+
+/**
+ * A hint for the gradient of the data, like `miopenConvFwdAlgorithm_t`.
+ */
+typedef enum {
+  miopenConvolutionBwdDataAlgoGEMM = 0,
+  miopenConvolutionBwdDataAlgoDirect = 1,
+  miopenConvolutionBwdDataAlgoFFT = 2,
+  miopenConvolutionBwdDataAlgoWinograd = 3,
+  miopenTransposeBwdDataAlgoGEMM = 4,
+  miopenConvolutionBwdDataAlgoImplicitGEMM = 5,
+} miopenConvBwdDataAlgorithm_t;
+
+/**
+ * A hint for the gradient of the weights, like `miopenConvFwdAlgorithm_t`.
+ */
+typedef enum {
+  miopenConvolutionBwdWeightsAlgoGEMM = 0,
+  miopenConvolutionBwdWeightsAlgoDirect = 1,
+  miopenConvolutionBwdWeightsAlgoWinograd = 3,
+  miopenConvolutionBwdWeightsAlgoImplicitGEMM = 5,
+} miopenConvBwdWeightsAlgorithm_t;
+
+/**
  * The type of a tensor's elements.
  */
 typedef enum {
@@ -135,6 +218,36 @@ typedef struct miopenHandle *miopenHandle_t;
 typedef struct miopenTensorDescriptor *miopenTensorDescriptor_t;
 
 /**
+ * A convolution's mode, padding, strides, dilations, groups and attributes.
+ */
+typedef struct miopenConvolutionDescriptor *miopenConvolutionDescriptor_t;
+
+/**
+ * One result of a Find: an algorithm, its time in milliseconds, and its workspace in bytes.
+ */
+typedef struct {
+  union { miopenConvFwdAlgorithm_t fwd_algo; miopenConvBwdWeightsAlgorithm_t bwd_weights_algo; miopenConvBwdDataAlgorithm_t bwd_data_algo; } ;
+  float time;
+  size_t memory;
+} miopenConvAlgoPerf_t;
+
+/**
+ * A solver that takes a problem.
+ */
+typedef struct {
+  /**
+   * In milliseconds: what Find has measured, or else an estimate.
+   */
+  float time;
+  size_t workspace_size;
+  /**
+   * The same in every process and release.
+   */
+  uint64_t solution_id;
+  miopenConvAlgorithm_t algorithm;
+} miopenConvSolution_t;
+
+/**
  * The queue on which a handle's work is enqueued.
  */
 typedef cl_command_queue miopenAcceleratorQueue_t;
@@ -182,6 +295,197 @@ MIOPEN_EXPORT miopenStatus_t miopenActivationBackward(miopenHandle_t handle, mio
  * Frees a descriptor.
  */
 MIOPEN_EXPORT miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationDescriptor_t activDesc);
+
+/**
+ * Makes a 2-D descriptor with no padding, and stride, dilation and group count 1.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateConvolutionDescriptor(miopenConvolutionDescriptor_t *convDesc);
+
+/**
+ * Sets a 2-D convolution, and resets the group count, the output padding and the attributes.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenInitConvolutionDescriptor(miopenConvolutionDescriptor_t convDesc, miopenConvolutionMode_t c_mode, int pad_h, int pad_w, int stride_h, int stride_w, int dilation_h, int dilation_w);
+
+/**
+ * The same for 2 or 3 spatial axes, with arrays in [D,] H, W order.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenInitConvolutionNdDescriptor(miopenConvolutionDescriptor_t convDesc, int spatialDim, const int *padA, const int *strideA, const int *dilationA, miopenConvolutionMode_t c_mode);
+
+/**
+ * Gives the number of spatial axes.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionSpatialDim(miopenConvolutionDescriptor_t convDesc, int *spatialDim);
+
+/**
+ * Reads a 2-D descriptor. Every output is required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionDescriptor(miopenConvolutionDescriptor_t convDesc, miopenConvolutionMode_t *c_mode, int *pad_h, int *pad_w, int *stride_h, int *stride_w, int *dilation_h, int *dilation_w);
+
+/**
+ * Reads the first `requestedSpatialDim` axes. `spatialDim`, which gets the true count, and `c_mode` may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionNdDescriptor(miopenConvolutionDescriptor_t convDesc, int requestedSpatialDim, int *spatialDim, int *padA, int *strideA, int *dilationA, miopenConvolutionMode_t *c_mode);
+
+/**
+ * Splits the channels of x and of y into groups that do not mix. Depthwise has as many groups as x has channels.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetConvolutionGroupCount(miopenConvolutionDescriptor_t convDesc, int groupCount);
+
+/**
+ * Lengthens a 2-D transposed convolution's output. Each value must be below its stride.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetTransposeConvOutputPadding(miopenConvolutionDescriptor_t convDesc, int adj_h, int adj_w);
+
+/**
+ * The same, with one value for each of the descriptor's spatial axes.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetTransposeConvNdOutputPadding(miopenConvolutionDescriptor_t convDesc, int spatialDim, const int *adjA);
+
+/**
+ * Gives the lengths of a 2-D convolution's output. With weights in a vector layout, `c` counts vectors.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionForwardOutputDim(miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t inputTensorDesc, miopenTensorDescriptor_t filterDesc, int *n, int *c, int *h, int *w);
+
+/**
+ * Gives the output's rank and its lengths, N and K first.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionNdForwardOutputDim(miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t inputTensorDesc, miopenTensorDescriptor_t filterDesc, int *nDim, int *outputTensorDimA);
+
+/**
+ * Sets an attribute.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetConvolutionAttribute(miopenConvolutionDescriptor_t convDesc, miopenConvolutionAttrib_t attr, int value);
+
+/**
+ * Reads an attribute.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionAttribute(miopenConvolutionDescriptor_t convDesc, miopenConvolutionAttrib_t attr, int *value);
+
+/**
+ * Frees a descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyConvolutionDescriptor(miopenConvolutionDescriptor_t convDesc);
+
+/**
+ * Times the likeliest solvers that fit the workspace, stores the times for later calls and processes, and reports the
+ * best of each algorithm, fastest first. An exhaustive search checks and times them all. It may overwrite y.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionForwardAlgorithm(miopenHandle_t handle, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, void *y, int requestAlgoCount, int *returnedAlgoCount, miopenConvAlgoPerf_t *perfResults, void *workSpace, size_t workSpaceSize, bool exhaustiveSearch);
+
+/**
+ * Like `miopenFindConvolutionForwardAlgorithm`, for the gradient of the data. It may overwrite dx.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionBackwardDataAlgorithm(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, void *dx, int requestAlgoCount, int *returnedAlgoCount, miopenConvAlgoPerf_t *perfResults, void *workSpace, size_t workSpaceSize, bool exhaustiveSearch);
+
+/**
+ * Like `miopenFindConvolutionForwardAlgorithm`, for the gradient of the weights. It may overwrite dw.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionBackwardWeightsAlgorithm(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, void *dw, int requestAlgoCount, int *returnedAlgoCount, miopenConvAlgoPerf_t *perfResults, void *workSpace, size_t workSpaceSize, bool exhaustiveSearch);
+
+/**
+ * Counts the solvers that take the forward pass.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetSolutionCount(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, size_t *solutionCount);
+
+/**
+ * Lists them, best first and the slow fallback last. Either output may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetSolution(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, size_t maxSolutionCount, size_t *solutionCount, miopenConvSolution_t *solutions);
+
+/**
+ * Gives a listed solution's workspace in bytes.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetSolutionWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, uint64_t solution_id, size_t *workSpaceSize);
+
+/**
+ * Builds a solution's kernels ahead of its first run.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardCompileSolution(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, uint64_t solution_id);
+
+/**
+ * Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardImmediate(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, const void *w, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, void *y, void *workSpace, size_t workSpaceSize, uint64_t solution_id);
+
+/**
+ * Counts the solvers that take the gradient of the data.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetSolutionCount(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, size_t *solutionCount);
+
+/**
+ * Lists them, best first and the slow fallback last. Either output may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, size_t maxSolutionCount, size_t *solutionCount, miopenConvSolution_t *solutions);
+
+/**
+ * Gives a listed solution's workspace in bytes.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetSolutionWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, uint64_t solution_id, size_t *workSpaceSize);
+
+/**
+ * Builds a solution's kernels ahead of its first run.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataCompileSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, uint64_t solution_id);
+
+/**
+ * Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataImmediate(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, void *dx, void *workSpace, size_t workSpaceSize, uint64_t solution_id);
+
+/**
+ * Counts the solvers that take the gradient of the weights.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetSolutionCount(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, size_t *solutionCount);
+
+/**
+ * Lists them, best first and the slow fallback last. Either output may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, size_t maxSolutionCount, size_t *solutionCount, miopenConvSolution_t *solutions);
+
+/**
+ * Gives a listed solution's workspace in bytes.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetSolutionWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, uint64_t solution_id, size_t *workSpaceSize);
+
+/**
+ * Builds a solution's kernels ahead of its first run.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsCompileSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, uint64_t solution_id);
+
+/**
+ * Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsImmediate(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceSize, uint64_t solution_id);
+
+/**
+ * Gives the bytes with which every solver of the forward pass can run; at most twice the three tensors.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetWorkSpaceSize(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, size_t *workSpaceSize);
+
+/**
+ * y = alpha * conv(x, w) + beta * y. No Find is needed, and any workspace will do, none included.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionForward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenConvFwdAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t yDesc, void *y, void *workSpace, size_t workSpaceSize);
+
+/**
+ * Gives the bytes with which every solver of the gradient of the data can run; at most twice the three tensors.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetWorkSpaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, size_t *workSpaceSize);
+
+/**
+ * dx = alpha * the gradient of x + beta * dx. The algorithm and the workspace are hints.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardData(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenConvBwdDataAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, void *workSpace, size_t workSpaceSize);
+
+/**
+ * Gives the bytes with which every solver of the gradient of the weights can run; at most twice the three tensors.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetWorkSpaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, size_t *workSpaceSize);
+
+/**
+ * dw = alpha * the gradient of w, summed over the batch, + beta * dw. The algorithm and the workspace are hints.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeights(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenConvBwdWeightsAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceSize);
 
 /**
  * The release of MIOpen whose interface this library offers. Any pointer may be null.

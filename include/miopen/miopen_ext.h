@@ -73,6 +73,11 @@ MIOPEN_EXPORT miopenStatus_t miopenExtCreateOnDevice(miopenHandle_t *handle, con
  */
 MIOPEN_EXPORT const char *miopenExtGetLastError(void);
 
+/**
+ * Gives the name, in static storage, of the convolution solver with this solution id.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGetSolverName(uint64_t solverId, const char **name);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -10,6 +10,7 @@
 mod arg;
 
 pub mod activation;
+pub mod conv;
 /// cbindgen:ignore
 pub mod ext;
 pub mod handle;

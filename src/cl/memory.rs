@@ -41,6 +41,16 @@ impl Mem {
         Ok(self.info::<cl_context>(CL_MEM_CONTEXT)? == context.raw())
     }
 
+    /// Copies host bytes to `offset`, after all earlier work on the queue, and waits.
+    pub fn write(self, queue: &Queue, offset: usize, from: &[u8]) -> Result<()> {
+        queue.keep_order()?;
+        let (raw, bytes, from) = (queue.raw(), from.len(), from.as_ptr().cast());
+        check("clEnqueueWriteBuffer", unsafe {
+            clEnqueueWriteBuffer(raw, self.0, CL_TRUE, offset, bytes, from, 0, null(), null_mut())
+        })?;
+        queue.finish()
+    }
+
     /// Copies `to.len()` bytes from `offset` to the host, after all earlier work on the queue.
     pub fn read(self, queue: &Queue, offset: usize, to: &mut [u8]) -> Result<()> {
         queue.keep_order()?;

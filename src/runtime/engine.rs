@@ -36,6 +36,8 @@ pub struct Engine {
     scratch: Scratch,
     /// By the hash of their keys, so that one cache with one bound serves every type of key.
     plans: LruCache<u64, (Box<dyn Any>, Rc<Ready>), FxBuildHasher>,
+    /// At most one of each type.
+    memos: Vec<Box<dyn Any>>,
     programs: Programs,
     device: Rc<DeviceFacts>,
     queue: cl::Queue,
@@ -58,6 +60,7 @@ impl Engine {
         Ok(Self {
             scratch: Scratch::default(),
             plans: LruCache::with_hasher(KEPT_PLANS, FxBuildHasher),
+            memos: Vec::new(),
             programs: Programs::new(&device),
             device: Rc::new(device),
             queue,
@@ -77,6 +80,7 @@ impl Engine {
         self.scratch.free_idle();
         if let Some(device) = device {
             self.plans.clear();
+            self.memos.clear();
             self.programs = Programs::new(&device);
             self.device = Rc::new(device);
         }
@@ -94,6 +98,14 @@ impl Engine {
 
     pub fn queue(&self) -> &cl::Queue {
         &self.queue
+    }
+
+    /// What a family of operations remembers on this handle, for as long as it stays on one device.
+    pub fn memo<T: Any + Default>(&mut self) -> &mut T {
+        if !self.memos.iter().any(|memo| memo.is::<T>()) {
+            self.memos.push(Box::new(T::default()));
+        }
+        self.memos.iter_mut().find_map(|memo| memo.downcast_mut()).expect("just added")
     }
 
     /// A buffer from the allocator. Wait for the queue before dropping it.

@@ -161,7 +161,7 @@ struct Reader<'a> {
     complaints: Vec<(log::Level, String)>,
 }
 
-fn parse_number(text: &str) -> Option<u64> {
+pub fn parse_number(text: &str) -> Option<u64> {
     match text.to_lowercase().strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),

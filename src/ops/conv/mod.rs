@@ -1,4 +1,12 @@
 //! Convolution: forward, and the gradients of its data and its weights.
 
+pub mod choice;
+pub mod descriptor;
+pub mod find;
 pub mod problem;
+pub mod ranking;
+pub mod request;
+mod results;
 pub mod solvers;
+mod text;
+mod verifier;

@@ -1,5 +1,7 @@
 //! The ways to compute a convolution. A solver is a pure function of the problem and the device's facts.
 
+pub mod fallback;
+
 use super::problem::Problem;
 use crate::runtime::{DeviceFacts, Place, Plan};
 

@@ -1,0 +1,338 @@
+//! Immediate mode: listing a problem's solvers and running one, with no Find.
+
+use std::ffi::c_void;
+
+use super::algorithms::miopenConvAlgorithm_t;
+use super::descriptor::miopenConvolutionDescriptor_t;
+use super::{workspace, ConvArgs};
+use crate::capi::arg;
+use crate::capi::handle::miopenHandle_t;
+use crate::capi::status::{guard, miopenStatus_t};
+use crate::capi::tensor::miopenTensorDescriptor_t;
+use crate::error::Result;
+use crate::ops::conv::choice::{self, Choice, Offer, Wish};
+use crate::ops::conv::problem::Direction;
+use crate::ops::conv::ranking::Entry;
+
+/// A solver that takes a problem.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct miopenConvSolution_t {
+    /// In milliseconds: what Find has measured, or else an estimate.
+    pub time: f32,
+    pub workspace_size: usize,
+    /// The same in every process and release.
+    pub solution_id: u64,
+    pub algorithm: miopenConvAlgorithm_t,
+}
+
+impl ConvArgs<'_> {
+    fn solutions(&self) -> Result<Vec<Entry>> {
+        self.handle.with(|engine| choice::solutions(engine, &self.request.problem, self.request.deterministic))
+    }
+
+    fn solution(&self, id: u64) -> Result<Entry> {
+        let id = arg::value("solution_id", id);
+        self.handle.with(|engine| choice::solution(engine, &self.request.problem, self.request.deterministic, id))
+    }
+
+    unsafe fn count_solutions(&self, solutionCount: *mut usize) -> Result<()> {
+        arg::out("solutionCount", solutionCount)?.set(self.solutions()?.len());
+        Ok(())
+    }
+
+    unsafe fn list_solutions(
+        &self,
+        most: usize,
+        count: *mut usize,
+        solutions: *mut miopenConvSolution_t,
+    ) -> Result<()> {
+        let mut entries = self.solutions()?;
+        entries.truncate(arg::value("maxSolutionCount", most));
+        arg::optional_out("solutionCount", count).set(entries.len());
+        arg::optional_out("solutions", solutions).set_all(entries.iter().map(|entry| miopenConvSolution_t {
+            time: entry.milliseconds(),
+            workspace_size: entry.candidate.workspace_bytes,
+            solution_id: entry.solver.id,
+            algorithm: entry.solver.algorithm.into(),
+        }));
+        Ok(())
+    }
+
+    unsafe fn query_solution_workspace(&self, id: u64, workSpaceSize: *mut usize) -> Result<()> {
+        arg::out("workSpaceSize", workSpaceSize)?.set(self.solution(id)?.candidate.workspace_bytes);
+        Ok(())
+    }
+
+    fn compile_solution(&self, id: u64) -> Result<()> {
+        let offer = Offer::Workspace(self.solution(id)?.candidate.workspace_bytes);
+        self.handle.with(|engine| Choice::new(&self.request, Wish::Solver(id), offer).ready(engine).map(drop))
+    }
+}
+
+/// Counts the solvers that take the forward pass.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionForwardGetSolutionCount(
+    handle: miopenHandle_t,
+    wDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    yDesc: miopenTensorDescriptor_t,
+    solutionCount: *mut usize,
+) -> miopenStatus_t {
+    guard("miopenConvolutionForwardGetSolutionCount", || {
+        let args = ConvArgs::new(Direction::Forward, handle, convDesc, [xDesc, wDesc, yDesc])?;
+        args.count_solutions(solutionCount)
+    })
+}
+
+/// Lists them, best first and the slow fallback last. Either output may be null.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionForwardGetSolution(
+    handle: miopenHandle_t,
+    wDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    yDesc: miopenTensorDescriptor_t,
+    maxSolutionCount: usize,
+    solutionCount: *mut usize,
+    solutions: *mut miopenConvSolution_t,
+) -> miopenStatus_t {
+    guard("miopenConvolutionForwardGetSolution", || {
+        let args = ConvArgs::new(Direction::Forward, handle, convDesc, [xDesc, wDesc, yDesc])?;
+        args.list_solutions(maxSolutionCount, solutionCount, solutions)
+    })
+}
+
+/// Gives a listed solution's workspace in bytes.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionForwardGetSolutionWorkspaceSize(
+    handle: miopenHandle_t,
+    wDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    yDesc: miopenTensorDescriptor_t,
+    solution_id: u64,
+    workSpaceSize: *mut usize,
+) -> miopenStatus_t {
+    guard("miopenConvolutionForwardGetSolutionWorkspaceSize", || {
+        let args = ConvArgs::new(Direction::Forward, handle, convDesc, [xDesc, wDesc, yDesc])?;
+        args.query_solution_workspace(solution_id, workSpaceSize)
+    })
+}
+
+/// Builds a solution's kernels ahead of its first run.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionForwardCompileSolution(
+    handle: miopenHandle_t,
+    wDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    yDesc: miopenTensorDescriptor_t,
+    solution_id: u64,
+) -> miopenStatus_t {
+    guard("miopenConvolutionForwardCompileSolution", || {
+        let args = ConvArgs::new(Direction::Forward, handle, convDesc, [xDesc, wDesc, yDesc])?;
+        args.compile_solution(solution_id)
+    })
+}
+
+/// Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionForwardImmediate(
+    handle: miopenHandle_t,
+    wDesc: miopenTensorDescriptor_t,
+    w: *const c_void,
+    xDesc: miopenTensorDescriptor_t,
+    x: *const c_void,
+    convDesc: miopenConvolutionDescriptor_t,
+    yDesc: miopenTensorDescriptor_t,
+    y: *mut c_void,
+    workSpace: *mut c_void,
+    workSpaceSize: usize,
+    solution_id: u64,
+) -> miopenStatus_t {
+    guard("miopenConvolutionForwardImmediate", || {
+        let args = ConvArgs::new(Direction::Forward, handle, convDesc, [xDesc, wDesc, yDesc])?;
+        let wish = Wish::Solver(arg::value("solution_id", solution_id));
+        args.run(wish, [x, w, y], workspace(workSpace, workSpaceSize), [1.0, 0.0])
+    })
+}
+
+/// Counts the solvers that take the gradient of the data.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardDataGetSolutionCount(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    wDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dxDesc: miopenTensorDescriptor_t,
+    solutionCount: *mut usize,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardDataGetSolutionCount", || {
+        let args = ConvArgs::new(Direction::BackwardData, handle, convDesc, [dxDesc, wDesc, dyDesc])?;
+        args.count_solutions(solutionCount)
+    })
+}
+
+/// Lists them, best first and the slow fallback last. Either output may be null.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardDataGetSolution(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    wDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dxDesc: miopenTensorDescriptor_t,
+    maxSolutionCount: usize,
+    solutionCount: *mut usize,
+    solutions: *mut miopenConvSolution_t,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardDataGetSolution", || {
+        let args = ConvArgs::new(Direction::BackwardData, handle, convDesc, [dxDesc, wDesc, dyDesc])?;
+        args.list_solutions(maxSolutionCount, solutionCount, solutions)
+    })
+}
+
+/// Gives a listed solution's workspace in bytes.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardDataGetSolutionWorkspaceSize(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    wDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dxDesc: miopenTensorDescriptor_t,
+    solution_id: u64,
+    workSpaceSize: *mut usize,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardDataGetSolutionWorkspaceSize", || {
+        let args = ConvArgs::new(Direction::BackwardData, handle, convDesc, [dxDesc, wDesc, dyDesc])?;
+        args.query_solution_workspace(solution_id, workSpaceSize)
+    })
+}
+
+/// Builds a solution's kernels ahead of its first run.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardDataCompileSolution(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    wDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dxDesc: miopenTensorDescriptor_t,
+    solution_id: u64,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardDataCompileSolution", || {
+        let args = ConvArgs::new(Direction::BackwardData, handle, convDesc, [dxDesc, wDesc, dyDesc])?;
+        args.compile_solution(solution_id)
+    })
+}
+
+/// Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardDataImmediate(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    dy: *const c_void,
+    wDesc: miopenTensorDescriptor_t,
+    w: *const c_void,
+    convDesc: miopenConvolutionDescriptor_t,
+    dxDesc: miopenTensorDescriptor_t,
+    dx: *mut c_void,
+    workSpace: *mut c_void,
+    workSpaceSize: usize,
+    solution_id: u64,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardDataImmediate", || {
+        let args = ConvArgs::new(Direction::BackwardData, handle, convDesc, [dxDesc, wDesc, dyDesc])?;
+        let wish = Wish::Solver(arg::value("solution_id", solution_id));
+        args.run(wish, [dx, w, dy], workspace(workSpace, workSpaceSize), [1.0, 0.0])
+    })
+}
+
+/// Counts the solvers that take the gradient of the weights.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardWeightsGetSolutionCount(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dwDesc: miopenTensorDescriptor_t,
+    solutionCount: *mut usize,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardWeightsGetSolutionCount", || {
+        let args = ConvArgs::new(Direction::BackwardWeights, handle, convDesc, [xDesc, dwDesc, dyDesc])?;
+        args.count_solutions(solutionCount)
+    })
+}
+
+/// Lists them, best first and the slow fallback last. Either output may be null.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardWeightsGetSolution(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dwDesc: miopenTensorDescriptor_t,
+    maxSolutionCount: usize,
+    solutionCount: *mut usize,
+    solutions: *mut miopenConvSolution_t,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardWeightsGetSolution", || {
+        let args = ConvArgs::new(Direction::BackwardWeights, handle, convDesc, [xDesc, dwDesc, dyDesc])?;
+        args.list_solutions(maxSolutionCount, solutionCount, solutions)
+    })
+}
+
+/// Gives a listed solution's workspace in bytes.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardWeightsGetSolutionWorkspaceSize(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dwDesc: miopenTensorDescriptor_t,
+    solution_id: u64,
+    workSpaceSize: *mut usize,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardWeightsGetSolutionWorkspaceSize", || {
+        let args = ConvArgs::new(Direction::BackwardWeights, handle, convDesc, [xDesc, dwDesc, dyDesc])?;
+        args.query_solution_workspace(solution_id, workSpaceSize)
+    })
+}
+
+/// Builds a solution's kernels ahead of its first run.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardWeightsCompileSolution(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    xDesc: miopenTensorDescriptor_t,
+    convDesc: miopenConvolutionDescriptor_t,
+    dwDesc: miopenTensorDescriptor_t,
+    solution_id: u64,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardWeightsCompileSolution", || {
+        let args = ConvArgs::new(Direction::BackwardWeights, handle, convDesc, [xDesc, dwDesc, dyDesc])?;
+        args.compile_solution(solution_id)
+    })
+}
+
+/// Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+#[no_mangle]
+pub unsafe extern "C" fn miopenConvolutionBackwardWeightsImmediate(
+    handle: miopenHandle_t,
+    dyDesc: miopenTensorDescriptor_t,
+    dy: *const c_void,
+    xDesc: miopenTensorDescriptor_t,
+    x: *const c_void,
+    convDesc: miopenConvolutionDescriptor_t,
+    dwDesc: miopenTensorDescriptor_t,
+    dw: *mut c_void,
+    workSpace: *mut c_void,
+    workSpaceSize: usize,
+    solution_id: u64,
+) -> miopenStatus_t {
+    guard("miopenConvolutionBackwardWeightsImmediate", || {
+        let args = ConvArgs::new(Direction::BackwardWeights, handle, convDesc, [xDesc, dwDesc, dyDesc])?;
+        let wish = Wish::Solver(arg::value("solution_id", solution_id));
+        args.run(wish, [x, dw, dy], workspace(workSpace, workSpaceSize), [1.0, 0.0])
+    })
+}

@@ -1,0 +1,153 @@
+//! Chooses the candidate that a call runs, and keeps its plan on the handle.
+
+use std::rc::Rc;
+use std::sync::{Arc, Once};
+
+use super::problem::Problem;
+use super::ranking::{self, Entry};
+use super::request::{Request, Workspace};
+use super::results::Record;
+use super::solvers::Algorithm;
+use crate::cl::Mem;
+use crate::error::{Error, Result};
+use crate::runtime::{Call, Engine, Ready};
+
+/// The fallback draws a warning on a problem of more operations than this.
+const LARGE_FLOPS: f64 = 1e9;
+
+/// What the caller would like to run. Each gives way to the best candidate if it cannot be had.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Wish {
+    Best,
+    /// Counts only once Find has reported it: many programs pass a constant.
+    Algorithm(Algorithm),
+    /// It is an error if the solver does not take the problem.
+    Solver(u64),
+    /// A solver and one of its configurations.
+    Config(u64, Arc<str>),
+}
+
+/// Where a candidate's workspace comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Offer {
+    /// The call's operand `Workspace::ROLE`, of this many bytes.
+    Workspace(usize),
+    Scratch,
+}
+
+/// All that decides which plan a call runs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Choice {
+    pub problem: Problem,
+    pub deterministic: bool,
+    pub wish: Wish,
+    pub offer: Offer,
+}
+
+impl Choice {
+    pub fn new(request: &Request, wish: Wish, offer: Offer) -> Self {
+        Self { problem: request.problem.clone(), deterministic: request.deterministic, wish, offer }
+    }
+
+    pub fn ready(&self, engine: &mut Engine) -> Result<Rc<Ready>> {
+        engine.cached(self, |engine| self.prepare(engine))
+    }
+
+    pub fn run(&self, engine: &mut Engine, call: &Call) -> Result<()> {
+        engine.check(call)?;
+        let ready = self.ready(engine)?;
+        engine.execute(&ready, call)
+    }
+
+    /// Drops the plans that were chosen for the problem, whatever their epilogue.
+    pub(super) fn forget(engine: &mut Engine, problem: &Problem) {
+        let text = problem.to_string();
+        engine.forget(|choice: &Self| choice.problem.axes == problem.axes && choice.problem.to_string() == text);
+    }
+
+    /// The candidates in the order in which they are tried.
+    fn preferences(&self, engine: &mut Engine) -> Result<Vec<Entry>> {
+        let bytes = match self.offer {
+            Offer::Workspace(bytes) => bytes,
+            Offer::Scratch => engine.device().max_allocation_bytes / 2,
+        };
+        let mut entries = ranking::ranked(engine, &self.problem, self.deterministic, bytes)?;
+        match &self.wish {
+            Wish::Best => {}
+            Wish::Algorithm(algorithm) => {
+                if !self.deterministic && Record::of(engine, &self.problem).reported.contains(algorithm) {
+                    entries.sort_by_key(|entry| entry.solver.algorithm != *algorithm || entry.is_fallback());
+                }
+            }
+            Wish::Solver(id) => {
+                solution(engine, &self.problem, self.deterministic, *id)?;
+                entries.sort_by_key(|entry| entry.solver.id != *id);
+            }
+            Wish::Config(id, config) => {
+                entries.sort_by_key(|entry| (entry.solver.id != *id, entry.candidate.config != **config));
+            }
+        }
+        Ok(entries)
+    }
+
+    fn prepare(&self, engine: &mut Engine) -> Result<Ready> {
+        let (device, problem) = (engine.device(), &self.problem);
+        let mut entries = self.preferences(engine)?;
+        if entries.is_empty() {
+            log::warn!("the MIOPEN_DEBUG_* settings leave no solver for {problem}, so the fallback runs");
+            entries.push(Entry::fallback(problem, &device));
+        }
+        let workspace = (self.offer != Offer::Scratch).then(|| Workspace::ROLE.into());
+        let mut entries = entries.iter().peekable();
+        loop {
+            let entry = entries.next().expect("the last entry ends the loop");
+            let plan = entry.plan(&device, workspace);
+            engine.build([&plan])?;
+            match engine.prepare(plan) {
+                Ok(ready) => {
+                    self.announce(entry);
+                    return Ok(ready);
+                }
+                Err(error) if entries.peek().is_none() => return Err(error),
+                Err(error) => log::warn!("{entry} does not build, and gives way to the next candidate: {error}"),
+            }
+        }
+    }
+
+    fn announce(&self, entry: &Entry) {
+        static WARNED: Once = Once::new();
+        let (problem, source) = (&self.problem, if entry.measured().is_some() { "measured" } else { "estimated" });
+        log::info!("chose {entry} ({source} {:.1} us) for {problem}", entry.microseconds);
+        let was_asked_for = matches!(self.wish, Wish::Solver(id) | Wish::Config(id, _) if id == entry.solver.id);
+        if entry.is_fallback() && !was_asked_for && problem.flops() > LARGE_FLOPS {
+            WARNED.call_once(|| {
+                log::warn!("no tuned solver takes {problem}, so the slow fallback runs; MIOPEN_LOG_LEVEL=6 shows why");
+            });
+        }
+    }
+}
+
+/// out = alpha * convolution + beta * out.
+pub fn run(
+    engine: &mut Engine,
+    request: &Request,
+    wish: Wish,
+    buffers: [Mem; 3],
+    workspace: Workspace,
+    [alpha, beta]: [f32; 2],
+) -> Result<()> {
+    let scalars = [("alpha", alpha.into()), ("beta", beta.into())];
+    let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
+    Choice::new(request, wish, Offer::Workspace(workspace.bytes)).run(engine, &call)
+}
+
+/// Immediate mode's list: each solver's best candidate, best first.
+pub fn solutions(engine: &mut Engine, problem: &Problem, deterministic: bool) -> Result<Vec<Entry>> {
+    Ok(ranking::best_of_each(ranking::ranked(engine, problem, deterministic, usize::MAX)?, |solver| solver.id))
+}
+
+pub fn solution(engine: &mut Engine, problem: &Problem, deterministic: bool, id: u64) -> Result<Entry> {
+    let name = ranking::solver_by_id("solution_id", id)?.name;
+    let unfit = || Error::bad_parm("solution_id", format!("is {id} ({name}), which is not a solution of {problem}"));
+    solutions(engine, problem, deterministic)?.into_iter().find(|entry| entry.solver.id == id).ok_or_else(unfit)
+}

@@ -1,0 +1,123 @@
+//! The convolution descriptor, and the size of the output that it implies.
+
+use arrayvec::ArrayVec;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{require, Result};
+use crate::tensor::{Dims, Tensor};
+
+pub const MAX_SPATIAL_AXES: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Mode {
+    #[default]
+    Ordinary,
+    Transposed,
+}
+
+/// How the filter moves along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Window {
+    pub pad: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    /// Lengthens a transposed convolution's output.
+    pub output_pad: usize,
+}
+
+impl Window {
+    fn reach(&self, filter: usize) -> i128 {
+        self.dilation as i128 * (filter as i128 - 1) + 1
+    }
+
+    pub fn output(&self, input: usize, filter: usize) -> usize {
+        clamped((input as i128 + 2 * self.pad as i128 - self.reach(filter)) / self.stride as i128 + 1)
+    }
+
+    pub fn transposed_output(&self, input: usize, filter: usize) -> usize {
+        let unpadded = self.stride as i128 * (input as i128 - 1) + self.reach(filter);
+        clamped(unpadded - 2 * self.pad as i128 + self.output_pad as i128)
+    }
+}
+
+fn clamped(length: i128) -> usize {
+    length.clamp(1, isize::MAX as i128) as usize
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Convolution {
+    pub mode: Mode,
+    /// Two or three: [depth,] height and width.
+    pub windows: ArrayVec<Window, MAX_SPATIAL_AXES>,
+    pub groups: usize,
+    /// Pins the cost model's choice, whatever Find has timed.
+    pub deterministic: bool,
+    /// Only stored: it selects a rounding on AMD's matrix cores.
+    pub fp16_alt_impl: i32,
+}
+
+impl Default for Convolution {
+    fn default() -> Self {
+        Self::new(Mode::Ordinary, &[0; 2], &[1; 2], &[1; 2])
+    }
+}
+
+impl Convolution {
+    pub fn new(mode: Mode, pads: &[usize], strides: &[usize], dilations: &[usize]) -> Self {
+        let window = |a: usize| Window { pad: pads[a], stride: strides[a], dilation: dilations[a], output_pad: 0 };
+        let windows = (0..pads.len()).map(window).collect();
+        Self { mode, windows, groups: 1, deterministic: false, fp16_alt_impl: -1 }
+    }
+
+    /// The rank of its tensors.
+    pub fn rank(&self) -> usize {
+        self.windows.len() + 2
+    }
+
+    /// Checks x against w, and gives y's lengths in N, K, [D,] H, W order.
+    pub fn output_lengths(&self, [x_name, w_name]: [&str; 2], x: &Tensor, w: &Tensor) -> Result<Dims> {
+        x.require_rank(x_name, self.rank()..=self.rank())?;
+        w.require_rank(w_name, self.rank()..=self.rank())?;
+        w.require_type(w_name, &[x.data_type()])?;
+        let (x, w, groups) = (logical_lengths(x), logical_lengths(w), self.groups);
+        require!(
+            w[0].is_multiple_of(groups),
+            w_name,
+            "its first length is {}, but must be a multiple of the group count, {groups}",
+            w[0]
+        );
+        let (inputs, outputs) = match self.mode {
+            Mode::Ordinary => (w[1].saturating_mul(groups), w[0]),
+            Mode::Transposed => (w[0], w[1].saturating_mul(groups)),
+        };
+        require!(
+            x[1] == inputs,
+            x_name,
+            "has {} channels, but {w_name} of lengths {w:?} in {groups} group(s) takes {inputs}",
+            x[1]
+        );
+        let mut lengths = Dims::from_iter([x[0], outputs]);
+        for (window, (&input, &filter)) in self.windows.iter().zip(x[2..].iter().zip(&w[2..])) {
+            let Window { output_pad, stride, .. } = *window;
+            require!(
+                self.mode == Mode::Ordinary || output_pad < stride,
+                "convDesc",
+                "an output padding is {output_pad}, but must be below its stride, {stride}"
+            );
+            lengths.push(match self.mode {
+                Mode::Ordinary => window.output(input, filter),
+                Mode::Transposed => window.transposed_output(input, filter),
+            });
+        }
+        Ok(lengths)
+    }
+}
+
+/// In N, C, [D,] H, W order, with a vector layout's channels counted singly.
+pub fn logical_lengths(tensor: &Tensor) -> Dims {
+    let (mut lengths, _) = tensor.batch_first_axes();
+    if let Some(channels) = lengths.get_mut(1) {
+        *channels *= tensor.vector_width();
+    }
+    lengths
+}

@@ -1,0 +1,72 @@
+//! What Find has learnt of each problem: on disk for every process, and on the handle for this one.
+
+use std::num::NonZeroUsize;
+
+use lru::LruCache;
+use serde::{Deserialize, Serialize};
+
+use super::problem::Problem;
+use super::solvers::Algorithm;
+use crate::runtime::{tuning, Engine};
+
+const KEPT_PROBLEMS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// `verified` once a search has checked its output.
+    Timed { microseconds: f64, verified: bool },
+    /// It did not build, or did not launch.
+    Failed,
+    /// A search found its output wrong.
+    Wrong,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Trial {
+    solver: u64,
+    config: String,
+    outcome: Outcome,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// For a person who reads the file.
+    problem: String,
+    trials: Vec<Trial>,
+    /// The algorithms that Find has reported on this handle.
+    #[serde(skip)]
+    pub reported: Vec<Algorithm>,
+}
+
+struct Records(LruCache<String, Record>);
+
+impl Default for Records {
+    fn default() -> Self {
+        Self(LruCache::new(KEPT_PROBLEMS))
+    }
+}
+
+impl Record {
+    /// The handle's record, which starts as the stored one.
+    pub fn of<'a>(engine: &'a mut Engine, problem: &Problem) -> &'a mut Self {
+        let (device, text) = (engine.device(), problem.to_string());
+        engine.memo::<Records>().0.get_or_insert_mut(text.clone(), || {
+            let stored: Self = tuning::load(&device, &text).unwrap_or_default();
+            Self { problem: text, ..stored }
+        })
+    }
+
+    pub fn outcome(&self, solver: u64, config: &str) -> Option<Outcome> {
+        self.trials.iter().find(|trial| trial.solver == solver && trial.config == config).map(|trial| trial.outcome)
+    }
+
+    pub fn set(&mut self, solver: u64, config: &str, outcome: Outcome) {
+        self.trials.retain(|trial| trial.solver != solver || trial.config != config);
+        self.trials.push(Trial { solver, config: config.to_owned(), outcome });
+    }
+
+    pub fn clear(&mut self) {
+        self.trials.clear();
+    }
+}

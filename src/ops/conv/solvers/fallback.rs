@@ -1,0 +1,74 @@
+//! The safety net: every valid problem, empty ones included, with no workspace.
+
+use super::{Algorithm, Candidate, Solver};
+use crate::ops::activation::ACTIVATION_H;
+use crate::ops::common::epilogue::{Factor, EPILOGUE_H};
+use crate::ops::common::index::INDEX_H;
+use crate::ops::common::rates::Rates;
+use crate::ops::common::TYPES_H;
+use crate::ops::conv::problem::{Direction, Problem};
+use crate::runtime::{DeviceClass, DeviceFacts, Launch, Program, Source};
+use crate::tensor::DataType;
+
+pub static FALLBACK: Solver = Solver {
+    id: 1,
+    name: "ConvDirectFallback",
+    algorithm: Algorithm::Direct,
+    candidates: |problem, device| Ok(vec![candidate(problem, device)]),
+};
+
+static SOURCE: Source =
+    Source { name: "conv_fallback", parts: &[TYPES_H, INDEX_H, ACTIVATION_H, EPILOGUE_H, include_str!("fallback.cl")] };
+
+/// Elements for one work-item on a CPU: enough to hide the cost of starting it.
+const CPU_RUN: usize = 64;
+/// Keeps the grid within what every device takes.
+const MOST_WORK_ITEMS: usize = 1 << 30;
+
+pub fn candidate(problem: &Problem, device: &DeviceFacts) -> Candidate {
+    let rates = Rates::of(device);
+    let cycles_per_term = if device.class == DeviceClass::Cpu { 5.0 } else { 40.0 / rates.lanes };
+    let cycles = problem.flops() / 2.0 * cycles_per_term / device.compute_units as f64;
+    let problem = problem.clone();
+    Candidate {
+        config: "plain".to_owned(),
+        microseconds: rates.pass(problem.tensor_bytes()) + cycles / rates.cycles,
+        workspace_bytes: 0,
+        append: Box::new(move |plan, device, _| plan.push(launch(&problem, device))),
+    }
+}
+
+fn launch(problem: &Problem, device: &DeviceFacts) -> Launch {
+    let (direction, [a, b, out], lengths, storage) = match problem.direction {
+        Direction::Forward => ("FORWARD", ["x", "w", "y"], problem.y_lengths(), problem.y),
+        Direction::BackwardData => ("BACKWARD_DATA", ["y", "w", "x"], problem.x_lengths(), problem.x),
+        Direction::BackwardWeights => ("BACKWARD_WEIGHTS", ["x", "y", "w"], problem.w_lengths(), problem.w),
+    };
+    let count: usize = lengths.iter().product();
+    let run = count.div_ceil(MOST_WORK_ITEMS).max(if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 });
+
+    let mut shape = vec![count, run, problem.batch, problem.inputs, problem.outputs];
+    shape.extend(lengths);
+    shape.extend(problem.axes.iter().flat_map(|a| [a.input, a.output, a.filter, a.pad, a.stride, a.dilation]));
+    shape
+        .extend([problem.x, problem.w, problem.y].iter().flat_map(|s| s.strides.into_iter().chain([s.channel_vector])));
+
+    let data_type = problem.w.data_type;
+    let is_plain_int32 = storage.data_type == DataType::Int32 && problem.epilogue == Default::default();
+    let program = Program::new(&SOURCE)
+        .define("DIRECTION", direction)
+        .define("DATA", data_type.kernel_name())
+        .flag("INTEGER_SUM", !DataType::FLOATS.contains(&data_type))
+        .flag("INTEGER_STORE", is_plain_int32)
+        .flag("INDEX_64", true)
+        .define("OUT_VEC", 1)
+        .flag("OUT_ALONG_CHANNELS", false)
+        .define("GROUP_SIZE", device.group_size());
+    let launch = (problem.epilogue.define(program, storage.data_type))
+        .launch("conv_fallback", count.div_ceil(run * device.group_size()), device.group_size())
+        .bytes(shape.into_iter().flat_map(|number| (number as u64).to_ne_bytes()).collect())
+        .buffer(a)
+        .buffer(b);
+    let factors = [Factor::Scalar("alpha"), Factor::Scalar("beta")];
+    problem.epilogue.append_to(launch, out.into(), factors, lengths[2..].iter().product())
+}
