@@ -110,9 +110,13 @@ INLINE float2 widen_bf16_2(uint pair) { return (float2)(as_float(pair << 16), as
 PAIR_ACCESSORS(f16)
 PAIR_ACCESSORS(bf16)
 #else
-#define F16_ACCESSORS(N)                                                      \
-    ACCESSORS(f16, N, VECTOR(vload_half, N)(0, (global const half *)pointer), \
-              VECTOR(vstore_half, N)(value, 0, (global half *)pointer))
+// Converts in private memory: PoCL's vload_half and vstore_half fault on a vector that is not aligned as a whole.
+#define F16_ACCESSORS(N)                                                                      \
+    INLINE FLOATS(N) from_half_##N(VECTOR(ushort, N) bits) {                                  \
+        return VECTOR(vload_half, N)(0, (const half *)&bits);                                 \
+    }                                                                                         \
+    ACCESSORS(f16, N, from_half_##N(LOAD_RAW(ushort, N, pointer)), VECTOR(ushort, N) bits;    \
+              VECTOR(vstore_half, N)(value, 0, (half *)&bits); STORE_RAW(ushort, N, bits, pointer))
 // Rounds to nearest even by adding to the bits. That would turn some NaNs into Inf or 0, so they are set apart.
 #define BF16_ACCESSORS(N)                                                                                      \
     ACCESSORS(bf16, N, VECTOR(as_float, N)(VECTOR(convert_uint, N)(LOAD_RAW(ushort, N, pointer)) << 16),       \
