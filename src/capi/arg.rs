@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 
 use crate::cl::Mem;
 use crate::error::{require, Error, Result};
-use crate::runtime::{logging, settings};
+use crate::runtime::{logging, settings, Operand};
 use crate::tensor::{Dims, Tensor, MAX_RANK};
 
 /// An argument for which every value is valid.
@@ -71,6 +71,18 @@ pub unsafe fn tensor<'a>(name: &str, pointer: *const Tensor) -> Result<&'a Tenso
 /// A device buffer. The runtime checks it, null included, against what the operation needs.
 pub unsafe fn mem(name: &str, pointer: *const c_void) -> Mem {
     Mem::from_raw(value(name, pointer))
+}
+
+/// A workspace or reserve space that the call cannot do without, and the size that the caller declares for it.
+pub unsafe fn space(
+    [name, size_name]: [&'static str; 2],
+    pointer: *const c_void,
+    declared: usize,
+    needed: usize,
+) -> Result<Operand<'static>> {
+    let (mem, declared) = (mem(name, pointer), value(size_name, declared));
+    require!(declared >= needed, size_name, "is {declared}, but the size query gives {needed}");
+    Ok(Operand::bytes(name, needed, mem))
 }
 
 /// One value in host memory.

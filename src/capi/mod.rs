@@ -11,6 +11,8 @@ mod arg;
 
 pub mod activation;
 pub mod conv;
+pub mod ctc;
+pub mod dropout;
 /// cbindgen:ignore
 pub mod ext;
 pub mod handle;

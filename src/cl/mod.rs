@@ -7,6 +7,7 @@ mod info;
 mod memory;
 mod program;
 mod queue;
+mod upload;
 
 pub use device::{Device, Platform};
 pub use error::{Error, Result};

@@ -3,4 +3,6 @@
 pub mod activation;
 pub mod common;
 pub mod conv;
+pub mod ctc;
+pub mod dropout;
 pub mod tensor_op;

@@ -22,6 +22,8 @@ pub struct Operand<'a> {
     bytes: usize,
     pub(super) is_output: bool,
     is_optional: bool,
+    /// Host data for the start of the buffer.
+    pub(super) upload: &'a [u8],
 }
 
 impl<'a> Operand<'a> {
@@ -35,12 +37,18 @@ impl<'a> Operand<'a> {
 
     /// A buffer with no descriptor, such as a workspace.
     pub fn bytes(name: &'static str, bytes: usize, mem: Mem) -> Self {
-        Self { name, role: name, mem, tensor: None, bytes, is_output: false, is_optional: false }
+        Self { name, role: name, mem, tensor: None, bytes, is_output: false, is_optional: false, upload: &[] }
     }
 
     /// Allows null, which kernels then see as a null pointer.
     pub fn optional(self) -> Self {
         Self { is_optional: true, ..self }
+    }
+
+    /// Sends host data to the start of the buffer before the first launch. It is free to reuse once the call returns.
+    pub fn starting_with(self, upload: &'a [u8]) -> Self {
+        assert!(upload.len() <= self.bytes);
+        Self { upload, ..self }
     }
 
     /// For plans that know the buffer by another name than the header's.

@@ -226,6 +226,9 @@ fn enqueue(
     wants_event: impl Fn(usize) -> bool,
     events: &mut Vec<cl::Event>,
 ) -> Result<()> {
+    for operand in call.operands.iter().filter(|operand| !operand.upload.is_empty()) {
+        operand.mem.upload(queue, operand.upload)?;
+    }
     for (position, (launch, kernel)) in ready.launches.iter().enumerate() {
         for (index, arg) in launch.args.iter().enumerate() {
             match arg {

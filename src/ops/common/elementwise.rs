@@ -77,6 +77,14 @@ pub fn cpu_vector_width(device: &DeviceFacts) -> usize {
     device.simd_width.next_power_of_two().clamp(4, 16)
 }
 
+/// The floats that a work-item takes at a time, where a GPU's takes one.
+pub fn item_width(device: &DeviceFacts) -> usize {
+    match device.class {
+        DeviceClass::Cpu => cpu_vector_width(device),
+        DeviceClass::Gpu => 1,
+    }
+}
+
 fn cpu_access(vectors: Vectors, walk: &Walk, device: &DeviceFacts) -> Access {
     let (widest, row) = (cpu_vector_width(device), walk.axes[0]);
     let fits = |&width: &usize| row.length.is_multiple_of(width) && row.strides.iter().all(|&stride| stride <= 1);
