@@ -178,6 +178,20 @@ typedef enum {
 } miopenDataType_t;
 
 /**
+ * How the loss is computed.
+ */
+typedef enum {
+  MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC = 0,
+} miopenCTCLossAlgo_t;
+
+/**
+ * The random generator.
+ */
+typedef enum {
+  MIOPEN_RNG_PSEUDO_XORWOW = 0,
+} miopenRNGType_t;
+
+/**
  * The order of a tensor's axes in memory, slowest first.
  */
 typedef enum {
@@ -246,6 +260,16 @@ typedef struct {
   uint64_t solution_id;
   miopenConvAlgorithm_t algorithm;
 } miopenConvSolution_t;
+
+/**
+ * Which class is the blank, and whether the inputs are raw scores.
+ */
+typedef struct miopenCTCLossDescriptor *miopenCTCLossDescriptor_t;
+
+/**
+ * A dropout rate, and the random generator that masks are drawn from.
+ */
+typedef struct miopenDropoutDescriptor *miopenDropoutDescriptor_t;
 
 /**
  * The queue on which a handle's work is enqueued.
@@ -486,6 +510,86 @@ MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetWorkSpaceSize(mi
  * dw = alpha * the gradient of w, summed over the batch, + beta * dw. The algorithm and the workspace are hints.
  */
 MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeights(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenConvBwdWeightsAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceSize);
+
+/**
+ * Makes a descriptor for float, with blank 0 and softmax on.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateCTCLossDescriptor(miopenCTCLossDescriptor_t *ctcLossDesc);
+
+/**
+ * Reads the descriptor. Only dataType is required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc, miopenDataType_t *dataType, int *blank_label_id, bool *apply_softmax_layer);
+
+/**
+ * Frees a descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc);
+
+/**
+ * Sets the descriptor. A blank outside the classes is clamped when used; the tensors, not dataType, decide the type.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc, miopenDataType_t dataType, int blank_label_id, bool apply_softmax_layer);
+
+/**
+ * The workspace that miopenCTCLoss needs for these arguments. It grows with the longest label.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t probsDesc, miopenTensorDescriptor_t gradientsDesc, const int *labels, const int *labelLengths, const int *inputLengths, miopenCTCLossAlgo_t algo, miopenCTCLossDescriptor_t ctcLossDesc, size_t *workSpaceSize);
+
+/**
+ * losses[n] = -ln P(label n), and its gradient. probs and gradients are time x batch x classes, and may be one buffer.
+ * With softmax on, probs holds raw scores. With it off, probs holds log probabilities, and the gradient is with
+ * respect to the probabilities. Gradients past inputLengths[n] are not written. labels (joined without padding),
+ * labelLengths and inputLengths are host arrays, free to reuse once the call returns.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCTCLoss(miopenHandle_t handle, miopenTensorDescriptor_t probsDesc, const void *probs, const int *labels, const int *labelLengths, const int *inputLengths, void *losses, miopenTensorDescriptor_t gradientsDesc, void *gradients, miopenCTCLossAlgo_t algo, miopenCTCLossDescriptor_t ctcLossDesc, void *workSpace, size_t workSpaceSize);
+
+/**
+ * Makes a descriptor with rate 0 and no states.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateDropoutDescriptor(miopenDropoutDescriptor_t *dropoutDesc);
+
+/**
+ * Frees a descriptor, but not its state buffer.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc);
+
+/**
+ * The size of a mask: one byte for each element, in row-major order; 1 is kept and 0 is dropped.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDropoutGetReserveSpaceSize(miopenTensorDescriptor_t xDesc, size_t *reserveSpaceSizeInBytes);
+
+/**
+ * The size of a state buffer that serves tensors of any size.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDropoutGetStatesSize(miopenHandle_t handle, size_t *stateSizeInBytes);
+
+/**
+ * Reads the descriptor. Every output is required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc, miopenHandle_t handle, float *dropout, void **states, unsigned long long *seed, bool *use_mask, bool *state_evo, miopenRNGType_t *rng_mode);
+
+/**
+ * Like miopenSetDropoutDescriptor, but leaves the state buffer as it is, to go on from saved states.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenRestoreDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc, miopenHandle_t handle, float dropout, void *states, size_t stateSizeInBytes, unsigned long long seed, bool use_mask, bool state_evo, miopenRNGType_t rng_mode);
+
+/**
+ * Sets the descriptor and seeds the state buffer, which it borrows. With use_mask, the reserve space holds the
+ * caller's own mask. With state_evo, each forward call draws a new mask; without it, every call repeats the first.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc, miopenHandle_t handle, float dropout, void *states, size_t stateSizeInBytes, unsigned long long seed, bool use_mask, bool state_evo, miopenRNGType_t rng_mode);
+
+/**
+ * y = x / (1 - rate) where the mask keeps an element, and 0 elsewhere. y may be x. The mask is stored in
+ * reserveSpace, unless that is null. noise_shape may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDropoutForward(miopenHandle_t handle, miopenDropoutDescriptor_t dropoutDesc, miopenTensorDescriptor_t noise_shape, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, void *reserveSpace, size_t reserveSpaceSizeInBytes);
+
+/**
+ * Applies the forward call's mask to dy: from reserveSpace, or drawn again if that is null. dx may be dy.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDropoutBackward(miopenHandle_t handle, miopenDropoutDescriptor_t dropoutDesc, miopenTensorDescriptor_t noise_shape, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, void *reserveSpace, size_t reserveSpaceSizeInBytes);
 
 /**
  * The release of MIOpen whose interface this library offers. Any pointer may be null.
