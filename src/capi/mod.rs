@@ -13,9 +13,12 @@ pub mod activation;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
+pub mod batch_norm;
 /// cbindgen:ignore
 pub mod ext;
 pub mod handle;
+pub mod reduce;
+pub mod softmax;
 pub mod status;
 pub mod tensor;
 pub mod tensor_op;

@@ -1,8 +1,11 @@
 //! The operations, one folder for each family: descriptor, checked problem, solvers and kernels.
 
 pub mod activation;
+pub mod batch_norm;
 pub mod common;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
 pub mod tensor_op;
+pub mod reduce;
+pub mod softmax;

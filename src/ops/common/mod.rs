@@ -6,6 +6,7 @@ pub mod epilogue;
 pub mod index;
 pub mod rates;
 mod transpose;
+pub mod reduction;
 mod view;
 
 pub use view::View;

@@ -1,0 +1,98 @@
+// The gradients of batch norm. The inputs are x, dy and, for an activation whose gradient needs it, y.
+// Compile time: SAVED (else the statistics are computed in the same pass), and those of reduction.h and activation.h.
+struct Arguments {
+    global const STORAGE(KEPT) *scale, *bias, *saved_mean, *saved_inverse;
+    global STORAGE(KEPT) *scale_gradient, *bias_gradient;
+    float count, epsilon;
+    Activation activation;
+    float alpha, beta, parameter_alpha, parameter_beta;
+};
+
+struct Constants {
+    realv mean, inverse, gain, bias;
+    realv mean_dy, slope;  // dx = gain * (dy - mean_dy - slope * (x - mean))
+};
+
+// The gradient between the normalisation and the activation.
+INLINE realv dy_of(Element element, const Constants *constants, const Arguments *arguments) {
+#if ACTIVATION == ACTIVATION_PASS_THROUGH
+    return element.of[1];
+#else
+    const realv normalised = (element.of[0] - constants->mean) * constants->gain + constants->bias;
+    const realv y = element.of[INPUTS - 1];
+    return GRADIENT(realv, arguments->activation, normalised, y, element.of[1]);
+#endif
+}
+
+// PRODUCTS is the sum of dy * (x - mean).
+#if SAVED
+enum { SUM_DY, PRODUCTS };
+
+INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {
+    constants->mean = read_kept(arguments->saved_mean, spot);
+    constants->inverse = read_kept(arguments->saved_inverse, spot);
+    constants->gain = read_kept(arguments->scale, spot) * constants->inverse;
+    if (ACTIVATION != ACTIVATION_PASS_THROUGH) constants->bias = read_kept(arguments->bias, spot);
+}
+
+INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
+    const realv dy = dy_of(element, constants, arguments);
+    state.of[SUM_DY] += dy;
+    state.of[PRODUCTS] += dy * (element.of[0] - constants->mean);
+    return state;
+}
+
+INLINE State merge(State a, State b, const Arguments *arguments) {
+    UNROLL for (int f = 0; f < FIELDS; f++) a.of[f] += b.of[f];
+    return a;
+}
+#else
+enum { SUM_DY = SQUARES + 1, PRODUCTS };
+
+INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {}
+
+// PRODUCTS is kept about the state's own mean, and so moves with it.
+INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
+    const realv x = element.of[0], dy = element.of[1];
+    State next = absorb_moments(state, x);
+    next.of[PRODUCTS] += dy * (x - next.of[MEAN]) + state.of[SUM_DY] * (state.of[MEAN] - next.of[MEAN]);
+    next.of[SUM_DY] += dy;
+    return next;
+}
+
+INLINE State merge(State a, State b, const Arguments *arguments) {
+    State both = merge_moments(a, b);
+    both.of[PRODUCTS] += b.of[PRODUCTS] + a.of[SUM_DY] * (a.of[MEAN] - both.of[MEAN]) +
+                         b.of[SUM_DY] * (b.of[MEAN] - both.of[MEAN]);
+    both.of[SUM_DY] += b.of[SUM_DY];
+    return both;
+}
+#endif
+
+INLINE void finish(Constants *constants, State state, const Arguments *a, const Spot *spot, bool writes) {
+#if !SAVED
+    constants->mean = state.of[MEAN];
+    constants->inverse = inverse_deviation(state.of[SQUARES] / a->count, a->epsilon);
+    constants->gain = read_kept(a->scale, spot) * constants->inverse;
+#endif
+    // An empty batch has no statistics.
+    const realv scale_gradient = a->count == 0.0f ? (realv)0.0f : state.of[PRODUCTS] * constants->inverse;
+    constants->mean_dy = state.of[SUM_DY] / a->count;
+    constants->slope = scale_gradient * constants->inverse / a->count;
+    if (!writes) return;
+    blend_kept(scale_gradient, a->parameter_alpha, a->parameter_beta, a->scale_gradient, spot);
+    blend_kept(state.of[SUM_DY], a->parameter_alpha, a->parameter_beta, a->bias_gradient, spot);
+}
+
+INLINE realv apply(Element element, const Constants *c, const Arguments *arguments) {
+    return c->gain * (dy_of(element, c, arguments) - c->mean_dy - c->slope * (element.of[0] - c->mean));
+}
+
+KERNEL(GROUP_SIZE) batch_norm_backward(REDUCTION_PARAMETERS, global STORAGE(KEPT) *scale, global STORAGE(KEPT) *bias,
+                                       global STORAGE(KEPT) *saved_mean, global STORAGE(KEPT) *saved_inverse,
+                                       global STORAGE(KEPT) *scale_gradient, global STORAGE(KEPT) *bias_gradient,
+                                       float count, float epsilon, Activation activation, float alpha, float beta,
+                                       float parameter_alpha, float parameter_beta) {
+    REDUCE(scale, bias, saved_mean, saved_inverse, scale_gradient, bias_gradient, count, epsilon, activation, alpha,
+           beta, parameter_alpha, parameter_beta);
+}

@@ -1,0 +1,106 @@
+// The loops of reduction.h on a CPU. A work-item takes up to MOST_COLUMNS neighbouring outputs, and visits them all for
+// each row, so that it reads memory in long runs. A row's last vector may be partial.
+#if DEVICE_CPU
+SPREAD_ACCESSORS(data_lanes, DATA)
+
+// What is left of a row within the slice; with ACROSS, one step.
+typedef struct {
+    Offsets at;
+    index_t steps, elements;
+} Run;
+
+INLINE Run run_from(const Stage *stage, index_t step, index_t end) {
+    Run run = {walk_to(&stage->reduced, step), 1, VEC};
+#if !ACROSS
+    index_t row = step;
+    const index_t done = take_digit(&row, stage->reduced.lengths[0]);
+    run.steps = min((index_t)stage->reduced.lengths[0].value - done, end - step);
+    run.elements = min((index_t)stage->row_length - done * VEC, run.steps * VEC);
+#endif
+    return run;
+}
+
+INLINE index_t offset_of(const Spot *spot, const Run *run, index_t element, int operand) {
+    return spot->at.of[operand] + run->at.of[operand] + element * spot->lane_strides.of[operand];
+}
+
+INLINE Element read_element(const Stage *stage, const Memory *memory, const Spot *spot, const Run *run, index_t i,
+                            int lanes) {
+    Element element;
+    UNROLL for (int k = 0; k < INPUTS; k++) {
+        const int operand = k == 0 ? FIRST_INPUT : OTHER_INPUTS;
+        global const STORAGE(DATA) *start = memory->inputs[k] + offset_of(spot, run, i, operand);
+        element.of[k] = read_data_lanes(start, spot->lane_strides.of[operand], lanes);
+    }
+    element.number = element_numbers(stage, offset_of(spot, run, i, ELEMENT_NUMBER));
+    return element;
+}
+
+INLINE int lanes_at(const Spot *spot, const Run *run, index_t i) {
+    return ACROSS ? spot->lanes : min(run->elements - i, (index_t)VEC);
+}
+
+INLINE State gather_run(State state, const Stage *stage, const Memory *memory, const Arguments *arguments,
+                        const Spot *spot, const Constants *constants, const Run *run) {
+    for (index_t i = 0; i < run->elements; i += VEC) {
+        const int lanes = lanes_at(spot, run, i);
+        State next = absorb(state, read_element(stage, memory, spot, run, i, lanes), constants, arguments);
+        if (!ACROSS && lanes < VEC) {
+            UNROLL for (int f = 0; f < FIELDS; f++) next.of[f] = lane_numbers() < lanes ? next.of[f] : state.of[f];
+        }
+        state = next;
+    }
+    return state;
+}
+
+#if APPLIES
+INLINE void apply_run(const Stage *stage, const Memory *memory, const Arguments *arguments, const Spot *spot,
+                      const Constants *constants, const Run *run) {
+    const index_t stride = spot->lane_strides.of[OUTPUT];
+    for (index_t i = 0; i < run->elements; i += VEC) {
+        const int lanes = lanes_at(spot, run, i);
+        global STORAGE(DATA) *to = memory->output + offset_of(spot, run, i, OUTPUT);
+        realv result = arguments->alpha * apply(read_element(stage, memory, spot, run, i, lanes), constants, arguments);
+        if (arguments->beta != 0) result += arguments->beta * read_data_lanes(to, stride, lanes);
+        write_data_lanes(result, to, stride, lanes);
+    }
+}
+#endif
+
+INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *arguments, local Partial *exchange) {
+    index_t split = get_group_id(0);
+    const index_t first_output = take_digit(&split, stage->tiles) * stage->columns;
+    const int columns = min((index_t)stage->columns, (index_t)stage->kept.count - first_output);
+    const index_t first = split * (index_t)stage->slice;
+    const index_t end = min(first + (index_t)stage->slice, (index_t)stage->reduced.count);
+
+    Spot spots[MOST_COLUMNS];
+    Constants constants[MOST_COLUMNS];
+    State states[MOST_COLUMNS];
+    for (int c = 0; c < columns; c++) {
+        spots[c] = spot_of(stage, first_output + c);
+        prepare(&constants[c], arguments, &spots[c]);
+        states[c] = empty_state();
+    }
+    for (index_t step = first; stage->gathers && step < end;) {
+        const Run run = run_from(stage, step, end);
+        for (int c = 0; c < columns; c++)
+            states[c] = gather_run(states[c], stage, memory, arguments, &spots[c], &constants[c], &run);
+        step += run.steps;
+    }
+    for (int c = 0; c < columns; c++) {
+        State state = stage->gathers ? fold(states[c], arguments) : states[c];
+        for (int earlier = 0; earlier < stage->partials; earlier++)
+            state = merge(state, read_partial(stage, memory, earlier, first_output + c), arguments);
+        if (stage->finishes) finish(&constants[c], state, arguments, &spots[c], split == 0);
+        else write_partial(state, stage, memory, split, first_output + c);
+    }
+#if APPLIES
+    for (index_t step = first; stage->finishes && step < end;) {
+        const Run run = run_from(stage, step, end);
+        for (int c = 0; c < columns; c++) apply_run(stage, memory, arguments, &spots[c], &constants[c], &run);
+        step += run.steps;
+    }
+#endif
+}
+#endif

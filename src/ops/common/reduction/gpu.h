@@ -1,0 +1,143 @@
+// The loops of reduction.h on a GPU. A team of work-items shares each output. Neighbouring items touch neighbouring
+// addresses: they are one team's members, or with ACROSS they belong to neighbouring teams.
+// An item loads BATCH vectors at a time. It gathers from its last batch to its first and applies from first to last,
+// so that applying starts on what is still in registers, and goes on with what the caches saw last.
+// Compile time: BATCH; HELD_WORDS, the words in a vector of 16-bit values, or 0 to hold vectors converted.
+#if !DEVICE_CPU
+#if HELD_WORDS && VEC == 1
+typedef ushort Held;
+INLINE realv widen(Held held) { return JOIN3(widen_, DATA, _2)(held).x; }
+#elif HELD_WORDS
+typedef VECTOR(uint, HELD_WORDS) Held;
+INLINE realv widen(Held held) { return JOIN3(widen_, DATA, JOIN(_, VEC))(held); }
+#else
+typedef realv Held;
+INLINE realv widen(Held held) { return held; }
+#endif
+
+INLINE Held hold(global const STORAGE(DATA) *pointer) {
+#if HELD_WORDS
+    return *(global const Held *)pointer;
+#else
+    return LOAD_REAL(DATA, VEC, pointer);
+#endif
+}
+
+typedef struct {
+    Held of[BATCH][INPUTS];
+} Batch;
+
+INLINE void load_batch(Batch *batch, const Stage *stage, const Memory *memory, const Spot *spot, index_t start,
+                       index_t end, int team) {
+    UNROLL for (int i = 0; i < BATCH; i++) {
+        if (start + i * team >= end) continue;
+        const Offsets at = walk_to(&stage->reduced, start + i * team);
+        UNROLL for (int k = 0; k < INPUTS; k++) {
+            const int operand = k == 0 ? FIRST_INPUT : OTHER_INPUTS;
+            batch->of[i][k] = hold(memory->inputs[k] + (spot->at.of[operand] + at.of[operand]));
+        }
+    }
+}
+
+INLINE Element element_of(const Batch *batch, int i, const Stage *stage, Offsets at) {
+    Element element;
+    UNROLL for (int k = 0; k < INPUTS; k++) element.of[k] = widen(batch->of[i][k]);
+    element.number = element_numbers(stage, at.of[ELEMENT_NUMBER]);
+    return element;
+}
+
+INLINE void publish(State state, local Partial *slot) {
+    UNROLL for (int f = 0; f < FIELDS; f++) slot->of[f] = KEPT_LANES(state.of[f]);
+}
+
+INLINE State published(local const Partial *slot) {
+    State state;
+    UNROLL for (int f = 0; f < FIELDS; f++) state.of[f] = slot->of[f];
+    return state;
+}
+
+#if DEVICE_PTX >= 70 && !IN_DOUBLE
+#define WARP 32
+INLINE State state_of_item(State state, int item) {
+    UNROLL for (int f = 0; f < FIELDS; f++) {
+        Lanes value = {state.of[f]};
+        UNROLL for (int i = 0; i < KEPT_WIDTH; i++)
+            asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+f"(value.lane[i]) : "r"(item % WARP));
+        state.of[f] = ACROSS ? value.all : (realv)value.lane[0];
+    }
+    return state;
+}
+#else
+#define WARP 1
+#endif
+
+// Merges the states of the items whose numbers differ only in `member_bits`, and gives each the result.
+INLINE State combine(State state, int member_bits, const Arguments *arguments, local Partial *exchange) {
+    const int item = get_local_id(0), leader = item & ~member_bits;
+#if WARP > 1
+    _Pragma("nounroll") for (int bit = member_bits & -member_bits; bit & member_bits & (WARP - 1); bit *= 2)
+        state = merge(state, state_of_item(state, item ^ bit), arguments);
+    if (member_bits < WARP) return state_of_item(state, leader);
+#endif
+    publish(state, exchange + item);
+    for (int bit = GROUP_SIZE / 2; bit >= WARP; bit /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if ((bit & member_bits) && (item & member_bits) < bit)
+            publish(merge(published(exchange + item), published(exchange + item + bit), arguments), exchange + item);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return published(exchange + leader);
+}
+
+INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *arguments, local Partial *exchange) {
+    const int item = get_local_id(0), columns = stage->columns, column_bits = popcount(columns - 1);
+    const int team = GROUP_SIZE >> column_bits, team_bits = popcount(team - 1);
+    const int member = ACROSS ? item >> column_bits : item & (team - 1);
+    const int column = ACROSS ? item & (columns - 1) : item >> team_bits;
+    // Gathering runs backwards through the grid too, so that a later launch starts on what the L2 cache still holds.
+    index_t split = stage->gathers ? get_num_groups(0) - 1 - get_group_id(0) : get_group_id(0);
+    const index_t output = take_digit(&split, stage->tiles) * columns + column;
+    const bool exists = output < (index_t)stage->kept.count;
+    const index_t slice = stage->slice, first = split * slice + member;
+    const index_t end = exists ? min((split + 1) * slice, (index_t)stage->reduced.count) : 0;
+    const Spot spot = spot_of(stage, exists ? output : 0);
+
+    Constants constants;
+    prepare(&constants, arguments, &spot);
+    State state = empty_state();
+    Batch batch;
+    if (stage->gathers) {
+        _Pragma("nounroll") for (index_t start = first + slice - BATCH * team; start >= first; start -= BATCH * team) {
+            load_batch(&batch, stage, memory, &spot, start, end, team);
+            UNROLL for (int i = 0; i < BATCH; i++) {
+                if (start + i * team >= end) continue;
+                const Offsets at = walk_to(&stage->reduced, start + i * team);
+                state = absorb(state, element_of(&batch, i, stage, at), &constants, arguments);
+            }
+        }
+        state = fold(state, arguments);
+    }
+    const bool shares = stage->gathers || stage->partials > 1;
+    for (int earlier = shares ? member : 0; exists && earlier < stage->partials; earlier += team)
+        state = merge(state, read_partial(stage, memory, earlier, output), arguments);
+    state = combine(state, !shares ? 0 : ACROSS ? GROUP_SIZE - columns : team - 1, arguments, exchange);
+
+    if (!stage->finishes) {
+        if (exists && member == 0) write_partial(state, stage, memory, split, output);
+        return;
+    }
+    finish(&constants, state, arguments, &spot, exists && member == 0 && split == 0);
+#if APPLIES
+    _Pragma("nounroll") for (index_t start = first; start < end; start += BATCH * team) {
+        if (start != first || !stage->gathers) load_batch(&batch, stage, memory, &spot, start, end, team);
+        UNROLL for (int i = 0; i < BATCH; i++) {
+            if (start + i * team >= end) continue;
+            const Offsets at = walk_to(&stage->reduced, start + i * team);
+            const realv result = apply(element_of(&batch, i, stage, at), &constants, arguments);
+            global STORAGE(DATA) *to = memory->output + (spot.at.of[OUTPUT] + at.of[OUTPUT]);
+            BLEND(DATA, VEC, result, arguments->alpha, arguments->beta, to);
+        }
+    }
+#endif
+}
+#endif

@@ -1,0 +1,158 @@
+//! How a reduction's outputs and elements are shared out among work-groups.
+
+use crate::runtime::{DeviceClass, DeviceFacts, Program};
+
+/// The most terms that one accumulator takes in a row. It bounds the rounding error of a long sum.
+const LONGEST_CHAIN: usize = 4096;
+
+/// A GPU's work-group size, and the registers in which each of its items holds data, from the smallest pair up.
+const RESIDENT_GROUPS: [(usize, usize); 3] = [(256, 32), (256, 64), (512, 64)];
+const STREAMING_REGISTERS: usize = 32;
+/// Work-groups for each compute unit of a GPU: a few waves, so that the last one matters little.
+const GPU_GROUPS_PER_UNIT: usize = 16;
+
+const CPU_MOST_COLUMNS: usize = 64;
+const CPU_ITEMS_PER_UNIT: usize = 4;
+/// What a core can expect to find again in its own cache.
+const CPU_CACHED_BYTES: usize = 256 << 10;
+/// Work that hides the cost of starting a work-item.
+const CPU_LEAST_BYTES: usize = 32 << 10;
+
+/// A reduction counted in vectors.
+pub struct Work {
+    pub across: bool,
+    pub outputs: usize,
+    /// Vectors behind each output.
+    pub steps: usize,
+    pub vector_bytes: usize,
+    pub inputs: usize,
+    /// Registers that one loaded vector takes on a GPU.
+    pub held_words: usize,
+    pub partial_bytes: usize,
+    pub gathers: bool,
+    pub applies: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling {
+    pub group_size: usize,
+    /// Outputs of one work-group. On a GPU it is a power of two, and `group_size / columns` items share each.
+    pub columns: usize,
+    /// Steps of one work-group. On a GPU it is a whole number of batches for each item.
+    pub slice: usize,
+    pub splits: usize,
+    batch: usize,
+}
+
+impl Tiling {
+    pub fn new(work: &Work, device: &DeviceFacts) -> Self {
+        match device.class {
+            DeviceClass::Cpu => Self::on_cpu(work, device),
+            DeviceClass::Gpu => Self::resident(work, device).unwrap_or_else(|| Self::streaming(work, device)),
+        }
+    }
+
+    pub fn define(&self, program: Program, device: &DeviceFacts) -> Program {
+        let program = program.define("GROUP_SIZE", self.group_size);
+        match device.class {
+            DeviceClass::Cpu => program.define("MOST_COLUMNS", CPU_MOST_COLUMNS),
+            DeviceClass::Gpu => program.define("BATCH", self.batch),
+        }
+    }
+
+    /// True if the slices are so few that each can merge all their states itself, which saves a launch.
+    pub fn merges_while_applying(&self, device: &DeviceFacts) -> bool {
+        self.splits <= if device.class == DeviceClass::Cpu { 16 } else { 2 * self.group_size / self.columns }
+    }
+
+    /// For a launch of the same kernel that only merges this tiling's states.
+    pub fn for_merging(&self, work: &Work, device: &DeviceFacts) -> Self {
+        let columns = match device.class {
+            DeviceClass::Cpu => self.columns.min(work.outputs.div_ceil(device.compute_units)),
+            DeviceClass::Gpu => self.group_size / self.splits.div_ceil(2).next_power_of_two().min(self.group_size),
+        };
+        Self { columns, splits: 1, ..*self }
+    }
+
+    /// About `splits` slices, or more where the sums would grow too long.
+    fn sliced(work: &Work, group_size: usize, columns: usize, batch: usize, splits: usize) -> Self {
+        let team = (group_size / columns).max(1);
+        let slice = work.steps.div_ceil(splits.max(1)).clamp(1, team * LONGEST_CHAIN).next_multiple_of(team * batch);
+        Self { group_size, columns, slice, splits: work.steps.div_ceil(slice).max(1), batch }
+    }
+
+    fn on_cpu(work: &Work, device: &DeviceFacts) -> Self {
+        let items = CPU_ITEMS_PER_UNIT * device.compute_units;
+        let output_bytes = work.steps.max(1).saturating_mul(work.vector_bytes * work.inputs);
+        let cached_columns = CPU_CACHED_BYTES / output_bytes;
+        // Across, narrow tiles would read scraps of each row; slices then make up the work-items.
+        let columns = if work.across && (cached_columns < 4 || !work.applies || !work.gathers) {
+            CPU_MOST_COLUMNS
+        } else {
+            cached_columns.min(work.outputs.div_ceil(items).max(CPU_LEAST_BYTES / output_bytes))
+        };
+        let columns = columns.clamp(1, CPU_MOST_COLUMNS.min(work.outputs));
+        let splits = items.div_ceil(work.outputs.div_ceil(columns));
+        let splits = splits.min(output_bytes.saturating_mul(columns) / CPU_LEAST_BYTES);
+        Self::sliced(work, 1, columns, 1, splits)
+    }
+
+    /// Whole outputs for each work-group, if it can keep their elements at hand until it applies: in registers, and
+    /// for the largest group partly in the caches.
+    fn resident(work: &Work, device: &DeviceFacts) -> Option<Self> {
+        if !work.gathers || !work.applies {
+            return None;
+        }
+        // Only NVIDIA's register file is known to take the larger groups.
+        let groups = &RESIDENT_GROUPS[..if device.compute_capability.is_some() { RESIDENT_GROUPS.len() } else { 1 }];
+        groups.iter().enumerate().find_map(|(index, &(group_size, registers))| {
+            let group_size = fitting_group_size(group_size, work, device);
+            let most_batch = batch_within(registers, 32, work, device);
+            let largest_team = group_size / least_columns(work, 128).min(group_size);
+            let team = team_for(work, most_batch, largest_team, group_size, device);
+            let batches = if index + 1 == groups.len() { 3 } else { 1 };
+            let fills_device = work.outputs.div_ceil(group_size / team) >= device.compute_units * 3 / 4;
+            let batch = work.steps.div_ceil(team).next_power_of_two().max(4).min(most_batch);
+            (work.steps <= team * most_batch * batches && (index == 0 || fills_device))
+                .then(|| Self::sliced(work, group_size, group_size / team, batch, 1))
+        })
+    }
+
+    fn streaming(work: &Work, device: &DeviceFacts) -> Self {
+        let group_size = fitting_group_size(device.group_size(), work, device);
+        let batch = batch_within(STREAMING_REGISTERS, 16, work, device);
+        let team = team_for(work, batch, group_size / least_columns(work, 256).min(group_size), group_size, device);
+        let tiles = work.outputs.div_ceil(group_size / team);
+        let groups = GPU_GROUPS_PER_UNIT * device.compute_units;
+        let splits = if 2 * tiles >= groups { 1 } else { groups / tiles };
+        Self::sliced(work, group_size, group_size / team, batch, splits.min(work.steps.div_ceil(2 * team * batch)))
+    }
+}
+
+/// The largest power of two up to `wanted` that the device allows, and whose states fit its local memory.
+fn fitting_group_size(wanted: usize, work: &Work, device: &DeviceFacts) -> usize {
+    let by_memory = device.local_memory_bytes * 3 / 4 / work.partial_bytes;
+    1 << wanted.min(device.max_group_size).min(by_memory).max(1).ilog2()
+}
+
+/// A CPU that runs the GPU's kernels gains nothing from deep batches, and compiles them slowly.
+fn batch_within(registers: usize, most: usize, work: &Work, device: &DeviceFacts) -> usize {
+    let most = if device.is_gpu { most } else { 2 };
+    1 << (registers / (work.held_words * work.inputs)).clamp(1, most).ilog2()
+}
+
+/// Outputs that a work-group must take side by side to read runs of `run_bytes`.
+fn least_columns(work: &Work, run_bytes: usize) -> usize {
+    if work.across {
+        (run_bytes / work.vector_bytes).min(32).min(work.outputs).next_power_of_two()
+    } else {
+        1
+    }
+}
+
+/// Items for each output: enough to take it in one batch each, to read whole sectors, and to fill the device.
+fn team_for(work: &Work, batch: usize, largest: usize, group_size: usize, device: &DeviceFacts) -> usize {
+    let for_sectors = if work.across { 1 } else { 32 / work.vector_bytes };
+    let for_device = (2 * device.compute_units * group_size).div_ceil(work.outputs);
+    work.steps.div_ceil(batch).max(for_sectors.max(for_device).min(work.steps)).min(largest).next_power_of_two()
+}
