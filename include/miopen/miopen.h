@@ -82,6 +82,20 @@ typedef enum {
 } miopenActivationMode_t;
 
 /**
+ * Which values share a mean and a variance.
+ */
+typedef enum {
+  /**
+   * Those at one position of each image: parameters are 1 x C x [D x] H x W.
+   */
+  miopenBNPerActivation = 0,
+  /**
+   * All those of a channel: parameters are 1 x C x [1 x] 1 x 1.
+   */
+  miopenBNSpatial = 1,
+} miopenBatchNormMode_t;
+
+/**
  * Ordinary or transposed.
  */
 typedef enum {
@@ -192,6 +206,111 @@ typedef enum {
 } miopenRNGType_t;
 
 /**
+ * What a reduction computes from the elements x behind each result.
+ */
+typedef enum {
+  /**
+   * The sum.
+   */
+  MIOPEN_REDUCE_TENSOR_ADD = 0,
+  /**
+   * The product.
+   */
+  MIOPEN_REDUCE_TENSOR_MUL = 1,
+  /**
+   * The smallest.
+   */
+  MIOPEN_REDUCE_TENSOR_MIN = 2,
+  /**
+   * The largest.
+   */
+  MIOPEN_REDUCE_TENSOR_MAX = 3,
+  /**
+   * The largest abs(x).
+   */
+  MIOPEN_REDUCE_TENSOR_AMAX = 4,
+  /**
+   * The mean.
+   */
+  MIOPEN_REDUCE_TENSOR_AVG = 5,
+  /**
+   * The sum of abs(x).
+   */
+  MIOPEN_REDUCE_TENSOR_NORM1 = 6,
+  /**
+   * The root of the sum of squares.
+   */
+  MIOPEN_REDUCE_TENSOR_NORM2 = 7,
+} miopenReduceTensorOp_t;
+
+/**
+ * What MIN, MAX and AMAX make of NaN. The other reductions always give NaN.
+ */
+typedef enum {
+  /**
+   * They skip it.
+   */
+  MIOPEN_NOT_PROPAGATE_NAN = 0,
+  /**
+   * They give NaN, and the index of the last one.
+   */
+  MIOPEN_PROPAGATE_NAN = 1,
+} miopenNanPropagation_t;
+
+/**
+ * Whether MIN, MAX and AMAX also say where they found each result.
+ */
+typedef enum {
+  MIOPEN_REDUCE_TENSOR_NO_INDICES = 0,
+  /**
+   * The row-major position within the reduced axes; the lowest, if several tie.
+   */
+  MIOPEN_REDUCE_TENSOR_FLATTENED_INDICES = 1,
+} miopenReduceTensorIndices_t;
+
+/**
+ * The size of a reduction's indices. Only 32 bits can be produced.
+ */
+typedef enum {
+  MIOPEN_32BIT_INDICES = 0,
+  MIOPEN_64BIT_INDICES = 1,
+  MIOPEN_16BIT_INDICES = 2,
+  MIOPEN_8BIT_INDICES = 3,
+} miopenIndicesType_t;
+
+/**
+ * What softmax computes. m is the largest x of the group.
+ */
+typedef enum {
+  /**
+   * The same as MIOPEN_SOFTMAX_ACCURATE.
+   */
+  MIOPEN_SOFTMAX_FAST = 0,
+  /**
+   * exp(x - m) / sum(exp(x - m))
+   */
+  MIOPEN_SOFTMAX_ACCURATE = 1,
+  /**
+   * x - m - log(sum(exp(x - m)))
+   */
+  MIOPEN_SOFTMAX_LOG = 2,
+} miopenSoftmaxAlgorithm_t;
+
+/**
+ * Which values form a group.
+ */
+typedef enum {
+  /**
+   * All those of an image.
+   */
+  MIOPEN_SOFTMAX_MODE_INSTANCE = 0,
+  /**
+   * The channels at one position of an image.
+   */
+  MIOPEN_SOFTMAX_MODE_CHANNEL = 1,
+} miopenSoftmaxMode_t;
+
+/**
  * The order of a tensor's axes in memory, slowest first.
  */
 typedef enum {
@@ -286,6 +405,11 @@ typedef void *(*miopenAllocatorFunction)(void *context, size_t sizeBytes);
  */
 typedef void (*miopenDeallocatorFunction)(void *context, void *memory);
 
+/**
+ * A reduction's operation, precision, treatment of NaN and indices.
+ */
+typedef struct miopenReduceTensorDescriptor *miopenReduceTensorDescriptor_t;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -319,6 +443,29 @@ MIOPEN_EXPORT miopenStatus_t miopenActivationBackward(miopenHandle_t handle, mio
  * Frees a descriptor.
  */
 MIOPEN_EXPORT miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationDescriptor_t activDesc);
+
+/**
+ * Sets the packed float descriptor of the scale, bias and statistics for an x of rank 4 or 5.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDeriveBNTensorDescriptor(miopenTensorDescriptor_t derivedBnDesc, miopenTensorDescriptor_t xDesc, miopenBatchNormMode_t bn_mode);
+
+/**
+ * y = alpha * (scale * (x - mean) / sqrt(variance + epsilon) + bias) + beta * y, with the batch's own statistics.
+ * The running pair moves by expAvgFactor towards the mean and the unbiased variance. The saved pair gets the mean
+ * and 1 / sqrt(variance + epsilon). A pair with a null pointer is not written. y may be x.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardTraining(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, double expAvgFactor, void *resultRunningMean, void *resultRunningVariance, double epsilon, void *resultSaveMean, void *resultSaveInvVariance);
+
+/**
+ * Normalises as in training, but with the estimated mean and variance. If either is null, it uses the batch's own.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardInference(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, void *estimatedMean, void *estimatedVariance, double epsilon);
+
+/**
+ * The gradients of training: dx, blended by the Data scalars, and those of scale and bias, by the Param scalars.
+ * If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationBackward(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, const void *alphaDataDiff, const void *betaDataDiff, const void *alphaParamDiff, const void *betaParamDiff, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, miopenTensorDescriptor_t bnScaleBiasDiffDesc, const void *bnScale, void *resultBnScaleDiff, void *resultBnBiasDiff, double epsilon, const void *savedMean, const void *savedInvVariance);
 
 /**
  * Makes a 2-D descriptor with no padding, and stride, dilation and group count 1.
@@ -637,6 +784,67 @@ MIOPEN_EXPORT miopenStatus_t miopenGetKernelTime(miopenHandle_t handle, float *t
  * While profiling is on, each call waits for its kernels and times them. A queue without profiling gives times of 0.
  */
 MIOPEN_EXPORT miopenStatus_t miopenEnableProfiling(miopenHandle_t handle, bool enable);
+
+/**
+ * Makes a descriptor that sums in float.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateReduceTensorDescriptor(miopenReduceTensorDescriptor_t *reduceTensorDesc);
+
+/**
+ * Frees a descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyReduceTensorDescriptor(miopenReduceTensorDescriptor_t reduceTensorDesc);
+
+/**
+ * Sets the descriptor. The arithmetic is in double if the compute type or a tensor is double, and else in float.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetReduceTensorDescriptor(miopenReduceTensorDescriptor_t reduceTensorDesc, miopenReduceTensorOp_t reduceTensorOp, miopenDataType_t reduceTensorCompType, miopenNanPropagation_t reduceTensorNanOpt, miopenReduceTensorIndices_t reduceTensorIndices, miopenIndicesType_t reduceTensorIndicesType);
+
+/**
+ * Reads the descriptor. Every output is required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetReduceTensorDescriptor(miopenReduceTensorDescriptor_t reduceTensorDesc, miopenReduceTensorOp_t *reduceTensorOp, miopenDataType_t *reduceTensorCompType, miopenNanPropagation_t *reduceTensorNanOpt, miopenReduceTensorIndices_t *reduceTensorIndices, miopenIndicesType_t *reduceTensorIndicesType);
+
+/**
+ * The bytes of the indices: an int32 for each element of C, or 0 if the reduction gives none.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetReductionIndicesSize(miopenHandle_t handle, miopenReduceTensorDescriptor_t reduceTensorDesc, miopenTensorDescriptor_t aDesc, miopenTensorDescriptor_t cDesc, size_t *sizeInBytes);
+
+/**
+ * The bytes of the workspace. Partial results go to the handle's scratch memory, so this is 0.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetReductionWorkspaceSize(miopenHandle_t handle, miopenReduceTensorDescriptor_t reduceTensorDesc, miopenTensorDescriptor_t aDesc, miopenTensorDescriptor_t cDesc, size_t *sizeInBytes);
+
+/**
+ * C = alpha * reduction(A) + beta * C, over the axes on which C has length 1. The rank is at most 6, and the types may
+ * differ. alpha and beta point to doubles if A is double, and else to floats.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenReduceTensor(miopenHandle_t handle, miopenReduceTensorDescriptor_t reduceTensorDesc, void *indices, size_t indicesSizeInBytes, void *workspace, size_t workspaceSizeInBytes, const void *alpha, miopenTensorDescriptor_t aDesc, const void *A, const void *beta, miopenTensorDescriptor_t cDesc, void *C);
+
+/**
+ * db = alpha * (the sum of dy over all axes but the channels) + beta * db. db's other lengths are 1.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardBias(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dbDesc, void *db);
+
+/**
+ * y = alpha * softmax(x) + beta * y, over the channels. y may be x.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSoftmaxForward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
+
+/**
+ * dx = alpha * y * (dy - sum(dy * y)) + beta * dx, over the channels. dx may be dy.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSoftmaxBackward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx);
+
+/**
+ * Like miopenSoftmaxForward, with a choice of algorithm and mode.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSoftmaxForward_V2(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, miopenSoftmaxAlgorithm_t algorithm, miopenSoftmaxMode_t mode);
+
+/**
+ * Like miopenSoftmaxBackward, with a choice of algorithm and mode. y is the plain result of that forward call.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSoftmaxBackward_V2(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, miopenSoftmaxAlgorithm_t algorithm, miopenSoftmaxMode_t mode);
 
 /**
  * The name of a status, such as "miopenStatusBadParm", in static storage.
