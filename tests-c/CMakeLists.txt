@@ -21,3 +21,5 @@ foreach(source IN LISTS test_sources)
     add_suite_test(${name} ${program})
     add_suite_test(${name}.gpu_class ${program} MIOPEN_DEVICE_CLASS=gpu)
 endforeach()
+
+add_suite_test(convolution.tensor_cores "test_convolution;16_bits" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)

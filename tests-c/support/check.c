@@ -63,6 +63,17 @@ void at_test_end(void (*release)(void *), void *object) {
     cleanups = cleanup;
 }
 
+const void *test_scope(void) { return cleanups; }
+
+void end_test_scope(const void *scope) {
+    while (cleanups != scope) {
+        Cleanup *done = cleanups;
+        cleanups = done->next;
+        done->release(done->object);
+        free(done);
+    }
+}
+
 void *test_alloc(size_t count, size_t size) {
     void *memory = calloc(count + 1, size);
     at_test_end(free, memory);
@@ -82,12 +93,7 @@ static bool passes(const Test *test) {
     random_state = 1;
     test_case("%s", test->name);
     test->run();
-    while (cleanups) {
-        Cleanup *done = cleanups;
-        cleanups = done->next;
-        done->release(done->object);
-        free(done);
-    }
+    end_test_scope(NULL);
     return failures == failures_before;
 }
 

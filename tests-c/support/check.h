@@ -53,6 +53,9 @@ void require_cl(cl_int code, const char *text, const char *file, int line);
 // Zeroed memory that is freed when the running test ends, like every Tensor and Buffer.
 void *test_alloc(size_t count, size_t size);
 void at_test_end(void (*release)(void *), void *object);
+// For long loops: end_test_scope frees at once all that was made since test_scope.
+const void *test_scope(void);
+void end_test_scope(const void *scope);
 
 // Seeded anew for each test.
 double random_uniform(double low, double high);

@@ -1,0 +1,62 @@
+// Convolutions for tests: their tensors, a float64 reference, and the three directions behind one set of calls.
+#pragma once
+
+#include "tensor.h"
+
+// Arrays hold H, W or D, H, W. A group count, stride or dilation of 0 stands for 1.
+typedef struct {
+    const char *name;
+    int n, c, k;  // images, and channels of x and of y
+    int input[3], filter[3];
+    int pad[3], stride[3], dilation[3];
+    int groups;
+    bool transposed;
+    int output_pad[3];
+} ConvShape;
+#define CONV(why, images, inputs, outputs, ...) {.name = why, .n = images, .c = inputs, .k = outputs, .input = __VA_ARGS__}
+
+typedef enum { FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS } Direction;
+#define EACH_DIRECTION(direction) for (Direction direction = FORWARD; direction <= BACKWARD_WEIGHTS; direction++)
+
+typedef struct {
+    miopenDataType_t type;  // with int8, y is int32
+    Arrangement x, w, y;
+} ConvFormat;
+#define FORMAT(type, arrangement) {type, arrangement, arrangement, arrangement}
+
+typedef enum {
+    SMALL_INTEGERS,  // none is 0, and every sum is exact in any order
+    RANDOM_REALS,
+} ConvData;
+
+typedef struct {
+    ConvShape shape;
+    Direction direction;
+    miopenConvolutionDescriptor_t desc;
+    Tensor *x, *w, *y;
+    Tensor *out, *a, *b;  // the same three: the one computed, and the two read, w last if it is one
+    char text[256];
+} Conv;
+
+// The inputs are seeded and the output is NaN. It also names the test case.
+Conv *conv_make(const ConvShape *shape, ConvFormat format, Direction direction, ConvData data);
+
+// The exact sums of the inputs' `values`, with the bound for RANDOM_REALS.
+Expected *conv_reference(const Conv *conv);
+// The reference with the bound that this data and algorithm must meet.
+Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData data, miopenConvAlgorithm_t algorithm);
+
+// A null workspace is none.
+miopenStatus_t conv_run(const Conv *conv, int algorithm, float alpha, float beta, const Buffer *workspace);
+miopenStatus_t conv_workspace_size(const Conv *conv, size_t *bytes);
+Buffer *conv_workspace(const Conv *conv);
+miopenStatus_t conv_find(const Conv *conv, int most, int *count, miopenConvAlgoPerf_t *results, const Buffer *workspace,
+                         bool exhaustive);
+
+enum { MOST_SOLUTIONS = 16, FALLBACK_ID = 1 };
+miopenStatus_t conv_solution_count(const Conv *conv, size_t *count);
+miopenStatus_t conv_solutions(const Conv *conv, size_t most, size_t *count, miopenConvSolution_t *solutions);
+miopenStatus_t conv_solution_workspace_size(const Conv *conv, uint64_t id, size_t *bytes);
+miopenStatus_t conv_compile(const Conv *conv, uint64_t id);
+miopenStatus_t conv_immediate(const Conv *conv, uint64_t id, const Buffer *workspace);
+const char *solver_name(uint64_t id);

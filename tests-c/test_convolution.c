@@ -1,0 +1,265 @@
+// The numbers that every convolution solver gives. Each case runs through every solution that is listed for it.
+//   CONV_RANDOM_SHAPES=n   takes n random shapes for each of float and the 16-bit types
+//   CONV_ALL_FORMATS=1     takes every row in every type and layout, which builds several times as many kernels
+// MIOPEN_DEBUG_FIND_ONLY_SOLVER narrows the run to one solver, and skips the cases that it declines.
+#include "convolution.h"
+
+static const ConvFormat FLOAT_NCHW = FORMAT(miopenFloat, PACKED);
+
+typedef struct {
+    ConvShape shape;
+    unsigned formats;  // in which the default run takes it
+} Row;
+
+// Bit i stands for FORMATS[i].
+enum { F = 1, F_LAST = 2, F_GAPS = 4, F_MIXED = 8, H = 16, H_LAST = 32, H_GAPS = 64, B = 128, B_LAST = 256 };
+enum { FLOATS = F | F_LAST | F_GAPS | F_MIXED, SIXTEEN_BIT = H | H_LAST | H_GAPS | B | B_LAST };
+static const ConvFormat FORMATS[] = {
+    FORMAT(miopenFloat, PACKED), FORMAT(miopenFloat, CHANNELS_LAST), FORMAT(miopenFloat, GAPPED),
+    {miopenFloat, CHANNELS_LAST, PACKED, GAPPED},
+    FORMAT(miopenHalf, PACKED), FORMAT(miopenHalf, CHANNELS_LAST), FORMAT(miopenHalf, GAPPED),
+    FORMAT(miopenBFloat16, PACKED), FORMAT(miopenBFloat16, CHANNELS_LAST),
+};
+
+static const Row ROWS[] = {
+    {CONV("odd sizes", 3, 5, 7, {9, 11}, {3, 3}, {1, 1}), F | F_LAST | F_GAPS | F_MIXED | H | B},
+    {CONV("one element", 1, 1, 1, {1, 1}, {1, 1}), F},
+    {CONV("one past a tile edge", 1, 17, 65, {9, 9}, {3, 3}, {1, 1}), F},
+    {CONV("whole vectors, 1x1", 2, 32, 64, {8, 8}, {1, 1}), F | F_LAST | H | H_LAST | B_LAST},
+    {CONV("whole vectors, 3x3", 2, 32, 64, {8, 16}, {3, 3}, {1, 1}), F | F_LAST | H | H_LAST},
+    {CONV("whole vectors, strided", 2, 16, 24, {16, 16}, {3, 3}, {1, 1}, {2, 2}), F | H | H_LAST},
+    {CONV("multiples of 4 but not of 8", 3, 12, 20, {6, 6}, {1, 1}), F | H_LAST},
+    {CONV("past 128 on every side of the product", 3, 136, 144, {7, 7}, {3, 3}, {1, 1}), F | H_LAST},
+    {CONV("past 256 in whole vectors", 2, 264, 272, {12, 12}, {1, 1}), F | H},
+    {CONV("deep sums over channels", 1, 1024, 16, {4, 4}, {3, 3}, {1, 1}), F | H_LAST},
+    {CONV("deep sums over pixels", 8, 8, 8, {56, 56}, {3, 3}, {1, 1}), F | H},
+    {CONV("a first layer", 2, 3, 16, {32, 32}, {7, 7}, {3, 3}, {2, 2}), F | H_LAST},
+    {CONV("a stride skips inputs", 2, 3, 4, {8, 8}, {1, 1}, {0, 0}, {3, 3}), F},
+    {CONV("a stride leaves the last row unread", 2, 5, 3, {10, 9}, {3, 2}, {0, 0}, {2, 3}), F},
+    {CONV("dilation", 2, 5, 6, {13, 11}, {3, 3}, {2, 3}, {1, 1}, {2, 3}), F},
+    {CONV("dilation shares a factor with the stride", 1, 3, 5, {17, 15}, {3, 3}, {1, 2}, {2, 4}, {2, 6}), F},
+    {CONV("3x3 with no padding", 2, 19, 21, {10, 7}, {3, 3}), F},
+    {CONV("padding beyond the filter's reach", 1, 3, 5, {5, 5}, {3, 1}, {4, 2}), F},
+    {CONV("the filter is larger than the padded input", 2, 3, 5, {2, 3}, {5, 4}), F},
+    {CONV("the filter covers the input", 5, 6, 7, {5, 5}, {5, 5}), F},
+    {CONV("padding and stride near 2^31", 2, 3, 5, {3, 3}, {3, 3}, {2000000000, 1}, {2000000000, 1}), F},
+    {CONV("groups", 2, 15, 21, {7, 9}, {3, 3}, {1, 1}, .groups = 3), F | F_LAST},
+    {CONV("groups of whole vectors", 2, 32, 64, {8, 8}, {3, 3}, {1, 1}, .groups = 4), F | H_LAST},
+    {CONV("depthwise", 2, 24, 24, {14, 14}, {3, 3}, {1, 1}, .groups = 24), F | F_LAST | H},
+    {CONV("depthwise, strided", 3, 7, 7, {15, 13}, {3, 3}, {1, 1}, {2, 2}, .groups = 7), F},
+    {CONV("depthwise with a multiplier", 2, 5, 15, {9, 9}, {5, 5}, {2, 2}, .groups = 5), F},
+    {CONV("3-D", 2, 3, 5, {5, 6, 7}, {3, 2, 3}, {1, 0, 1}, {2, 1, 2}, {1, 2, 1}), F | F_LAST},
+    {CONV("3-D in whole vectors", 1, 16, 16, {4, 8, 8}, {3, 3, 3}, {1, 1, 1}), H_LAST},
+    {CONV("transposed, cut by its padding", 1, 4, 3, {9, 9}, {1, 1}, {2, 2}, .transposed = true), F},
+    {CONV("transposed, doubling", 2, 16, 8, {8, 8}, {4, 4}, {1, 1}, {2, 2}, .transposed = true), F | H_LAST},
+    {CONV("transposed in groups, with output padding", 2, 6, 9, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .groups = 3,
+          .transposed = true, .output_pad = {1, 2}), F},
+    {CONV("transposed 3-D", 1, 3, 2, {3, 4, 5}, {2, 3, 2}, {0, 1, 0}, {2, 2, 1}, .transposed = true), F},
+    {CONV("transposed, padded down to one element", 2, 3, 4, {2, 2}, {1, 1}, {3, 3}, .transposed = true), F},
+};
+
+static int number_from_environment(const char *name, int fallback) {
+    const char *text = getenv(name);
+    return text ? atoi(text) : fallback;
+}
+
+static size_t list_solutions(const Conv *conv, miopenConvSolution_t *solutions) {
+    size_t count = 0;
+    CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, solutions));
+    CHECK(count > 0 || getenv("MIOPEN_DEBUG_FIND_ONLY_SOLVER"), "no solution is listed");
+    return count;
+}
+
+// Every byte of the output and of the workspace starts as 0xff.
+static bool run_solution(const Conv *conv, uint64_t id, const Buffer *workspace) {
+    test_case("%s, %s, workspace %zu", conv->text, solver_name(id), workspace ? workspace->bytes : 0);
+    const Buffer *out = conv->out->buffer;
+    buffer_write(out, memset(test_alloc(out->bytes, 1), 0xff, out->bytes));
+    return CHECK_OK(conv_immediate(conv, id, workspace)) && (!workspace || CHECK_GUARDS(workspace));
+}
+
+static void check_every_solution(const Conv *conv, ConvData data) {
+    const Expected *reference = conv_reference(conv);
+    // With too little workspace, or through the plain call, any solver may run.
+    const Expected *any = conv_expected(conv, reference, data, miopenConvolutionAlgoWinograd);
+    miopenConvSolution_t solutions[MOST_SOLUTIONS];
+    const size_t count = list_solutions(conv, solutions);
+    for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++) {
+        const Buffer *workspace = buffer_make(s->workspace_size);
+        if (!run_solution(conv, s->solution_id, workspace)) continue;
+        if (!CHECK_TENSOR(conv->out, conv_expected(conv, reference, data, s->algorithm))) continue;
+        if (data == RANDOM_REALS) {
+            const void *first = buffer_read(conv->out->buffer);
+            run_solution(conv, s->solution_id, workspace);
+            CHECK(!memcmp(first, buffer_read(conv->out->buffer), conv->out->buffer->bytes), "two runs differ");
+        } else if (s->workspace_size > 0) {
+            if (run_solution(conv, s->solution_id, buffer_make(s->workspace_size - 1))) CHECK_TENSOR(conv->out, any);
+            if (run_solution(conv, s->solution_id, NULL)) CHECK_TENSOR(conv->out, any);
+        }
+    }
+    if (count == 0) return;
+
+    test_case("%s, no Find, alpha 0.5, beta 2", conv->text);
+    const Buffer *workspace = conv_workspace(conv);
+    tensor_random_integers(conv->out, -9, 9);
+    Expected *want = conv_expected(conv, reference, data, solutions[0].algorithm);
+    CHECK_OK(conv_run(conv, 0, 0.5f, 2, workspace));
+    CHECK_TENSOR(conv->out, expected_blend(want, conv->out, 0.5f, 2));
+    CHECK_GUARDS(workspace);
+    CHECK_UNCHANGED(conv->a);
+    CHECK_UNCHANGED(conv->b);
+}
+
+static void check_shape(const ConvShape *shape, ConvFormat format) {
+    EACH_DIRECTION(direction) for (ConvData data = SMALL_INTEGERS; data <= RANDOM_REALS; data++) {
+        const void *scope = test_scope();
+        check_every_solution(conv_make(shape, format, direction, data), data);
+        end_test_scope(scope);
+    }
+}
+
+static void check_rows(unsigned formats) {
+    const bool all = number_from_environment("CONV_ALL_FORMATS", 0);
+    EACH(Row, row, ROWS) for (size_t i = 0; i < COUNT(FORMATS); i++)
+        if ((all ? formats : formats & row->formats) >> i & 1) check_shape(&row->shape, FORMATS[i]);
+}
+
+static void rows_in_float(void) { check_rows(FLOATS); }
+static void rows_in_16_bits(void) { check_rows(SIXTEEN_BIT); }
+
+static int random_channels(int most, int multiple) { return multiple * random_int(1, most / multiple + 1); }
+
+// A third have channel counts in whole vectors; the others, and all the image sizes, are anything.
+static ConvShape random_shape(void) {
+    const int kind = random_int(0, 9), multiple = random_int(0, 2) ? 1 : 8, axes = random_int(0, 5) ? 2 : 3;
+    ConvShape s = {.name = "random", .n = random_int(1, 4), .groups = kind < 7 ? 1 : random_int(2, 4)};
+    s.c = s.groups * random_channels(70 / s.groups, multiple), s.k = s.groups * random_channels(70 / s.groups, multiple);
+    if (kind == 9) s.c = s.k = s.groups = random_channels(40, multiple);
+    s.transposed = random_int(0, 5) == 0;
+    const int square = random_int(0, 2) == 0 ? 0 : random_int(0, 1) * 2 + 1, square_stride = random_int(0, 3) ? 1 : 2;
+    for (int axis = 0; axis < axes; axis++) {
+        s.input[axis] = random_int(1, axes == 3 ? 6 : 19);
+        s.filter[axis] = square ? square : random_int(1, axes == 3 ? 3 : 5);
+        s.pad[axis] = square ? square / 2 : random_int(0, 3);
+        s.stride[axis] = square ? square_stride : random_int(1, 3);
+        s.dilation[axis] = square || random_int(0, 2) ? 1 : random_int(2, 3);
+        s.output_pad[axis] = random_int(0, s.stride[axis] - 1);
+    }
+    return s;
+}
+
+// The default run keeps to the first of the formats, which the rows have built most kernels for.
+static void check_random_shapes(int default_count, size_t first_format, size_t format_count) {
+    const int count = number_from_environment("CONV_RANDOM_SHAPES", default_count);
+    for (int i = 0; i < count; i++) {
+        const ConvShape shape = random_shape();
+        check_shape(&shape, FORMATS[first_format + (i < default_count ? 0 : (size_t)i % format_count)]);
+    }
+}
+
+static void random_shapes_in_float(void) { check_random_shapes(12, 0, 4); }
+static void random_shapes_in_16_bits(void) { check_random_shapes(3, 4, 5); }
+
+static void every_filter_width_after_find(void) {
+    for (int width = 1; width <= 16; width++) {
+        const ConvShape shape = CONV("filter width", 2, 3, 5, {9, 40}, {3, width});
+        const Conv *conv = conv_make(&shape, FLOAT_NCHW, BACKWARD_WEIGHTS, RANDOM_REALS);
+        miopenConvSolution_t solutions[MOST_SOLUTIONS];
+        if (list_solutions(conv, solutions) == 0) continue;
+        const Buffer *workspace = conv_workspace(conv);
+        miopenConvAlgoPerf_t results[4];
+        int count = 0;
+        CHECK_OK(conv_find(conv, COUNT(results), &count, results, workspace, false));
+        CHECK(count > 0, "Find reports nothing");
+        for (int i = 0; i < count; i++) {
+            tensor_fill(conv->out, NAN);
+            CHECK_OK(conv_run(conv, (int)results[i].bwd_weights_algo, 1, 0, workspace));
+            CHECK_TENSOR(conv->out, conv_reference(conv));
+        }
+    }
+}
+
+// A padded or masked lane that is multiplied by 0, and not left out, spreads these to outputs that do not depend on them.
+static void check_non_finite_inputs(const ConvShape *shape, ConvFormat format) {
+    EACH_DIRECTION(direction) {
+        const Conv *conv = conv_make(shape, format, direction, SMALL_INTEGERS);
+        Tensor *poisoned = conv->a;
+        poisoned->values[0] = INFINITY;
+        poisoned->values[poisoned->count / 3] = NAN;
+        poisoned->values[poisoned->count - 1] = -INFINITY;
+        tensor_upload(poisoned);
+        const Expected *reference = conv_reference(conv);
+        miopenConvSolution_t solutions[MOST_SOLUTIONS];
+        const size_t count = list_solutions(conv, solutions);
+        for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++) {
+            if (!run_solution(conv, s->solution_id, buffer_make(s->workspace_size))) continue;
+            Expected *want = conv_expected(conv, reference, SMALL_INTEGERS, s->algorithm);
+            // Winograd mixes the inputs of a tile, so more outputs may be non-finite. None may be finite and wrong.
+            const double *got = tensor_read(conv->out);
+            for (size_t i = 0; s->algorithm == miopenConvolutionAlgoWinograd && i < conv->out->count; i++)
+                if (!isfinite(got[i])) want[i].value = got[i];
+            CHECK_TENSOR(conv->out, want);
+        }
+    }
+}
+
+static void check_non_finite_rows(unsigned formats) {
+    EACH(Row, row, ROWS) for (size_t i = 0; i < COUNT(FORMATS); i++) {
+        const void *scope = test_scope();
+        const bool is_small = row->shape.c * row->shape.k <= 2048;
+        if (is_small && (formats & row->formats) >> i & 1) check_non_finite_inputs(&row->shape, FORMATS[i]);
+        end_test_scope(scope);
+    }
+}
+
+static void inf_and_nan_in_float(void) { check_non_finite_rows(FLOATS); }
+static void inf_and_nan_in_16_bits(void) { check_non_finite_rows(SIXTEEN_BIT); }
+
+static void empty_tensors(void) {
+    static const ConvShape SHAPES[] = {
+        CONV("no images", 0, 3, 4, {5, 5}, {3, 3}),
+        CONV("no input channels", 2, 0, 4, {5, 5}, {3, 3}),
+        CONV("no output channels", 2, 3, 0, {5, 5}, {3, 3}),
+        CONV("no rows", 2, 3, 4, {0, 5}, {3, 3}, {1, 1}),
+    };
+    EACH(ConvShape, shape, SHAPES) EACH_DIRECTION(direction) {
+        const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, SMALL_INTEGERS);
+        miopenConvAlgoPerf_t result;
+        int count = 0;
+        CHECK_OK(conv_find(conv, 1, &count, &result, NULL, true));
+        CHECK_EQUAL(count, 1);
+        check_every_solution(conv, SMALL_INTEGERS);
+    }
+}
+
+static size_t rejected(const Conv *conv, const Expected *want, const Expected *computed) {
+    size_t count = 0;
+    for (size_t i = 0; i < conv->out->count; i++)
+        count += !expected_holds(miopenFloat, want[i], type_round(miopenFloat, computed[i].value));
+    return count;
+}
+
+static void the_bound_rejects_near_misses(void) {
+    static const ConvShape SHAPES[] = {
+        CONV("deep sums over channels", 1, 512, 512, {3, 3}, {3, 3}, {1, 1}),
+        CONV("deep sums over pixels", 32, 4, 4, {56, 56}, {3, 3}, {1, 1}),
+    };
+    EACH(ConvShape, shape, SHAPES) EACH_DIRECTION(direction) {
+        const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS);
+        double *dropped = &conv->a->values[conv->a->count / 2];
+        *dropped = 0.5;
+        const Expected *want = conv_reference(conv);
+        CHECK_EQUAL(rejected(conv, want, want), 0);
+        *dropped = 0;
+        CHECK(rejected(conv, want, conv_reference(conv)) > 0, "sums that lack one term pass");
+        *dropped = 0.5;
+        // TF32 has half's 11 digits. The factor keeps these numbers clear of half's subnormal range.
+        for (size_t i = 0; i < conv->a->count; i++) conv->a->values[i] = type_round(miopenHalf, conv->a->values[i] * 4096) / 4096;
+        for (size_t i = 0; i < conv->b->count; i++) conv->b->values[i] = type_round(miopenHalf, conv->b->values[i] * 4096) / 4096;
+        CHECK(rejected(conv, want, conv_reference(conv)) > 0, "inputs rounded to TF32 pass");
+    }
+}
+
+TEST_MAIN(TEST(rows_in_float), TEST(rows_in_16_bits), TEST(random_shapes_in_float), TEST(random_shapes_in_16_bits),
+          TEST(inf_and_nan_in_float), TEST(inf_and_nan_in_16_bits), TEST(every_filter_width_after_find),
+          TEST(empty_tensors), TEST(the_bound_rejects_near_misses))
