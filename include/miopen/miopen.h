@@ -82,6 +82,20 @@ typedef enum {
 } miopenActivationMode_t;
 
 /**
+ * Which values share a mean and a variance.
+ */
+typedef enum {
+  /**
+   * Those at one position of each image: parameters are 1 x C x [D x] H x W.
+   */
+  miopenBNPerActivation = 0,
+  /**
+   * All those of a channel: parameters are 1 x C x [1 x] 1 x 1.
+   */
+  miopenBNSpatial = 1,
+} miopenBatchNormMode_t;
+
+/**
  * Ordinary or transposed.
  */
 typedef enum {
@@ -190,20 +204,6 @@ typedef enum {
 typedef enum {
   MIOPEN_RNG_PSEUDO_XORWOW = 0,
 } miopenRNGType_t;
-
-/**
- * Which values share a mean and a variance.
- */
-typedef enum {
-  /**
-   * Those at one position of each image: parameters are 1 x C x [D x] H x W.
-   */
-  miopenBNPerActivation = 0,
-  /**
-   * All those of a channel: parameters are 1 x C x [1 x] 1 x 1.
-   */
-  miopenBNSpatial = 1,
-} miopenBatchNormMode_t;
 
 /**
  * What a reduction computes from the elements x behind each result.
@@ -443,6 +443,29 @@ MIOPEN_EXPORT miopenStatus_t miopenActivationBackward(miopenHandle_t handle, mio
  * Frees a descriptor.
  */
 MIOPEN_EXPORT miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationDescriptor_t activDesc);
+
+/**
+ * Sets the packed float descriptor of the scale, bias and statistics for an x of rank 4 or 5.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDeriveBNTensorDescriptor(miopenTensorDescriptor_t derivedBnDesc, miopenTensorDescriptor_t xDesc, miopenBatchNormMode_t bn_mode);
+
+/**
+ * y = alpha * (scale * (x - mean) / sqrt(variance + epsilon) + bias) + beta * y, with the batch's own statistics.
+ * The running pair moves by expAvgFactor towards the mean and the unbiased variance. The saved pair gets the mean
+ * and 1 / sqrt(variance + epsilon). A pair with a null pointer is not written. y may be x.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardTraining(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, double expAvgFactor, void *resultRunningMean, void *resultRunningVariance, double epsilon, void *resultSaveMean, void *resultSaveInvVariance);
+
+/**
+ * Normalises as in training, but with the estimated mean and variance. If either is null, it uses the batch's own.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardInference(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, void *estimatedMean, void *estimatedVariance, double epsilon);
+
+/**
+ * The gradients of training: dx, blended by the Data scalars, and those of scale and bias, by the Param scalars.
+ * If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationBackward(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, const void *alphaDataDiff, const void *betaDataDiff, const void *alphaParamDiff, const void *betaParamDiff, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, miopenTensorDescriptor_t bnScaleBiasDiffDesc, const void *bnScale, void *resultBnScaleDiff, void *resultBnBiasDiff, double epsilon, const void *savedMean, const void *savedInvVariance);
 
 /**
  * Makes a 2-D descriptor with no padding, and stride, dilation and group count 1.
@@ -714,29 +737,6 @@ MIOPEN_EXPORT miopenStatus_t miopenDropoutForward(miopenHandle_t handle, miopenD
  * Applies the forward call's mask to dy: from reserveSpace, or drawn again if that is null. dx may be dy.
  */
 MIOPEN_EXPORT miopenStatus_t miopenDropoutBackward(miopenHandle_t handle, miopenDropoutDescriptor_t dropoutDesc, miopenTensorDescriptor_t noise_shape, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, void *reserveSpace, size_t reserveSpaceSizeInBytes);
-
-/**
- * Sets the packed float descriptor of the scale, bias and statistics for an x of rank 4 or 5.
- */
-MIOPEN_EXPORT miopenStatus_t miopenDeriveBNTensorDescriptor(miopenTensorDescriptor_t derivedBnDesc, miopenTensorDescriptor_t xDesc, miopenBatchNormMode_t bn_mode);
-
-/**
- * y = alpha * (scale * (x - mean) / sqrt(variance + epsilon) + bias) + beta * y, with the batch's own statistics.
- * The running pair moves by expAvgFactor towards the mean and the unbiased variance. The saved pair gets the mean
- * and 1 / sqrt(variance + epsilon). A pair with a null pointer is not written. y may be x.
- */
-MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardTraining(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, double expAvgFactor, void *resultRunningMean, void *resultRunningVariance, double epsilon, void *resultSaveMean, void *resultSaveInvVariance);
-
-/**
- * Normalises as in training, but with the estimated mean and variance. If either is null, it uses the batch's own.
- */
-MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardInference(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, void *estimatedMean, void *estimatedVariance, double epsilon);
-
-/**
- * The gradients of training: dx, blended by the Data scalars, and those of scale and bias, by the Param scalars.
- * If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy.
- */
-MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationBackward(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, const void *alphaDataDiff, const void *betaDataDiff, const void *alphaParamDiff, const void *betaParamDiff, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, miopenTensorDescriptor_t bnScaleBiasDiffDesc, const void *bnScale, void *resultBnScaleDiff, void *resultBnBiasDiff, double epsilon, const void *savedMean, const void *savedInvVariance);
 
 /**
  * The release of MIOpen whose interface this library offers. Any pointer may be null.
