@@ -10,10 +10,10 @@
 mod arg;
 
 pub mod activation;
+pub mod batch_norm;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
-pub mod batch_norm;
 /// cbindgen:ignore
 pub mod ext;
 pub mod handle;

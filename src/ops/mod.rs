@@ -6,6 +6,6 @@ pub mod common;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
-pub mod tensor_op;
 pub mod reduce;
 pub mod softmax;
+pub mod tensor_op;

@@ -8,10 +8,20 @@ INLINE State empty_state(void) {
 }
 
 #if FIELDS > 2
+INLINE realv reciprocal_of(realv count) {
+#if DEVICE_PTX
+    float reciprocal;  // within an ulp, and exact for 1
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(first_lane(count)));
+    return reciprocal;
+#else
+    return same_in_each_lane(1.0f / count);
+#endif
+}
+
 INLINE State absorb_moments(State state, realv x) {
     const realv count = same_in_each_lane(state.of[COUNT] + 1.0f), step = x - state.of[MEAN];
     state.of[COUNT] = count;
-    state.of[MEAN] += step * same_in_each_lane(1.0f / count);
+    state.of[MEAN] += step * reciprocal_of(count);
     state.of[SQUARES] += step * (x - state.of[MEAN]);
     return state;
 }

@@ -5,8 +5,8 @@ pub mod elementwise;
 pub mod epilogue;
 pub mod index;
 pub mod rates;
-mod transpose;
 pub mod reduction;
+mod transpose;
 mod view;
 
 pub use view::View;

@@ -23,26 +23,47 @@ INLINE Held hold(global const STORAGE(DATA) *pointer) {
 #endif
 }
 
+// One step of the reduced walk: up to BATCH vectors, evenly spaced along one axis, so that one division finds them all.
+typedef struct {
+    Offsets at;
+    int count;
+} Step;
+
 typedef struct {
     Held of[BATCH][INPUTS];
 } Batch;
 
-INLINE void load_batch(Batch *batch, const Stage *stage, const Memory *memory, const Spot *spot, index_t start,
-                       index_t end, int team) {
-    UNROLL for (int i = 0; i < BATCH; i++) {
-        if (start + i * team >= end) continue;
-        const Offsets at = walk_to(&stage->reduced, start + i * team);
-        UNROLL for (int k = 0; k < INPUTS; k++) {
-            const int operand = k == 0 ? FIRST_INPUT : OTHER_INPUTS;
-            batch->of[i][k] = hold(memory->inputs[k] + (spot->at.of[operand] + at.of[operand]));
-        }
+INLINE Step step_at(const Stage *stage, const Spot *spot, index_t index) {
+    Step step = {walk_to(&stage->reduced, index), 0};
+    step.count = (int)stage->batch_count + (step.at.of[BATCH_START] < (index_t)stage->longer_batches);
+    UNROLL for (int i = 0; i < WALK_OPERANDS; i++) step.at.of[i] += spot->at.of[i];
+    return step;
+}
+
+// Hidden from the optimiser, which would otherwise keep every multiple of it in a register.
+INLINE index_t batch_stride(const Stage *stage, int operand) {
+    index_t stride = stage->batch_strides[operand];
+#if DEVICE_PTX && !INDEX_64
+    asm volatile("" : "+r"(stride));
+#endif
+    return stride;
+}
+
+INLINE void load_batch(Batch *batch, const Stage *stage, const Memory *memory, Step step) {
+    UNROLL for (int k = 0; k < INPUTS; k++) {
+        const int operand = k == 0 ? FIRST_INPUT : OTHER_INPUTS;
+        const index_t stride = batch_stride(stage, operand);
+        global const STORAGE(DATA) *from = memory->inputs[k] + step.at.of[operand];
+        UNROLL for (int i = 0; i < BATCH; i++, from += stride)
+            if (i < step.count) batch->of[i][k] = hold(from);
     }
 }
 
-INLINE Element element_of(const Batch *batch, int i, const Stage *stage, Offsets at) {
+INLINE Element element_of(const Batch *batch, int i, const Stage *stage, Step step) {
     Element element;
     UNROLL for (int k = 0; k < INPUTS; k++) element.of[k] = widen(batch->of[i][k]);
-    element.number = element_numbers(stage, at.of[ELEMENT_NUMBER]);
+    const index_t first = step.at.of[ELEMENT_NUMBER] + i * (index_t)stage->batch_strides[ELEMENT_NUMBER];
+    element.number = element_numbers(stage, first);
     return element;
 }
 
@@ -107,12 +128,13 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
     State state = empty_state();
     Batch batch;
     if (stage->gathers) {
-        _Pragma("nounroll") for (index_t start = first + slice - BATCH * team; start >= first; start -= BATCH * team) {
-            load_batch(&batch, stage, memory, &spot, start, end, team);
+        _Pragma("nounroll") for (index_t index = first + slice - team; index >= first; index -= team) {
+            if (index >= end) continue;
+            const Step step = step_at(stage, &spot, index);
+            load_batch(&batch, stage, memory, step);
             UNROLL for (int i = 0; i < BATCH; i++) {
-                if (start + i * team >= end) continue;
-                const Offsets at = walk_to(&stage->reduced, start + i * team);
-                state = absorb(state, element_of(&batch, i, stage, at), &constants, arguments);
+                if (i >= step.count) continue;
+                state = absorb(state, element_of(&batch, i, stage, step), &constants, arguments);
             }
         }
         state = fold(state, arguments);
@@ -128,13 +150,14 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
     }
     finish(&constants, state, arguments, &spot, exists && member == 0 && split == 0);
 #if APPLIES
-    _Pragma("nounroll") for (index_t start = first; start < end; start += BATCH * team) {
-        if (start != first || !stage->gathers) load_batch(&batch, stage, memory, &spot, start, end, team);
-        UNROLL for (int i = 0; i < BATCH; i++) {
-            if (start + i * team >= end) continue;
-            const Offsets at = walk_to(&stage->reduced, start + i * team);
-            const realv result = apply(element_of(&batch, i, stage, at), &constants, arguments);
-            global STORAGE(DATA) *to = memory->output + (spot.at.of[OUTPUT] + at.of[OUTPUT]);
+    _Pragma("nounroll") for (index_t index = first; index < end; index += team) {
+        const Step step = step_at(stage, &spot, index);
+        if (index != first || !stage->gathers) load_batch(&batch, stage, memory, step);
+        const index_t stride = batch_stride(stage, OUTPUT);
+        global STORAGE(DATA) *to = memory->output + step.at.of[OUTPUT];
+        UNROLL for (int i = 0; i < BATCH; i++, to += stride) {
+            if (i >= step.count) continue;
+            const realv result = apply(element_of(&batch, i, stage, step), &constants, arguments);
             BLEND(DATA, VEC, result, arguments->alpha, arguments->beta, to);
         }
     }

@@ -52,6 +52,9 @@ struct Stage {
     tiles: Divisor,
     lane_strides: [u64; WALK_OPERANDS],
     row_length: u64,
+    batch_strides: [u64; WALK_OPERANDS],
+    batch_count: u64,
+    longer_batches: u64,
     slice: u64,
     columns: u32,
     gathers: u32,
@@ -95,7 +98,7 @@ impl Reduction<'_> {
         let work = Work {
             across,
             outputs: kept.count(),
-            steps: reduced.count(),
+            lengths: reduced.axes.iter().map(|axis| axis.length).collect(),
             vector_bytes: width * data_type.bytes(),
             inputs: self.inputs.len(),
             held_words: if holds_words { held_words } else { width * real_bytes / 4 },
@@ -119,6 +122,12 @@ impl Reduction<'_> {
             .flag("INDEX_64", wide)
             .define("WALK_RANK", rank);
 
+        let (axis, spacing) = work.batch_axis(tiling.batch);
+        let batched = &mut reduced.axes[axis];
+        let batch_strides = batched.strides.map(|stride| (stride as u64).wrapping_mul(spacing as u64));
+        let (batch_count, longer_batches) = (batched.length / spacing.max(1), batched.length % spacing.max(1));
+        batched.length = spacing;
+        batched.strides[WALK_OPERANDS - 1] = 1;
         let walks = [kept.argument(rank), reduced.argument(rank)].concat();
         // A launch stores its states if it does not finish, and gathers if no earlier one did.
         let mut push = |tiling: &Tiling, earlier: Option<Partials>, finishes: bool| {
@@ -131,6 +140,9 @@ impl Reduction<'_> {
                 tiles: Divisor::new(tiles),
                 lane_strides,
                 row_length,
+                batch_strides,
+                batch_count: batch_count as u64,
+                longer_batches: longer_batches as u64,
                 slice: tiling.slice as u64,
                 columns: tiling.columns as u32,
                 gathers: (work.gathers && earlier.is_none()).into(),

@@ -48,6 +48,8 @@ INLINE realv same_in_each_lane(realv value) { return DEVICE_CPU ? value : (realv
 // The walks' operands. A third input has the second's strides. An operation with one input and nothing to apply may
 // ask for numbers in place of the two that it lacks: row-major positions along the kept and the reduced axes.
 enum { FIRST_INPUT, OTHER_INPUTS, OUTPUT, KEPT_TENSORS, OUTPUT_NUMBER = OTHER_INPUTS, ELEMENT_NUMBER = OUTPUT };
+// In the reduced walk, the last operand is the position along the axis of a GPU's batches.
+enum { BATCH_START = KEPT_TENSORS };
 
 // One launch. Both walks count vectors. A work-group takes `columns` outputs and one slice of their elements.
 typedef struct {
@@ -55,6 +57,8 @@ typedef struct {
     Divisor tiles;                     // sets of columns
     long lane_strides[WALK_OPERANDS];  // from one lane of a vector to the next
     long row_length;                   // elements along the axis that the vectors follow
+    long batch_strides[WALK_OPERANDS];  // from one vector of a batch to the next
+    long batch_count, longer_batches;  // those that start below longer_batches have one more than batch_count
     long slice;                        // steps of the reduced walk
     int columns;
     int gathers;   // it reads its slice of the inputs

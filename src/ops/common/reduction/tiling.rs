@@ -1,6 +1,7 @@
 //! How a reduction's outputs and elements are shared out among work-groups.
 
 use crate::runtime::{DeviceClass, DeviceFacts, Program};
+use crate::tensor::Dims;
 
 /// The most terms that one accumulator takes in a row. It bounds the rounding error of a long sum.
 const LONGEST_CHAIN: usize = 4096;
@@ -22,8 +23,8 @@ const CPU_LEAST_BYTES: usize = 32 << 10;
 pub struct Work {
     pub across: bool,
     pub outputs: usize,
-    /// Vectors behind each output.
-    pub steps: usize,
+    /// Of the reduced axes, the fastest first.
+    pub lengths: Dims,
     pub vector_bytes: usize,
     pub inputs: usize,
     /// Registers that one loaded vector takes on a GPU.
@@ -33,15 +34,40 @@ pub struct Work {
     pub applies: bool,
 }
 
+impl Work {
+    /// The reduced axis along which batches of this many vectors waste least, and the spacing of a batch's vectors.
+    pub fn batch_axis(&self, batch: usize) -> (usize, usize) {
+        let spacing = |axis: usize| {
+            let spacing = self.lengths[axis].div_ceil(batch);
+            // Along a row, neighbouring items should read whole lines, or sectors at least.
+            let run_bytes = if self.lengths.len() > 1 || spacing * self.vector_bytes > 128 { 128 } else { 32 };
+            let granule = if axis == 0 && !self.across { (run_bytes / self.vector_bytes).max(1) } else { 1 };
+            (axis, spacing.next_multiple_of(granule).min(self.lengths[axis]))
+        };
+        let choices = (0..self.lengths.len()).rev().map(spacing);
+        choices.min_by_key(|&choice| self.steps_with(choice)).expect("a walk has an axis")
+    }
+
+    /// Batches behind each output.
+    fn steps(&self, batch: usize) -> usize {
+        self.steps_with(self.batch_axis(batch))
+    }
+
+    fn steps_with(&self, (batch_axis, spacing): (usize, usize)) -> usize {
+        self.lengths.iter().enumerate().map(|(axis, &l)| if axis == batch_axis { spacing } else { l }).product()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
     pub group_size: usize,
     /// Outputs of one work-group. On a GPU it is a power of two, and `group_size / columns` items share each.
     pub columns: usize,
-    /// Steps of one work-group. On a GPU it is a whole number of batches for each item.
+    /// Steps of one work-group. It is a multiple of the items that share an output.
     pub slice: usize,
     pub splits: usize,
-    batch: usize,
+    /// Vectors in a step.
+    pub batch: usize,
 }
 
 impl Tiling {
@@ -76,14 +102,14 @@ impl Tiling {
 
     /// About `splits` slices, or more where the sums would grow too long.
     fn sliced(work: &Work, group_size: usize, columns: usize, batch: usize, splits: usize) -> Self {
-        let team = (group_size / columns).max(1);
-        let slice = work.steps.div_ceil(splits.max(1)).clamp(1, team * LONGEST_CHAIN).next_multiple_of(team * batch);
-        Self { group_size, columns, slice, splits: work.steps.div_ceil(slice).max(1), batch }
+        let (team, steps) = ((group_size / columns).max(1), work.steps(batch));
+        let slice = steps.div_ceil(splits.max(1)).clamp(1, team * LONGEST_CHAIN / batch).next_multiple_of(team);
+        Self { group_size, columns, slice, splits: steps.div_ceil(slice).max(1), batch }
     }
 
     fn on_cpu(work: &Work, device: &DeviceFacts) -> Self {
         let items = CPU_ITEMS_PER_UNIT * device.compute_units;
-        let output_bytes = work.steps.max(1).saturating_mul(work.vector_bytes * work.inputs);
+        let output_bytes = work.steps(1).max(1).saturating_mul(work.vector_bytes * work.inputs);
         let cached_columns = CPU_CACHED_BYTES / output_bytes;
         // Across, narrow tiles would read scraps of each row; slices then make up the work-items.
         let columns = if work.across && (cached_columns < 4 || !work.applies || !work.gathers) {
@@ -112,8 +138,9 @@ impl Tiling {
             let team = team_for(work, most_batch, largest_team, group_size, device);
             let batches = if index + 1 == groups.len() { 3 } else { 1 };
             let fills_device = work.outputs.div_ceil(group_size / team) >= device.compute_units * 3 / 4;
-            let batch = work.steps.div_ceil(team).next_power_of_two().max(4).min(most_batch);
-            (work.steps <= team * most_batch * batches && (index == 0 || fills_device))
+            let suffices = |&batch: &usize| batch < most_batch && work.steps(batch) <= team;
+            let batch = [4, 8, 16].into_iter().find(suffices).unwrap_or(most_batch);
+            (work.steps(batch) <= team * batches && (index == 0 || fills_device))
                 .then(|| Self::sliced(work, group_size, group_size / team, batch, 1))
         })
     }
@@ -125,7 +152,7 @@ impl Tiling {
         let tiles = work.outputs.div_ceil(group_size / team);
         let groups = GPU_GROUPS_PER_UNIT * device.compute_units;
         let splits = if 2 * tiles >= groups { 1 } else { groups / tiles };
-        Self::sliced(work, group_size, group_size / team, batch, splits.min(work.steps.div_ceil(2 * team * batch)))
+        Self::sliced(work, group_size, group_size / team, batch, splits.min(work.steps(batch).div_ceil(2 * team)))
     }
 }
 
@@ -150,9 +177,8 @@ fn least_columns(work: &Work, run_bytes: usize) -> usize {
     }
 }
 
-/// Items for each output: enough to take it in one batch each, to read whole sectors, and to fill the device.
+/// Items for each output: enough to take it in one batch each, and to fill the device.
 fn team_for(work: &Work, batch: usize, largest: usize, group_size: usize, device: &DeviceFacts) -> usize {
-    let for_sectors = if work.across { 1 } else { 32 / work.vector_bytes };
     let for_device = (2 * device.compute_units * group_size).div_ceil(work.outputs);
-    work.steps.div_ceil(batch).max(for_sectors.max(for_device).min(work.steps)).min(largest).next_power_of_two()
+    work.steps(batch).max(for_device.min(work.steps(batch.min(4)))).min(largest).next_power_of_two()
 }
