@@ -206,6 +206,48 @@ typedef enum {
 } miopenRNGType_t;
 
 /**
+ * The integer type of the indices that max pooling saves.
+ */
+typedef enum {
+  miopenIndexUint8 = 0,
+  miopenIndexUint16 = 1,
+  miopenIndexUint32 = 2,
+  miopenIndexUint64 = 3,
+} miopenIndexType_t;
+
+/**
+ * What those indices count in.
+ */
+typedef enum {
+  /**
+   * The window, padding included, in row-major order.
+   */
+  miopenPoolingWorkspaceIndexMask = 0,
+  /**
+   * One channel of the input, in row-major order.
+   */
+  miopenPoolingWorkspaceIndexImage = 1,
+} miopenPoolingWorkspaceIndexMode_t;
+
+/**
+ * What pooling makes of a window.
+ */
+typedef enum {
+  /**
+   * The largest element. NaN is skipped, and a tie goes to the first.
+   */
+  miopenPoolingMax = 0,
+  /**
+   * The mean of the elements inside the tensor.
+   */
+  miopenPoolingAverage = 1,
+  /**
+   * The mean over the whole window, with zeros outside the tensor.
+   */
+  miopenPoolingAverageInclusive = 2,
+} miopenPoolingMode_t;
+
+/**
  * What a reduction computes from the elements x behind each result.
  */
 typedef enum {
@@ -404,6 +446,11 @@ typedef void *(*miopenAllocatorFunction)(void *context, size_t sizeBytes);
  * Takes back a `cl_mem` that no queued work of the library uses any more.
  */
 typedef void (*miopenDeallocatorFunction)(void *context, void *memory);
+
+/**
+ * A pooling's mode, window, padding and stride, and the form of the indices that max pooling saves.
+ */
+typedef struct miopenPoolingDescriptor *miopenPoolingDescriptor_t;
 
 /**
  * A reduction's operation, precision, treatment of NaN and indices.
@@ -784,6 +831,88 @@ MIOPEN_EXPORT miopenStatus_t miopenGetKernelTime(miopenHandle_t handle, float *t
  * While profiling is on, each call waits for its kernels and times them. A queue without profiling gives times of 0.
  */
 MIOPEN_EXPORT miopenStatus_t miopenEnableProfiling(miopenHandle_t handle, bool enable);
+
+/**
+ * Makes a descriptor, which must be set before use.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreatePoolingDescriptor(miopenPoolingDescriptor_t *poolDesc);
+
+/**
+ * Sets the type of the saved indices. Call it after setting the window, which resets it.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetPoolingIndexType(miopenPoolingDescriptor_t poolDesc, miopenIndexType_t index_type);
+
+/**
+ * The type of the saved indices.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetPoolingIndexType(miopenPoolingDescriptor_t poolDesc, miopenIndexType_t *index_type);
+
+/**
+ * Sets what the saved indices count in. Call it after setting the window, which resets it.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetPoolingWorkSpaceIndexMode(miopenPoolingDescriptor_t poolDesc, miopenPoolingWorkspaceIndexMode_t workspace_index);
+
+/**
+ * What the saved indices count in.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetPoolingWorkSpaceIndexMode(miopenPoolingDescriptor_t poolDesc, miopenPoolingWorkspaceIndexMode_t *workspace_index);
+
+/**
+ * Describes pooling over H and W, with uint8 indices that count in the window.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSet2dPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, miopenPoolingMode_t mode, int windowHeight, int windowWidth, int pad_h, int pad_w, int stride_h, int stride_w);
+
+/**
+ * Reads a descriptor of two axes. Every output is required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGet2dPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, miopenPoolingMode_t *mode, int *windowHeight, int *windowWidth, int *pad_h, int *pad_w, int *stride_h, int *stride_w);
+
+/**
+ * The lengths of the output of pooling over two axes: rounded down, or with MIOPEN_COMPAT=2.1, up.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetPoolingForwardOutputDim(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t tensorDesc, int *n, int *c, int *h, int *w);
+
+/**
+ * Describes pooling over 2 or 3 axes, in [D,] H, W order. Indices become uint8, and count in the window for 2 axes
+ * and in the image for 3.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetNdPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, miopenPoolingMode_t mode, int nbDims, const int *windowDimA, const int *padA, const int *stridesA);
+
+/**
+ * Reads the first `nbDimsRequested` axes, and how many there are. Each output may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetNdPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, int nbDimsRequested, miopenPoolingMode_t *mode, int *nbDims, int *windowDimA, int *padA, int *stridesA);
+
+/**
+ * The first `dims` lengths of the output, from N on: rounded down, or with MIOPEN_COMPAT=2.1, up.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetPoolingNdForwardOutputDim(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t tensorDesc, int dims, int *tensorDimArr);
+
+/**
+ * The size of the workspace for uint8 indices.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenPoolingGetWorkSpaceSize(miopenTensorDescriptor_t yDesc, size_t *workSpaceSize);
+
+/**
+ * The size of the workspace: one index for each element of y in max pooling, and 0 for an average.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenPoolingGetWorkSpaceSizeV2(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t yDesc, size_t *workSpaceSize);
+
+/**
+ * y = alpha * pool(x) + beta * y, where y's lengths may be rounded down or up. With `do_backward`, max pooling saves
+ * its indices in the workspace, in packed N, C, [D,] H, W order; otherwise the workspace may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenPoolingForward(miopenHandle_t handle, miopenPoolingDescriptor_t poolDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, bool do_backward, void *workSpace, size_t workSpaceSize);
+
+/**
+ * dx = alpha * gradient + beta * dx. Max pooling needs the workspace of its forward call. x and y may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenPoolingBackward(miopenHandle_t handle, miopenPoolingDescriptor_t poolDesc, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, const void *workSpace);
+
+/**
+ * Frees a descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyPoolingDescriptor(miopenPoolingDescriptor_t poolDesc);
 
 /**
  * Makes a descriptor that sums in float.

@@ -6,6 +6,7 @@ pub mod common;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
+pub mod pooling;
 pub mod reduce;
 pub mod softmax;
 pub mod tensor_op;

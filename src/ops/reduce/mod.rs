@@ -2,9 +2,8 @@
 
 mod kernel;
 
-pub use kernel::sum_into;
+pub use kernel::{sum_into, Kernel};
 
-use self::kernel::Kernel;
 use super::common::View;
 use crate::error::{require, Error, Failure, Result};
 use crate::runtime::{DeviceFacts, Operation, Plan, Scalar};

@@ -1,0 +1,115 @@
+use arrayvec::ArrayVec;
+
+use crate::error::{require, Error, Result};
+use crate::tensor::{Dims, Tensor};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Mode {
+    #[default]
+    Max,
+    Average,
+    AverageInclusive,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum IndexType {
+    #[default]
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+}
+
+impl IndexType {
+    pub fn bytes(self) -> usize {
+        1 << self as usize
+    }
+
+    pub(super) fn largest(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.bytes())
+    }
+
+    pub(super) fn kernel_name(self) -> &'static str {
+        ["uchar", "ushort", "uint", "ulong"][self as usize]
+    }
+}
+
+/// What a saved index counts in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum IndexMode {
+    /// The window, padding included.
+    #[default]
+    Mask,
+    /// One channel of the input.
+    Image,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Axis {
+    pub window: usize,
+    pub pad: usize,
+    pub stride: usize,
+}
+
+impl Axis {
+    /// Leaves its axis as it is.
+    pub(super) const UNIT: Self = Self { window: 1, pad: 0, stride: 1 };
+
+    fn output_length(&self, input: usize, rounds_up: bool) -> usize {
+        let travel = (input + 2 * self.pad).saturating_sub(self.window);
+        1 + if rounds_up { travel.div_ceil(self.stride) } else { travel / self.stride }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Pooling {
+    pub mode: Mode,
+    /// In [D,] H, W order. There are none until the descriptor has been set.
+    pub axes: ArrayVec<Axis, 3>,
+    pub index_type: IndexType,
+    pub index_mode: IndexMode,
+}
+
+impl Pooling {
+    pub fn new(mode: Mode, window: &[usize], pad: &[usize], stride: &[usize]) -> Self {
+        let axes = (0..window.len()).map(|i| Axis { window: window[i], pad: pad[i], stride: stride[i] }).collect();
+        let index_mode = if window.len() == 2 { IndexMode::Mask } else { IndexMode::Image };
+        Self { mode, axes, index_type: IndexType::Uint8, index_mode }
+    }
+
+    pub fn require_set(&self) -> Result<()> {
+        require!(!self.axes.is_empty(), "poolDesc", "has no window, but must have been set");
+        Ok(())
+    }
+
+    pub fn require_2d(&self) -> Result<()> {
+        self.require_set()?;
+        require!(self.axes.len() == 2, "poolDesc", "has {} axes, but this call needs 2", self.axes.len());
+        Ok(())
+    }
+
+    /// `name` is the input's.
+    pub fn output_lengths(&self, name: &str, input: &Tensor, rounds_up: bool) -> Result<Dims> {
+        self.require_set()?;
+        input.require_rank(name, self.axes.len() + 2..=self.axes.len() + 2)?;
+        let (kept, pooled) = input.lengths().split_at(2);
+        let pooled = self.axes.iter().zip(pooled).map(|(axis, &length)| axis.output_length(length, rounds_up));
+        Ok(kept.iter().copied().chain(pooled).collect())
+    }
+
+    /// The size of the indices of this output, whose name is `name`.
+    pub fn workspace_bytes(&self, name: &str, output: &Tensor) -> Result<usize> {
+        let each = if self.mode == Mode::Max { self.index_type.bytes() } else { 0 };
+        output.count().checked_mul(each).ok_or_else(|| {
+            Error::bad_parm(name, format_args!("has {} elements, but their indices must fit a size_t", output.count()))
+        })
+    }
+
+    /// The number of positions that an index tells apart.
+    pub(super) fn index_range(&self, input: &Tensor) -> u128 {
+        match self.index_mode {
+            IndexMode::Mask => self.axes.iter().map(|axis| axis.window as u128).product(),
+            IndexMode::Image => input.lengths()[2..].iter().map(|&length| length as u128).product(),
+        }
+    }
+}

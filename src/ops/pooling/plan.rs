@@ -1,0 +1,215 @@
+//! Chooses a pooling kernel and shares the work out.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Axis, IndexMode, Mode, Problem};
+use crate::error::Result;
+use crate::ops::common::elementwise::{cpu_vector_width, GPU_VECTOR_BYTES};
+use crate::ops::common::index::{needs_64_bits, Divisor, INDEX_H};
+use crate::ops::common::{copy, View, TYPES_H};
+use crate::ops::reduce;
+use crate::runtime::{DeviceClass, DeviceFacts, Launch, Operation, Plan, Program, Source};
+use crate::tensor::{packed_strides, Tensor};
+
+const POOLING_H: &str = include_str!("pooling.h");
+
+static ANY_WINDOW: Source =
+    Source { name: "pooling_any_window", parts: &[TYPES_H, INDEX_H, POOLING_H, include_str!("any_window.cl")] };
+static SMALL_WINDOW: Source =
+    Source { name: "pooling_small_window", parts: &[TYPES_H, INDEX_H, POOLING_H, include_str!("small_window.cl")] };
+
+/// With channels last, neighbours on a GPU take this many vectors of one position and then move on to the next
+/// position, because the indices lie position by position.
+const GPU_NEIGHBOUR_VECTORS: usize = 4;
+
+/// Enough for one work-item on a CPU to hide the cost of starting it.
+const CPU_RUN_ITEMS: usize = 512;
+
+/// What a vector's lanes are, and how many.
+#[derive(Clone, Copy)]
+enum Lanes {
+    Channels(usize),
+    Columns(usize),
+}
+
+/// Mirrors the kernel's.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Geometry {
+    count: u64,
+    run: u64,
+    digits: [Divisor; 6],
+    stride: [Divisor; 3],
+    window: [u64; 3],
+    pad: [u64; 3],
+    image_lengths: [u64; 3],
+    pooled_lengths: [u64; 3],
+    image_strides: [u64; 5],
+    pooled_strides: [u64; 5],
+    index_strides: [u64; 5],
+    counts_in_image: u32,
+    counts_padding: u32,
+}
+
+/// In N, C, D, H, W order; a tensor of rank 4 gets a D of this value.
+fn with_depth(numbers: &[usize], depth: usize) -> [usize; 5] {
+    match *numbers {
+        [n, c, h, w] => [n, c, depth, h, w],
+        _ => std::array::from_fn(|axis| numbers[axis]),
+    }
+}
+
+fn spatial(numbers: [usize; 5]) -> [u64; 3] {
+    std::array::from_fn(|axis| numbers[axis + 2] as u64)
+}
+
+impl Operation for Problem {
+    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+        if !self.averages_whole_planes() {
+            return Ok(self.windows(device).into());
+        }
+        let (lengths, image, pooled) =
+            (self.image.lengths(), View::of("image", &self.image), View::of("pooled", &self.pooled));
+        if self.is_backward {
+            return Ok(copy::blend(device, lengths, &image, &pooled, "alpha_per_element", "beta").into());
+        }
+        let mut plan = Plan::default();
+        let blend = |launch: Launch| launch.scalar("alpha_per_element").scalar("beta");
+        reduce::Kernel::SUM.plan(&mut plan, device, lengths, [&image, &pooled], blend);
+        Ok(plan)
+    }
+}
+
+impl Problem {
+    fn averages_whole_planes(&self) -> bool {
+        let covers = |(axis, &length): (&Axis, &usize)| axis.pad == 0 && axis.window == length;
+        self.pooling.mode != Mode::Max && self.pooling.axes.iter().zip(&self.image.lengths()[2..]).all(covers)
+    }
+
+    /// The window and stride, if they are among the few that get a kernel of their own.
+    fn small_window(&self) -> Option<(usize, usize)> {
+        let [rows, columns] = self.pooling.axes[..] else { return None };
+        let class = (rows.window, rows.stride);
+        let is_square = class == (columns.window, columns.stride);
+        (is_square && matches!(class, (2, 2) | (3, 2) | (3, 1)) && !self.image.is_empty()).then_some(class)
+    }
+
+    fn has_channels_last(&self) -> bool {
+        self.image.lengths()[1] > 1 && self.image.strides()[1] == 1
+    }
+
+    fn lanes(&self, device: &DeviceFacts) -> Lanes {
+        let is_cpu = device.class == DeviceClass::Cpu;
+        let widest = if is_cpu { cpu_vector_width(device) } else { GPU_VECTOR_BYTES / self.image.data_type().bytes() };
+        // Vectors hold positions in 32 bits.
+        if self.is_indexed && self.pooling.index_range(&self.image) >= 1 << 30 {
+            return Lanes::Channels(1);
+        }
+        let fit = |axis, image_width, pooled_width| {
+            takes_vectors(&self.image, axis, image_width, is_cpu)
+                && takes_vectors(&self.pooled, axis, pooled_width, is_cpu)
+        };
+        let halves_rows = self.small_window().is_some_and(|(window, stride)| {
+            stride == 2
+                && self.pooling.axes[1].pad < window - 1
+                && self.image.lengths()[3] == 2 * self.pooled.lengths()[3]
+        });
+        let in_columns = |&width: &usize| halves_rows && 2 * width <= widest && fit(3, 2 * width, width);
+        match [8, 4, 2, 1].into_iter().find(in_columns) {
+            Some(width) if !self.has_channels_last() => Lanes::Columns(width),
+            _ => Lanes::Channels([widest, 4].into_iter().find(|&width| fit(1, width, width)).unwrap_or(1)),
+        }
+    }
+
+    fn needs_64_bits(&self) -> bool {
+        let sizes = [&self.image, &self.pooled].map(|tensor| tensor.span().max(tensor.count()));
+        let padded = |(axis, length): (&Axis, &usize)| length + 2 * axis.pad + axis.window + 8 * axis.stride;
+        let padded =
+            self.pooling.axes.iter().zip(&self.image.lengths()[2..]).map(padded).fold(1, usize::saturating_mul);
+        needs_64_bits(sizes[0].max(sizes[1]).max(padded))
+    }
+
+    fn windows(&self, device: &DeviceFacts) -> Launch {
+        let (is_cpu, lanes) = (device.class == DeviceClass::Cpu, self.lanes(device));
+        let (item_channels, item_columns) = match lanes {
+            Lanes::Channels(width) => (width, 1),
+            Lanes::Columns(width) => (1, width),
+        };
+        let output = if self.is_backward { &self.image } else { &self.pooled };
+        let [batch, channels, slices, mut strips, mut columns] = with_depth(output.lengths(), 1);
+        let mut program = Program::new(&ANY_WINDOW);
+        if let Some((window, stride)) = self.small_window() {
+            let rows = if item_channels == 1 { 4 } else { 2 };
+            let cell = if self.is_backward { stride } else { 1 };
+            (strips, columns) = (strips.div_ceil(rows * cell), columns.div_ceil(item_columns * cell));
+            let phase = |axis: usize, matters: bool| if matters { self.pooling.axes[axis].pad % stride } else { 0 };
+            program = Program::new(&SMALL_WINDOW)
+                .define("WINDOW", window)
+                .define("STRIDE", stride)
+                .define("ROWS", rows)
+                .define("ROW_PHASE", phase(0, self.is_backward))
+                .define("COLUMN_PHASE", phase(1, self.is_backward || matches!(lanes, Lanes::Columns(_))))
+                .define("TWICE_VEC", 2 * item_columns);
+        }
+        let vectors = channels / item_channels;
+        let (neighbours, blocks, planes) = match self.has_channels_last() {
+            true if !is_cpu && item_channels > 1 && vectors.is_multiple_of(GPU_NEIGHBOUR_VECTORS) => {
+                (GPU_NEIGHBOUR_VECTORS, vectors / GPU_NEIGHBOUR_VECTORS, 1)
+            }
+            true => (vectors, 1, 1),
+            false => (1, 1, vectors),
+        };
+        let digits = [neighbours, columns, blocks, strips, slices, planes];
+        // A CPU's work-item loops over the first two digits.
+        let count = batch * digits[2..].iter().product::<usize>() * if is_cpu { 1 } else { neighbours * columns };
+        let count = if output.is_empty() { 0 } else { count };
+        let run = if is_cpu { CPU_RUN_ITEMS.div_ceil((neighbours * columns).max(1)) } else { 1 };
+        let index_type = if self.is_indexed { self.pooling.index_type } else { Default::default() };
+        program
+            .define("DATA", self.image.data_type().kernel_name())
+            .flag("BACKWARD", self.is_backward)
+            .flag("MAXIMUM", self.pooling.mode == Mode::Max)
+            .flag("INDEXED", self.is_indexed)
+            .define("INDEX_TYPE", index_type.kernel_name())
+            .define("VEC", item_channels * item_columns)
+            .flag("COLUMN_LANES", matches!(lanes, Lanes::Columns(_)))
+            .define("GROUP_SIZE", device.group_size())
+            .flag("INDEX_64", self.needs_64_bits())
+            .launch("pool", count.div_ceil(run * device.group_size()), device.group_size())
+            .value(self.geometry(count, run, digits))
+            .buffer("image")
+            .buffer("pooled")
+            .buffer("workSpace")
+            .scalar("alpha")
+            .scalar("beta")
+    }
+
+    fn geometry(&self, count: usize, run: usize, digits: [usize; 6]) -> Geometry {
+        let axes = &self.pooling.axes;
+        let axes = if axes.len() == 2 { [Axis::UNIT, axes[0], axes[1]] } else { [axes[0], axes[1], axes[2]] };
+        let strides = |strides: &[usize]| with_depth(strides, 0).map(|stride| stride as u64);
+        Geometry {
+            count: count as u64,
+            run: run as u64,
+            digits: digits.map(Divisor::new),
+            stride: axes.map(|axis| Divisor::new(axis.stride)),
+            window: axes.map(|axis| axis.window as u64),
+            pad: axes.map(|axis| axis.pad as u64),
+            image_lengths: spatial(with_depth(self.image.lengths(), 1)),
+            pooled_lengths: spatial(with_depth(self.pooled.lengths(), 1)),
+            image_strides: strides(self.image.strides()),
+            pooled_strides: strides(self.pooled.strides()),
+            index_strides: strides(&packed_strides(self.pooled.lengths())),
+            counts_in_image: (self.pooling.index_mode == IndexMode::Image).into(),
+            counts_padding: (self.pooling.mode == Mode::AverageInclusive).into(),
+        }
+    }
+}
+
+/// True if this axis is a row of whole vectors, which are aligned unless `unaligned_will_do`.
+fn takes_vectors(tensor: &Tensor, axis: usize, width: usize, unaligned_will_do: bool) -> bool {
+    tensor.axes().enumerate().all(|(other, (length, stride))| match other == axis {
+        true => stride == 1 && length.is_multiple_of(width),
+        false => unaligned_will_do || length == 1 || stride.is_multiple_of(width),
+    })
+}

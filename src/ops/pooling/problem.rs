@@ -1,0 +1,69 @@
+use super::{Mode, Pooling};
+use crate::error::{require, Result};
+use crate::tensor::{DataType, Tensor};
+
+/// Its operands are `image` (x or dx), `pooled` (y or dy) and `workSpace`. Its scalars are `alpha` and `beta`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Problem {
+    pub(super) pooling: Pooling,
+    pub(super) image: Tensor,
+    pub(super) pooled: Tensor,
+    pub(super) is_backward: bool,
+    /// The indices are written, or read.
+    pub(super) is_indexed: bool,
+}
+
+impl Problem {
+    pub fn forward(pooling: &Pooling, x: &Tensor, y: &Tensor, saves_indices: bool) -> Result<Self> {
+        Self::new(pooling, ("xDesc", x), ("yDesc", y), false, saves_indices)
+    }
+
+    pub fn backward(pooling: &Pooling, dy: &Tensor, dx: &Tensor) -> Result<Self> {
+        Self::new(pooling, ("dxDesc", dx), ("dyDesc", dy), true, true)
+    }
+
+    fn new(
+        pooling: &Pooling,
+        (image_name, image): (&str, &Tensor),
+        (pooled_name, pooled): (&str, &Tensor),
+        is_backward: bool,
+        wants_indices: bool,
+    ) -> Result<Self> {
+        image.require_type(image_name, DataType::FLOATS)?;
+        pooled.require_type(pooled_name, &[image.data_type()])?;
+        let floor = pooling.output_lengths(image_name, image, false)?;
+        let ceiling = pooling.output_lengths(image_name, image, true)?;
+        let lengths = pooled.lengths();
+        let fits = |axis: usize| (floor[axis]..=ceiling[axis]).contains(&lengths[axis]);
+        require!(
+            lengths.len() == floor.len() && (0..floor.len()).all(fits),
+            pooled_name,
+            "lengths are {lengths:?}, but pooling {image_name} gives {floor:?}, or rounded up {ceiling:?}"
+        );
+        let is_indexed = wants_indices && pooling.mode == Mode::Max;
+        let (range, largest) = (pooling.index_range(image), pooling.index_type.largest());
+        require!(
+            !is_indexed || range <= largest.into(),
+            "poolDesc",
+            "the index type {:?} allows {largest} positions, but the index mode {:?} needs {range}",
+            pooling.index_type,
+            pooling.index_mode
+        );
+        Ok(Self { pooling: pooling.clone(), image: image.clone(), pooled: pooled.clone(), is_backward, is_indexed })
+    }
+
+    /// The bytes of `workSpace` that the call touches.
+    pub fn workspace_bytes(&self) -> Result<usize> {
+        let name = if self.is_backward { "dyDesc" } else { "yDesc" };
+        if self.is_indexed {
+            self.pooling.workspace_bytes(name, &self.pooled)
+        } else {
+            Ok(0)
+        }
+    }
+
+    /// The scalar `alpha_per_element`, with which an average over whole planes is a plain sum or copy.
+    pub fn per_element(&self, alpha: f32) -> f32 {
+        (f64::from(alpha) / self.image.lengths()[2..].iter().product::<usize>() as f64) as f32
+    }
+}

@@ -1,0 +1,156 @@
+// Pooling in two dimensions with a square WINDOW and STRIDE, unrolled. An item is a strip of ROWS windows down a column,
+// which share the rows where they overlap. A load outside the tensor goes to its edge instead and is then disregarded,
+// so that no branch lies between loads and all of them are in flight together.
+// Compile time, also: ROW_PHASE and COLUMN_PHASE, the padding modulo STRIDE.
+// With COLUMN_LANES the stride is 2, the padding is its phase, and the image is twice as wide as the pooled tensor. So
+// an item's part of a row of the image is one aligned vector of TWICE_VEC, and at most one more element beside it.
+INLINE index_t nearest(index_t position, long length) { return clamp(position, (index_t)0, (index_t)length - 1); }
+
+// The lanes from `by` (-1 or 1) further along the row; `entering` is the one that was not among them.
+#define SHIFTED(type, scalar)                                                             \
+    INLINE type shifted_##type(type lanes, int by, scalar entering) {                     \
+        scalar row[VEC + 2];                                                              \
+        row[0] = row[VEC + 1] = entering;                                                 \
+        VSTORE(VEC, lanes, row + 1);                                                      \
+        return VLOAD(VEC, row + 1 + by);                                                  \
+    }
+SHIFTED(floatv, float)
+SHIFTED(positionv, position_t)
+
+#if !BACKWARD
+#define IMAGE_ROWS ((ROWS - 1) * STRIDE + WINDOW)
+#define OUTSIDE (MAXIMUM ? NAN : 0.0f)
+
+// The maximum of WINDOW values, NaNs skipped, and the tag of the first that equals it.
+INLINE floatv largest_of(const floatv *values, const positionv *tags, index_t tag_step, positionv *tag) {
+    floatv largest = values[0];
+    UNROLL for (int i = 1; i < WINDOW; i++) largest = fmax(largest, values[i]);
+    *tag = tags[WINDOW - 1] + (positionv)((WINDOW - 1) * tag_step);
+    UNROLL for (int i = WINDOW - 2; i >= 0; i--)
+        *tag = values[i] == largest ? tags[i] + (positionv)(i * tag_step) : *tag;
+    return largest;
+}
+
+INLINE floatv sum_of(const floatv *values) {
+    floatv sum = values[0];
+    UNROLL for (int i = 1; i < WINDOW; i++) sum += values[i];
+    return sum;
+}
+
+INLINE void load_window_row(const Geometry *g, global const data_t *row, index_t column, floatv *values) {
+#if COLUMN_LANES
+    const FLOATS(TWICE_VEC) own = LOAD(DATA, TWICE_VEC, row + 2 * column);
+    values[COLUMN_PHASE] = own.even, values[COLUMN_PHASE + 1] = own.odd;
+#if WINDOW == 3
+    const index_t beside = 2 * column + (COLUMN_PHASE ? -1 : TWICE_VEC), w = nearest(beside, g->image_lengths[W]);
+    const float x = LOAD(DATA, 1, row + w), entering = w == beside ? x : OUTSIDE;
+    if (COLUMN_PHASE) values[0] = shifted_floatv(own.odd, -1, entering);
+    else values[2] = shifted_floatv(own.even, 1, entering);
+#endif
+#else
+    UNROLL for (int j = 0; j < WINDOW; j++) {
+        const index_t wanted = window_start(g, W, column) + j, w = nearest(wanted, g->image_lengths[W]);
+        const floatv x = LOAD(DATA, VEC, row + OFFSET(g->image, 0, 0, w));
+        values[j] = w == wanted ? x : (floatv)OUTSIDE;
+    }
+#endif
+}
+
+INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
+    item.of[H] *= ROWS;
+    floatv rows[IMAGE_ROWS];
+    positionv columns[IMAGE_ROWS], zeros[WINDOW];
+    UNROLL for (int j = 0; j < WINDOW; j++) zeros[j] = 0;
+    UNROLL for (int i = 0; i < IMAGE_ROWS; i++) {
+        const index_t wanted = window_start(g, H, item.of[H]) + i, h = nearest(wanted, g->image_lengths[H]);
+        floatv values[WINDOW];
+        load_window_row(g, item.image + OFFSET(g->image, 0, h, 0), item.of[W], values);
+        const floatv row = MAXIMUM ? largest_of(values, zeros, 1, &columns[i]) : sum_of(values);
+        rows[i] = h == wanted ? row : (floatv)OUTSIDE;
+    }
+    UNROLL for (int i = 0; i < ROWS; i++, item.of[H]++) {
+        if (i > 0 && item.of[H] >= (index_t)g->pooled_lengths[H]) continue;
+#if MAXIMUM
+        positionv index;
+        const floatv largest = largest_of(rows + i * STRIDE, columns + i * STRIDE, index_step(g, H), &index);
+        store_maximum(g, item, largest, index + first_indices(g, item.of[H], item.of[W]), alpha, beta);
+#else
+        store_average(g, item, sum_of(rows + i * STRIDE), alpha, beta);
+#endif
+    }
+}
+#else
+// The item writes ROWS cells of STRIDE x STRIDE positions. Counted from the window that starts `phase` before a cell,
+// these are the first and the last that reach into a run of positions.
+#define FIRST_WINDOW(phase) (-((WINDOW - 1 - (phase)) / STRIDE))
+#define LAST_WINDOW(phase, positions) (((phase) + (positions) - 1) / STRIDE)
+
+// What a window hands back: a gradient, and for a maximum the index, less that of the window's first position.
+typedef struct {
+    floatv dy;
+    positionv index;
+} Gradient;
+
+// Of the window `q` columns from this one; 0 if there is none.
+INLINE Gradient load_gradient(const Geometry *g, Item item, index_t h, index_t column, int q) {
+    global const data_t *dy = item.pooled + OFFSET(g->pooled, 0, h, 0);
+    global const INDEX_TYPE *indices = item.indices + OFFSET(g->indices, 0, h, 0);
+    Gradient window = {0.0f, 0};
+#if COLUMN_LANES
+    window.dy = LOAD(DATA, VEC, dy + column);
+    if (MAXIMUM) window.index = load_indices(g, indices + column);
+    if (q != 0) {
+        const index_t beside = column + (q < 0 ? -1 : VEC), w = nearest(beside, g->pooled_lengths[W]);
+        const float entering = LOAD(DATA, 1, dy + w);
+        window.dy = shifted_floatv(window.dy, q, w == beside ? entering : 0.0f);
+        if (MAXIMUM) window.index = shifted_positionv(window.index, q, (index_t)indices[w]);
+    }
+#else
+    const index_t w = nearest(column + q, g->pooled_lengths[W]);
+    const floatv loaded = LOAD(DATA, VEC, dy + OFFSET(g->pooled, 0, 0, w));
+    window.dy = w == column + q ? loaded : (floatv)0.0f;
+    if (MAXIMUM) window.index = load_indices(g, indices + w);
+#endif
+    if (MAXIMUM) window.index -= first_indices(g, h, column + q);
+    else window.dy /= counted(g, H, h) * counted_columns(g, column + q);
+    return window;
+}
+
+INLINE void store_cell_row(const Geometry *g, global data_t *row, index_t column, const floatv *dx, float alpha,
+                           float beta) {
+#if COLUMN_LANES
+    FLOATS(TWICE_VEC) own;
+    own.even = dx[0], own.odd = dx[1];
+    BLEND(DATA, TWICE_VEC, own, alpha, beta, row + 2 * column);
+#else
+    UNROLL for (int j = 0; j < STRIDE; j++)
+        if (j == 0 || column * STRIDE + j < (index_t)g->image_lengths[W])
+            BLEND(DATA, VEC, dx[j], alpha, beta, row + OFFSET(g->image, 0, 0, column * STRIDE + j));
+#endif
+}
+
+INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
+    floatv dx[ROWS * STRIDE][STRIDE];
+    UNROLL for (int i = 0; i < ROWS * STRIDE; i++) UNROLL for (int j = 0; j < STRIDE; j++) dx[i][j] = 0.0f;
+    const index_t top = item.of[H] * ROWS + (index_t)g->pad[H] / STRIDE;
+    const index_t left = item.of[W] + (COLUMN_LANES ? 0 : (index_t)g->pad[W] / STRIDE);
+    UNROLL for (int p = FIRST_WINDOW(ROW_PHASE); p <= LAST_WINDOW(ROW_PHASE, ROWS * STRIDE); p++) {
+        const index_t h = nearest(top + p, g->pooled_lengths[H]);
+        UNROLL for (int q = FIRST_WINDOW(COLUMN_PHASE); q <= LAST_WINDOW(COLUMN_PHASE, STRIDE); q++) {
+            const Gradient window = load_gradient(g, item, h, left, q);
+            const floatv dy = h == top + p ? window.dy : (floatv)0.0f;
+            UNROLL for (int r = 0; r < WINDOW; r++) UNROLL for (int s = 0; s < WINDOW; s++) {
+                const int i = p * STRIDE - ROW_PHASE + r, j = q * STRIDE - COLUMN_PHASE + s;
+                if (i < 0 || i >= ROWS * STRIDE || j < 0 || j >= STRIDE) continue;
+                if (!MAXIMUM) dx[i][j] += dy;
+                else dx[i][j] = window.index == (positionv)(r * index_step(g, H) + s) ? dx[i][j] + dy : dx[i][j];
+            }
+        }
+    }
+    UNROLL for (int i = 0; i < ROWS * STRIDE; i++) {
+        const index_t h = item.of[H] * ROWS * STRIDE + i;
+        if (i == 0 || h < (index_t)g->image_lengths[H])
+            store_cell_row(g, item.image + OFFSET(g->image, 0, h, 0), item.of[W], dx[i], alpha, beta);
+    }
+}
+#endif

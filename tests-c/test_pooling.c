@@ -1,0 +1,270 @@
+#include "tensor.h"
+
+typedef struct {
+    const char *name;
+    miopenPoolingMode_t mode;
+    miopenDataType_t type;
+    Shape x;
+    int window[3], pad[3], stride[3];
+    Arrangement x_as, y_as;
+    miopenIndexType_t index_type;
+    bool counts_in_image, rounds_up;
+} Case;
+
+static void destroy_pooling(void *pooling) { CHECK_OK(miopenDestroyPoolingDescriptor(pooling)); }
+
+static miopenPoolingDescriptor_t new_pooling(void) {
+    miopenPoolingDescriptor_t pooling;
+    CHECK_OK(miopenCreatePoolingDescriptor(&pooling));
+    at_test_end(destroy_pooling, pooling);
+    return pooling;
+}
+
+static miopenPoolingDescriptor_t describe(const Case *t) {
+    const miopenPoolingDescriptor_t pooling = new_pooling();
+    CHECK_OK(miopenSetNdPoolingDescriptor(pooling, t->mode, t->x.rank - 2, t->window, t->pad, t->stride));
+    CHECK_OK(miopenSetPoolingIndexType(pooling, t->index_type));
+    CHECK_OK(miopenSetPoolingWorkSpaceIndexMode(pooling, (miopenPoolingWorkspaceIndexMode_t)t->counts_in_image));
+    return pooling;
+}
+
+static Shape output_shape(const Case *t) {
+    Shape y = t->x;
+    for (int axis = 0; axis < y.rank - 2; axis++) {
+        const double steps = (t->x.lengths[axis + 2] + 2.0 * t->pad[axis] - t->window[axis]) / t->stride[axis];
+        y.lengths[axis + 2] = (int)fmax(1, (t->rounds_up ? ceil(steps) : floor(steps)) + 1);
+    }
+    return y;
+}
+
+static size_t product(const int *numbers, int count) { return count ? (size_t)*numbers * product(numbers + 1, count - 1) : 1; }
+
+// The element of x under this tap of an output's window, or -1 in the padding.
+static long element_under(const Case *t, const Shape *y, size_t output, size_t tap) {
+    long element = 0, step = 1;
+    for (int axis = y->rank - 3; axis >= 0; axis--) {
+        const size_t outputs = (size_t)y->lengths[axis + 2], taps = (size_t)t->window[axis];
+        const long at = (long)(output % outputs) * t->stride[axis] - t->pad[axis] + (long)(tap % taps);
+        if (at < 0 || at >= t->x.lengths[axis + 2]) return -1;
+        element += at * step, step *= t->x.lengths[axis + 2];
+        output /= outputs, tap /= taps;
+    }
+    return element + (long)output * step;
+}
+
+typedef struct {
+    Expected *y, *dx;
+    uint64_t *indices;
+} Reference;
+
+// Of n terms, each is rounded in at most n - 1 additions, a division good to 2.5 ulps (5 roundoffs), and a scaling.
+static void add_term(Expected *sum, double term, size_t terms) {
+    sum->value += term;
+    sum->bound += fabs(term) * (double)(terms + 6) * FLOAT_EPSILON;
+}
+
+static Reference reference(const Case *t, const Tensor *x, const Tensor *dy) {
+    const Reference want = {expected_make(dy), expected_make(x), test_alloc(dy->count, sizeof(uint64_t))};
+    const size_t taps = product(t->window, t->x.rank - 2), plane = product(t->x.lengths + 2, t->x.rank - 2);
+    for (size_t output = 0; output < dy->count; output++) {
+        long largest = -1;
+        size_t inside = 0;
+        for (size_t tap = 0; tap < taps; tap++) {
+            const long at = element_under(t, &dy->shape, output, tap);
+            inside += at >= 0;
+            if (at < 0 || isnan(x->values[at]) || (largest >= 0 && x->values[at] <= x->values[largest])) continue;
+            largest = at, want.indices[output] = t->counts_in_image ? (size_t)at % plane : tap;
+        }
+        if (t->mode == miopenPoolingMax) {
+            const double lowest = t->type == miopenFloat ? -0x1.fffffep127 : t->type == miopenHalf ? -65504 : -0x1.fep127;
+            want.y[output].value = largest < 0 ? lowest : x->values[largest];
+            if (largest >= 0) add_term(&want.dx[largest], dy->values[output], taps);
+            continue;
+        }
+        const double divisor = (double)(t->mode == miopenPoolingAverage ? inside : taps);
+        for (size_t tap = 0; tap < taps; tap++) {
+            const long at = element_under(t, &dy->shape, output, tap);
+            if (at < 0) continue;
+            add_term(&want.y[output], x->values[at] / divisor, taps);
+            add_term(&want.dx[at], dy->values[output] / divisor, taps);
+        }
+    }
+    return want;
+}
+
+static void check_indices(const Buffer *workspace, const uint64_t *want, size_t count) {
+    const unsigned char *bytes = buffer_read(workspace);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t got = 0;
+        memcpy(&got, bytes + i * (workspace->bytes / count), workspace->bytes / count);
+        if (!CHECK(got == want[i], "index %zu is %zu, want %zu", i, (size_t)got, (size_t)want[i])) break;
+    }
+    CHECK_GUARDS(workspace);
+}
+
+static void check_both_directions(const Case *t, const Tensor *x, float alpha, float beta) {
+    test_case("%s, beta %g", t->name, beta);
+    const miopenPoolingDescriptor_t pooling = describe(t);
+    const Tensor *y = tensor_make_output(t->type, output_shape(t), t->y_as, beta);
+    const Tensor *dy = tensor_make_random(t->type, y->shape, t->y_as), *dx = tensor_make_output(t->type, t->x, t->x_as, beta);
+    const Reference want = reference(t, x, dy);
+    size_t bytes;
+    CHECK_OK(miopenPoolingGetWorkSpaceSizeV2(pooling, y->desc, &bytes));
+    CHECK_EQUAL(bytes, t->mode == miopenPoolingMax ? y->count << t->index_type : 0);
+    const Buffer *workspace = buffer_make(bytes);
+
+    CHECK_OK(miopenPoolingForward(handle, pooling, &alpha, x->desc, x->mem, &beta, y->desc, y->mem, true, workspace->mem, bytes));
+    CHECK_TENSOR(y, expected_blend(want.y, y, alpha, beta));
+    if (bytes) check_indices(workspace, want.indices, y->count);
+    CHECK_OK(miopenPoolingBackward(handle, pooling, &alpha, y->desc, NULL, dy->desc, dy->mem, x->desc, NULL, &beta, dx->desc,
+                                   dx->mem, workspace->mem));
+    CHECK_TENSOR(dx, expected_blend(want.dx, dx, alpha, beta));
+}
+
+#define MAX miopenPoolingMax
+#define AVERAGE miopenPoolingAverage
+#define INCLUSIVE miopenPoolingAverageInclusive
+#define SQUARE(size, padding, step) .window = {size, size}, .pad = {padding, padding}, .stride = {step, step}
+#define NHWC .x_as = CHANNELS_LAST, .y_as = CHANNELS_LAST
+
+static void forward_and_backward(void) {
+    static const Case CASES[] = {
+        {"3 x 3 by 2, over several work-groups", MAX, miopenFloat, SHAPE(3, 5, 26, 30), SQUARE(3, 1, 2)},
+        {"3 x 3 by 2, vectors of columns", MAX, miopenHalf, SHAPE(2, 3, 11, 16), SQUARE(3, 1, 2), .counts_in_image = true},
+        {"3 x 3 by 2, vectors of columns, rounded up", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 0, 2), .rounds_up = true,
+         .index_type = miopenIndexUint32},
+        {"average, vectors of columns", AVERAGE, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 1, 2)},
+        {"3 x 3 by 2, indices in the image", MAX, miopenFloat, SHAPE(2, 3, 13, 14), SQUARE(3, 1, 2), .counts_in_image = true},
+        {"3 x 3 by 2, narrower than the window", MAX, miopenFloat, SHAPE(2, 3, 5, 2), SQUARE(3, 3, 2), .counts_in_image = true},
+        {"3 x 3 by 2, odd, rounded up", MAX, miopenHalf, SHAPE(2, 3, 12, 11), .window = {3, 3}, .pad = {0, 1}, .stride = {2, 2},
+         .x_as = GAPPED, .rounds_up = true, .index_type = miopenIndexUint16},
+        {"3 x 3 by 2, channels last", MAX, miopenBFloat16, SHAPE(2, 64, 9, 11), SQUARE(3, 1, 2), NHWC},
+        {"2 x 2 by 2, a row left over", MAX, miopenFloat, SHAPE(2, 3, 9, 28), SQUARE(2, 0, 2)},
+        {"3 x 3 by 1, channels last and odd", MAX, miopenFloat, SHAPE(2, 5, 6, 7), SQUARE(3, 1, 1), NHWC,
+         .index_type = miopenIndexUint32, .counts_in_image = true},
+        {"average, 3 x 3 by 2", AVERAGE, miopenFloat, SHAPE(2, 48, 8, 9), SQUARE(3, 1, 2), NHWC, .rounds_up = true},
+        {"inclusive, 3 x 3 by 2", INCLUSIVE, miopenFloat, SHAPE(2, 16, 8, 9), SQUARE(3, 1, 2), NHWC, .rounds_up = true},
+        {"oblong, with gaps between windows", MAX, miopenFloat, SHAPE(2, 3, 9, 11), .window = {4, 2}, .pad = {2, 0},
+         .stride = {1, 3}, .x_as = CHANNELS_LAST, .y_as = GAPPED, .index_type = miopenIndexUint64},
+        {"windows wholly in the padding", MAX, miopenFloat, SHAPE(1, 2, 3, 4), SQUARE(1, 2, 1), .index_type = miopenIndexUint64},
+        {"a window larger than the image", MAX, miopenFloat, SHAPE(1, 2, 3, 4), SQUARE(20, 0, 1), .index_type = miopenIndexUint64},
+        {"3-D, indices in the window", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {2, 3, 4}, {1, 0, 2}, {2, 1, 3}, NHWC},
+        {"3-D, indices in the image", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {3, 2, 2}, {1, 1, 0}, {1, 2, 2}, NHWC,
+         .counts_in_image = true},
+        {"3-D average", AVERAGE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3}, .rounds_up = true},
+        {"3-D inclusive", INCLUSIVE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3}, .rounds_up = true},
+        {"an empty image", AVERAGE, miopenBFloat16, SHAPE(2, 3, 0, 4), SQUARE(2, 0, 2)},
+        {"whole planes", AVERAGE, miopenFloat, SHAPE(3, 37, 7, 7), SQUARE(7, 0, 1)},
+        {"whole planes, channels last", INCLUSIVE, miopenHalf, SHAPE(2, 24, 7, 7), SQUARE(7, 0, 7), NHWC},
+        {"an empty batch", MAX, miopenFloat, SHAPE(0, 3, 8, 8), SQUARE(2, 0, 2)},
+    };
+    EACH(Case, t, CASES) {
+        Tensor *x = tensor_make(t->type, t->x, t->x_as);
+        check_both_directions(t, tensor_random(x, -2, 1), 0.5f, 2);
+        // Few distinct values make many ties.
+        check_both_directions(t, tensor_random_integers(x, -3, 0), 1, 0);
+    }
+}
+
+static void maximum_skips_nan_and_keeps_infinity(void) {
+    static const Case CASES[] = {
+        {"unrolled", MAX, miopenFloat, SHAPE(2, 3, 10, 14), SQUARE(3, 1, 2)},
+        {"any window", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(4, 1, 2), .index_type = miopenIndexUint64},
+    };
+    EACH(Case, t, CASES) {
+        Tensor *x = tensor_make(t->type, t->x, PACKED);
+        // Every window holds a number, since the gradient of one with none is not defined.
+        for (size_t i = 0; i < x->count; i++) x->values[i] = i % 2 && random_int(0, 1) ? NAN : random_int(0, 5) ? -INFINITY : -1;
+        check_both_directions(t, tensor_upload(x), 1, 0);
+    }
+}
+
+static void inference_needs_no_workspace(void) {
+    // The image has more positions than uint8 indices could count.
+    static const Case t = {"2 x 2", MAX, miopenFloat, SHAPE(2, 16, 18, 18), SQUARE(2, 0, 2), NHWC, .counts_in_image = true};
+    Tensor *x = tensor_make_random(t.type, t.x, t.x_as);
+    x->values[0] = x->values[1] = x->values[18] = x->values[19] = NAN;
+    const Tensor *y = tensor_make(t.type, output_shape(&t), t.y_as);
+    CHECK_OK(miopenPoolingForward(handle, describe(&t), &ONE, x->desc, tensor_upload(x)->mem, &ZERO, y->desc, y->mem, false, NULL, 0));
+    CHECK_TENSOR(y, reference(&t, x, y).y);
+}
+
+static void descriptors(void) {
+    const miopenPoolingDescriptor_t pooling = new_pooling();
+    miopenPoolingMode_t mode;
+    miopenIndexType_t index_type;
+    miopenPoolingWorkspaceIndexMode_t index_mode;
+    int v[9] = {0}, count;
+    const Tensor *x = tensor_make(miopenFloat, (Shape)SHAPE(2, 3, 8, 2), PACKED);
+    CHECK_REFUSED(miopenGetPoolingForwardOutputDim(pooling, x->desc, v, v + 1, v + 2, v + 3), "poolDesc");
+
+    CHECK_OK(miopenSetPoolingIndexType(pooling, miopenIndexUint32));
+    CHECK_OK(miopenGetPoolingIndexType(pooling, &index_type));
+    CHECK_EQUAL(index_type, miopenIndexUint32);
+    CHECK_OK(miopenSetNdPoolingDescriptor(pooling, MAX, 3, (int[]){1, 2, 3}, (int[]){4, 5, 6}, (int[]){7, 8, 9}));
+    CHECK_OK(miopenGetPoolingIndexType(pooling, &index_type));
+    CHECK_OK(miopenGetPoolingWorkSpaceIndexMode(pooling, &index_mode));
+    CHECK(index_type == miopenIndexUint8 && index_mode == miopenPoolingWorkspaceIndexImage, "the indices were not reset");
+    CHECK_OK(miopenGetNdPoolingDescriptor(pooling, 2, &mode, &count, v, v + 3, v + 6));
+    CHECK(mode == MAX && count == 3 && !memcmp(v, (int[]){1, 2, 0, 4, 5, 0, 7, 8, 0}, sizeof v), "wrong axes");
+    CHECK_OK(miopenGetNdPoolingDescriptor(pooling, 3, NULL, NULL, NULL, NULL, NULL));
+    CHECK_REFUSED(miopenGet2dPoolingDescriptor(pooling, &mode, v, v, v, v, v, v), "poolDesc");
+    CHECK_REFUSED(miopenGetPoolingNdForwardOutputDim(pooling, x->desc, 4, v), "tensorDesc");
+    CHECK_OK(miopenGetPoolingNdForwardOutputDim(pooling, tensor_make(miopenFloat, (Shape)SHAPE(2, 3, 7, 9, 1), PACKED)->desc, 5, v));
+    CHECK(!memcmp(v, (int[]){2, 3, 3, 3, 2}, 5 * sizeof *v), "wrong 3-D output lengths");
+
+    CHECK_OK(miopenSet2dPoolingDescriptor(pooling, AVERAGE, 3, 9, 0, 1, 2, 4));
+    CHECK_REFUSED(miopenSet2dPoolingDescriptor(pooling, (miopenPoolingMode_t)3, 1, 1, 0, 0, 1, 1), "mode");
+    CHECK_REFUSED(miopenSet2dPoolingDescriptor(pooling, MAX, 1, 0, 0, 0, 1, 1), "windowWidth");
+    CHECK_REFUSED(miopenSet2dPoolingDescriptor(pooling, MAX, 1, 1, -1, 0, 1, 1), "pad_h");
+    CHECK_REFUSED(miopenSet2dPoolingDescriptor(pooling, MAX, 1, 1, 0, 0, 1, 0), "stride_w");
+    CHECK_REFUSED(miopenSetNdPoolingDescriptor(pooling, MAX, 4, v, v, v), "nbDims");
+    CHECK_REFUSED(miopenSetNdPoolingDescriptor(pooling, MAX, 2, v, v, NULL), "stridesA");
+    CHECK_REFUSED(miopenSetPoolingIndexType(pooling, (miopenIndexType_t)4), "index_type");
+    CHECK_REFUSED(miopenSetPoolingWorkSpaceIndexMode(pooling, (miopenPoolingWorkspaceIndexMode_t)2), "workspace_index");
+    CHECK_OK(miopenGetPoolingWorkSpaceIndexMode(pooling, &index_mode));
+    CHECK_EQUAL(index_mode, miopenPoolingWorkspaceIndexMask);
+    CHECK_OK(miopenGet2dPoolingDescriptor(pooling, &mode, v, v + 1, v + 2, v + 3, v + 4, v + 5));
+    CHECK(mode == AVERAGE && !memcmp(v, (int[]){3, 9, 0, 1, 2, 4}, 6 * sizeof *v), "wrong 2-D descriptor");
+    CHECK_OK(miopenGetPoolingForwardOutputDim(pooling, x->desc, v, v + 1, v + 2, v + 3));
+    CHECK(!memcmp(v, (int[]){2, 3, 3, 1}, 4 * sizeof *v), "lengths must be rounded down, and at least 1");
+    CHECK_REFUSED(miopenGetPoolingNdForwardOutputDim(pooling, x->desc, 5, v), "dims");
+    size_t bytes;
+    CHECK_OK(miopenPoolingGetWorkSpaceSize(x->desc, &bytes));
+    CHECK_EQUAL(bytes, x->count);
+}
+
+static miopenStatus_t forward(const Case *t, const Tensor *x, const Tensor *y, cl_mem workspace, size_t bytes) {
+    return miopenPoolingForward(handle, describe(t), &ONE, x->desc, x->mem, &ZERO, y->desc, y->mem, true, workspace, bytes);
+}
+
+static miopenStatus_t backward(const Case *t, const Tensor *y, const Tensor *dy, const Tensor *dx, cl_mem workspace) {
+    return miopenPoolingBackward(handle, describe(t), &ONE, y->desc, NULL, dy->desc, dy->mem, dx->desc, NULL, &ZERO, dx->desc,
+                                 dx->mem, workspace);
+}
+
+static void refusals(void) {
+    Case t = {"2 x 2", MAX, miopenFloat, SHAPE(1, 2, 16, 16), SQUARE(2, 0, 2)};
+    const Tensor *x = tensor_make_random(t.type, t.x, PACKED), *y = tensor_make_random(t.type, output_shape(&t), PACKED);
+    const Tensor *too_wide = tensor_make(t.type, (Shape)SHAPE(1, 2, 8, 9), PACKED);
+    const Tensor *integers = tensor_make(miopenInt32, t.x, PACKED);
+    const cl_mem workspace = buffer_make(128)->mem, short_workspace = buffer_make(127)->mem;
+    CHECK_REFUSED(forward(&t, x, too_wide, workspace, 128), "yDesc");
+    CHECK_REFUSED(forward(&t, x, tensor_make(miopenHalf, y->shape, PACKED), workspace, 128), "yDesc");
+    CHECK_REFUSED(forward(&t, integers, y, workspace, 128), "xDesc");
+    CHECK_REFUSED(forward(&t, x, y, workspace, 127), "workSpaceSize");
+    CHECK_REFUSED(forward(&t, x, y, short_workspace, 128), "workSpace");
+    CHECK_REFUSED(forward(&t, x, y, NULL, 128), "workSpace");
+    CHECK_REFUSED(backward(&t, y, y, x, NULL), "workSpace");
+    CHECK_REFUSED(backward(&t, y, too_wide, x, workspace), "dyDesc");
+    CHECK_REFUSED(backward(&t, too_wide, y, x, workspace), "yDesc");
+    // 256 positions are one too many for uint8.
+    t.counts_in_image = true;
+    CHECK_REFUSED(forward(&t, x, y, workspace, 128), "poolDesc");
+    CHECK_REFUSED(backward(&t, y, y, x, workspace), "poolDesc");
+    CHECK_UNCHANGED(x);
+    CHECK_UNCHANGED(y);
+}
+
+TEST_MAIN(TEST(forward_and_backward), TEST(maximum_skips_nan_and_keeps_infinity), TEST(inference_needs_no_workspace),
+          TEST(descriptors), TEST(refusals))
