@@ -9,4 +9,5 @@ pub mod dropout;
 pub mod pooling;
 pub mod reduce;
 pub mod softmax;
+pub mod gemm;
 pub mod tensor_op;

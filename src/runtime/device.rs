@@ -50,6 +50,8 @@ pub struct DeviceFacts {
     pub compute_capability: Option<(u32, u32)>,
     pub class: DeviceClass,
     pub tensor_cores: TensorCores,
+    /// The user accepts float32 products of values rounded to TF32.
+    pub allows_tf32: bool,
 }
 
 impl DeviceFacts {
@@ -108,6 +110,7 @@ impl DeviceFacts {
             compute_capability,
             class,
             tensor_cores,
+            allows_tf32: settings::get().allow_tf32,
         })
     }
 

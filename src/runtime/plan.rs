@@ -32,12 +32,13 @@ impl Hash for Source {
 pub struct Program {
     pub(super) source: &'static Source,
     pub(super) defines: Vec<(&'static str, String)>,
-    pub(super) needs_sm90a: bool,
+    /// For a Hopper-only program, the work-groups that must fit a compute unit at once.
+    pub(super) sm90a_groups: Option<usize>,
 }
 
 impl Program {
     pub fn new(source: &'static Source) -> Self {
-        Self { source, defines: Vec::new(), needs_sm90a: false }
+        Self { source, defines: Vec::new(), sm90a_groups: None }
     }
 
     pub fn define(mut self, name: &'static str, value: impl Display) -> Self {
@@ -51,8 +52,8 @@ impl Program {
     }
 
     /// Marks a program whose inline PTX hides Hopper-only instructions behind `//WG ` (see `programs.rs`).
-    pub fn for_sm90a(mut self) -> Self {
-        self.needs_sm90a = true;
+    pub fn for_sm90a(mut self, resident_groups: usize) -> Self {
+        self.sm90a_groups = Some(resident_groups);
         self
     }
 
@@ -168,7 +169,9 @@ impl Launch {
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub launches: Vec<Launch>,
+    /// The most scratch memory in use at once.
     pub(super) scratch_bytes: usize,
+    scratch_in_use: usize,
 }
 
 impl Plan {
@@ -181,14 +184,22 @@ impl Plan {
 
     /// Reserves scratch memory, whose contents last for one run of the plan.
     pub fn scratch(&mut self, bytes: usize) -> Place {
-        let offset = self.scratch_bytes.next_multiple_of(Self::ALIGNMENT);
-        self.scratch_bytes = offset + bytes;
+        let offset = self.scratch_in_use.next_multiple_of(Self::ALIGNMENT);
+        self.scratch_in_use = offset + bytes;
+        self.scratch_bytes = self.scratch_bytes.max(self.scratch_in_use);
         Place { buffer: Buffer::Scratch, offset }
+    }
+
+    /// Scratch memory reserved within `append` serves only the launches that it appends, and is then reused.
+    pub fn with_temporaries(&mut self, append: impl FnOnce(&mut Self)) {
+        let in_use = self.scratch_in_use;
+        append(self);
+        self.scratch_in_use = in_use;
     }
 }
 
 impl From<Launch> for Plan {
     fn from(launch: Launch) -> Self {
-        Self { launches: vec![launch], scratch_bytes: 0 }
+        Self { launches: vec![launch], ..Self::default() }
     }
 }

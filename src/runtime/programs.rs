@@ -108,7 +108,7 @@ impl Programs {
             Some(unbuilt) => (unbuilt, Stage::Cached),
             None => (
                 cl::Program::from_source(queue.context(), queue.device(), &source)?,
-                if program.needs_sm90a { Stage::ToPtx } else { Stage::Final },
+                if program.sm90a_groups.is_some() { Stage::ToPtx } else { Stage::Final },
             ),
         };
         Ok(Pending { program, build: self.start_build(unbuilt, stage, &source)?, source, stage, started })
@@ -149,7 +149,7 @@ impl Programs {
             ) => Err(blame(error)),
             Err(error) => return Err(blame(error)),
             Ok(built) if stage == Stage::ToPtx => {
-                let ptx = enable_sm90a(&built.binary()?);
+                let ptx = enable_sm90a(&built.binary()?, program.sm90a_groups.unwrap_or(1));
                 let unbuilt = cl::Program::from_binary(queue.context(), queue.device(), ptx.as_bytes())?;
                 let build = self.start_build(unbuilt, Stage::Final, &source)?;
                 return Ok(Some(Pending { program, source, build, stage: Stage::Final, started }));
@@ -166,9 +166,11 @@ impl Programs {
     }
 }
 
-/// NVIDIA's OpenCL compiler will not target sm_90a, but its driver takes such PTX as a program binary.
-fn enable_sm90a(ptx: &[u8]) -> String {
-    String::from_utf8_lossy(ptx).replace(".target sm_90", ".target sm_90a").replace("//WG ", "")
+/// NVIDIA's OpenCL compiler will not target sm_90a, but its driver takes such PTX as a program binary. Nor has
+/// OpenCL C a way to bound the registers, so that several work-groups fit a compute unit.
+fn enable_sm90a(ptx: &[u8], resident_groups: usize) -> String {
+    let ptx = String::from_utf8_lossy(ptx).replace(".target sm_90", ".target sm_90a").replace("//WG ", "");
+    ptx.replace(".reqntid", &format!(".minnctapersm {resident_groups}\n.reqntid"))
 }
 
 fn log_warnings(program: &Program, built: &cl::Program) {

@@ -51,13 +51,18 @@ typedef struct {
     PLACE(out), PLACE(old), float alpha, float beta BIAS_PARAMETERS NORM_PARAMETERS ACTIVATION_PARAMETERS
 #define EPILOGUE {AT(STORAGE(OUT), out), AT(STORAGE(OUT), old), alpha, beta BIAS_FIELDS NORM_FIELDS ACTIVATION_FIELDS}
 
-// Finishes N sums. `pixel` counts positions over the whole batch; with NORM_PER_POSITION, N is 1.
-#define DEFINE_FINISH(name, N)                                                                         \
+// refine takes N sums through the steps after the blend; finish takes them all the way. `pixel` counts positions over
+// the whole batch. With NORM_PER_POSITION, N is 1.
+#define DEFINE_REFINE(name, N)                                                                \
+    INLINE FLOATS(N) name(const Epilogue *e, FLOATS(N) x, index_t channel, index_t pixel) { \
+        ADD_BIAS(N) NORMALISE(N) return ACTIVATE(FLOATS(N), e->f, x);                         \
+    }
+#define DEFINE_FINISH(name, N)                                                                              \
+    DEFINE_REFINE(name##_refine, N)                                                                         \
     INLINE void name(const Epilogue *e, FLOATS(N) sums, index_t offset, index_t channel, index_t pixel) { \
-        FLOATS(N) x = e->alpha * sums;                                                                 \
-        if (e->beta != 0.0f) x += e->beta * LOAD(OUT, N, e->old + offset);                             \
-        ADD_BIAS(N) NORMALISE(N)                                                                       \
-        STORE(OUT, N, ACTIVATE(FLOATS(N), e->f, x), e->out + offset);                                  \
+        FLOATS(N) x = e->alpha * sums;                                                                      \
+        if (e->beta != 0.0f) x += e->beta * LOAD(OUT, N, e->old + offset);                                  \
+        STORE(OUT, N, name##_refine(e, x, channel, pixel), e->out + offset);                                \
     }
 
 #if OUT_ALONG_CHANNELS
@@ -84,3 +89,4 @@ typedef struct {
 
 DEFINE_FINISH(finish, OUT_VEC)
 DEFINE_FINISH(finish_one, 1)
+DEFINE_REFINE(refine_pair, 2)

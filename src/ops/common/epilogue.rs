@@ -1,27 +1,12 @@
 //! The host's side of `epilogue.h`: what happens between a finished sum and its store.
 
+pub use super::copy::Factor;
 use crate::ops::activation::Mode;
 use crate::runtime::{Launch, Place, Program};
 use crate::tensor::DataType;
 
 /// Needs `types.h`, `index.h` and `activation.h` before it.
 pub const EPILOGUE_H: &str = include_str!("epilogue.h");
-
-/// A factor that is fixed in the plan, or is one of the call's scalars.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Factor {
-    Constant(f32),
-    Scalar(&'static str),
-}
-
-impl Factor {
-    pub fn append_to(self, launch: Launch) -> Launch {
-        match self {
-            Self::Constant(value) => launch.value(value),
-            Self::Scalar(name) => launch.scalar(name),
-        }
-    }
-}
 
 /// `out = activation(norm(alpha * sum + beta * old + bias))`. Its parameter tensors are packed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

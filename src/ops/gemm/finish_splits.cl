@@ -1,0 +1,31 @@
+// Adds up the parts of a product whose depth was split, always in the same order, and runs the epilogue. With no
+// parts, it finishes a product that has no depth. Each part is packed: groups, rows, columns.
+// Compile time: THREADS, and RUN, the vectors that a work-item takes.
+KERNEL(THREADS) finish_splits(Contraction contraction, PLACE(parts), int count, long vectors, int sharers, EPILOGUE_PARAMETERS) {
+    local Sums shares[THREADS];
+    const Contraction *c = &contraction;
+    const Epilogue epilogue = EPILOGUE;
+    // Where there are few sums and many parts, `sharers` work-items take each sum's parts in turn.
+    const int across = THREADS / sharers, item = get_local_id(0);
+    const index_t first = ((index_t)get_group_id(0) * across + item % across) * RUN;
+    for (int done = 0; done < RUN; done++) {
+        const index_t vector = first + done;
+        Sums sum = 0.0f;
+        if (vector < vectors) {
+            global const float *start = AT(float, parts) + vector * OUT_VEC;
+            _Pragma("unroll 4") for (int part = item / across; part < count; part += sharers)
+                sum += LOAD(f32, OUT_VEC, start + part * vectors * OUT_VEC);
+        }
+#if THREADS > 1
+        shares[item] = sum;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int other = item + across; other < THREADS && item < across; other += across) sum += shares[other];
+#endif
+        if (vector < vectors && item < across) {
+            index_t group = vector * OUT_VEC;
+            const int column = take_digit(&group, c->inner_tiles), row = take_digit(&group, c->outer_tiles);
+            const index_t offset = group * (index_t)c->group_strides[2] + out_row(c, row) + out_column(c, column);
+            finish(&epilogue, sum, offset, CHANNEL_AND_PIXEL(c, group, row, column));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Loop, Tile};
+use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, OUT};
+use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
+use crate::tensor::DataType;
+
+static SOURCE: Source = source!("half_product", "loader.h", "tensor_cores.h", "half.cl");
+
+const TILES: [Tile; 13] = [
+    Tile::new(128, 256, 64, 256, 4),
+    Tile::new(256, 128, 64, 256, 4),
+    Tile::new(128, 128, 64, 256, 3),
+    Tile::new(128, 128, 64, 128, 3),
+    Tile::new(128, 128, 64, 256, 2),
+    Tile::new(64, 256, 64, 128, 2),
+    Tile::new(256, 64, 64, 256, 2),
+    Tile::new(64, 128, 64, 128, 4),
+    Tile::new(64, 128, 64, 128, 2),
+    Tile::new(128, 64, 64, 128, 4),
+    Tile::new(128, 64, 64, 128, 2),
+    Tile::new(64, 64, 64, 128, 4),
+    Tile::new(64, 64, 64, 128, 2),
+];
+
+const WIDTHS: &[usize] = &[8, 4];
+
+/// Tensor cores on half and bfloat16.
+pub struct Half;
+
+fn accesses(c: &Contraction) -> [Access; 2] {
+    [A, B].map(|operand| Access::of(c, operand, WIDTHS, WIDTHS))
+}
+
+fn store_width(c: &Contraction) -> usize {
+    c.vector_width(OUT, COLUMNS, if c.tensors[OUT].data_type.bytes() == 2 { WIDTHS } else { &[4] })
+}
+
+fn resident(tile: &Tile, device: &DeviceFacts) -> usize {
+    let stages = tile.stages * (tile.rows + tile.columns) * 128;
+    let staged_sums = tile.rows * (tile.columns + 8) * size_of::<f32>();
+    tensor_cores::resident(device, tile.threads, tile.rows * tile.columns / tile.threads + 64, stages.max(staged_sums))
+}
+
+impl Loop for Half {
+    fn entry(&self) -> &'static str {
+        "half_product"
+    }
+
+    fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
+        let applies = device.tensor_cores != TensorCores::None && matches!(c.tensors[A].data_type, DataType::Half | DataType::BFloat16);
+        TILES.into_iter().filter(|tile| applies && resident(tile, device) > 0).collect()
+    }
+
+    fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost {
+        let area = (tile.rows * tile.columns) as f64;
+        let arithmetic = area * tile.depth as f64 / tensor_cores::rate(device);
+        let per_line = |access: Access| match access.width {
+            8 => 2.3,
+            4 => 3.5,
+            _ => 7.0,
+        };
+        let [a, b] = accesses(c);
+        let loading = tile.rows as f64 * per_line(a) + tile.columns as f64 * per_line(b);
+        let step = arithmetic.max(loading) + 0.15 * arithmetic.min(loading);
+        let per_store = if store_width(c) == 1 { 0.2 } else { 0.03 * c.tensors[OUT].data_type.bytes() as f64 };
+        let ends = 200.0 + area * per_store;
+        let waiting = if a.width == 1 || b.width == 1 { 1500.0 } else { 1200.0 / (tile.stages - 1) as f64 };
+        Cost {
+            resident: resident(tile, device),
+            busy: Cycles { step, ends },
+            alone: Cycles { step: (step + 100.0).max(waiting + 0.5 * step), ends: 3000.0 + 1.5 * ends },
+        }
+    }
+
+    fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
+        let program = tensor_cores::define(tile.define(Program::new(&SOURCE)), device, resident(tile, device))
+            .define("STAGES", tile.stages)
+            .flag("OUT_IS_DATA", c.tensors[OUT].data_type == c.tensors[A].data_type);
+        define_stores(c, Access::define(accesses(c), program), COLUMNS, store_width(c))
+    }
+}

@@ -1,0 +1,129 @@
+//! The main loops, one for each class of device. Each lists its tiles and says what one of them costs.
+
+mod cpu;
+mod half;
+mod portable;
+mod tensor_cores;
+mod tf32;
+
+use std::fmt;
+
+use super::contraction::{Contraction, A, B, COLUMNS, OUT, ROWS};
+use crate::runtime::{DeviceFacts, Program};
+
+pub use cpu::Cpu;
+pub use half::Half;
+pub use portable::Portable;
+pub use tf32::Tf32;
+
+/// A loop's source: the shared parts, then its own files.
+macro_rules! source {
+    ($name:literal, $($file:literal),+) => {
+        $crate::runtime::Source {
+            name: $name,
+            parts: &[
+                $crate::ops::common::TYPES_H,
+                $crate::ops::common::index::INDEX_H,
+                $crate::ops::activation::ACTIVATION_H,
+                $crate::ops::common::epilogue::EPILOGUE_H,
+                $crate::ops::gemm::CONTRACTION_H,
+                $(include_str!($file)),+
+            ],
+        }
+    };
+}
+pub(super) use source;
+
+/// One work-group's share of the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tile {
+    pub rows: usize,
+    pub columns: usize,
+    /// The depth of one step.
+    pub depth: usize,
+    pub threads: usize,
+    pub stages: usize,
+}
+
+impl Tile {
+    const fn new(rows: usize, columns: usize, depth: usize, threads: usize, stages: usize) -> Self {
+        Self { rows, columns, depth, threads, stages }
+    }
+
+    fn define(&self, program: Program) -> Program {
+        program.define("THREADS", self.threads).define("TILE_M", self.rows).define("TILE_N", self.columns)
+    }
+}
+
+impl fmt::Display for Tile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}x{}x{}-t{}-s{}", self.rows, self.columns, self.depth, self.threads, self.stages)
+    }
+}
+
+/// Clock cycles of a compute unit.
+#[derive(Clone, Copy, Debug)]
+pub struct Cycles {
+    pub step: f64,
+    /// Before the first step and after the last.
+    pub ends: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    /// Work-groups that a compute unit holds at once.
+    pub resident: usize,
+    /// For how long a work-group keeps the unit's scarcest resource busy.
+    pub busy: Cycles,
+    /// How long a work-group takes with the unit to itself.
+    pub alone: Cycles,
+}
+
+pub trait Loop: Sync {
+    fn entry(&self) -> &'static str;
+
+    /// True if the loop wants A and B exchanged. Most store vectors along the columns.
+    fn wants_transposed(&self, c: &Contraction) -> bool {
+        match [ROWS, COLUMNS].map(|index| c.nearest(OUT, index)) {
+            [1, columns] if columns != 1 => true,
+            [_, 1] => false,
+            _ => c.pixels() == ROWS,
+        }
+    }
+
+    /// The tiles that fit the device; none if the loop is not for this device or type.
+    fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile>;
+
+    fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost;
+
+    fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program;
+}
+
+/// How a loop reads an operand.
+#[derive(Clone, Copy)]
+struct Access {
+    along_depth: bool,
+    width: usize,
+}
+
+impl Access {
+    /// With the widest of the vectors that the loop has along the depth, or along the outer index.
+    fn of(c: &Contraction, operand: usize, along_depth_widths: &[usize], along_outer_widths: &[usize]) -> Self {
+        let along_depth = c.runs_along_depth(operand);
+        let (index, widths) = if along_depth { (super::contraction::DEPTH, along_depth_widths) } else { (operand, along_outer_widths) };
+        Self { along_depth, width: c.vector_width(operand, index, widths) }
+    }
+
+    fn define(accesses: [Self; 2], program: Program) -> Program {
+        program
+            .flag("A_ALONG_DEPTH", accesses[A].along_depth)
+            .define("A_VEC", accesses[A].width)
+            .flag("B_ALONG_DEPTH", accesses[B].along_depth)
+            .define("B_VEC", accesses[B].width)
+    }
+}
+
+/// Says that the epilogue stores `width` elements at a time along an index.
+pub(super) fn define_stores(c: &Contraction, program: Program, index: usize, width: usize) -> Program {
+    program.define("OUT_VEC", width).flag("OUT_ALONG_CHANNELS", index == c.channels && width > 1)
+}

@@ -1,0 +1,117 @@
+// The loop for any GPU.
+//
+//            <--- TILE_N --->    A work-group owns one tile of the output and walks the depth TILE_K at a time through
+//          ^ +--+----+--+----+   two buffers of local memory: it loads the next step into registers while it multiplies
+//   TILE_M | |##|    |##|    |   this one. A work-item holds ITEM_M x ITEM_N sums, as blocks (#) of 4 x 4, so that
+//          v +--+----+--+----+   neighbours read neighbouring vectors of local memory.
+//
+// Compile time: THREADS, TILE_M, TILE_N, TILE_K, ITEM_M, ITEM_N; for each operand X_VEC and X_ALONG_DEPTH.
+#define A_OUTER TILE_M
+#define B_OUTER TILE_N
+#define PITCH(X) (X##_OUTER + 4)  // spreads a transposing store over the banks
+
+// A work-item has one depth, so it splits only one depth index into digits in each step.
+#define LANES(X) (X##_ALONG_DEPTH ? TILE_K / X##_VEC : THREADS / TILE_K)
+#define SLOTS(X) (X##_OUTER * TILE_K / X##_VEC / THREADS)
+#define SLOT_AT(X, i) \
+    (X##_ALONG_DEPTH ? ITEM / LANES(X) + (i) * (THREADS / LANES(X)) : (ITEM % LANES(X) + (i) * LANES(X)) * X##_VEC)
+#define DEPTH_AT(X) (X##_ALONG_DEPTH ? ITEM % LANES(X) * X##_VEC : ITEM / LANES(X))
+#define A_SLOTS SLOTS(A)
+#define B_SLOTS SLOTS(B)
+#define A_DEPTHS 1
+#define B_DEPTHS 1
+#define A_SLOT_AT(i) SLOT_AT(A, i)
+#define B_SLOT_AT(i) SLOT_AT(B, i)
+#define A_DEPTH_AT(j) DEPTH_AT(A)
+#define B_DEPTH_AT(j) DEPTH_AT(B)
+
+#define DEFINE_OPERAND(X)                                                                                   \
+    DEFINE_SLOTS(X)                                                                                         \
+    DEFINE_FETCH(X, X##_depth(c, depth))                                                                    \
+    INLINE void X##_stage(X##_Values values, local float *buffer) {                                         \
+        UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                                        \
+            local float *to = buffer + DEPTH_AT(X) * PITCH(X) + SLOT_AT(X, i);                              \
+            const float *v = values[i][0];                                                                  \
+            if (X##_VEC == 4 && !X##_ALONG_DEPTH)                                                           \
+                *(local float4 *)to = (float4)(v[0], v[1 % X##_VEC], v[2 % X##_VEC], v[3 % X##_VEC]);       \
+            else                                                                                            \
+                UNROLL for (int k = 0; k < X##_VEC; k++) to[k * PITCH(X)] = v[k];                           \
+        }                                                                                                   \
+    }
+DEFINE_OPERAND(A)
+DEFINE_OPERAND(B)
+
+#define BLOCKS_M (ITEM_M / 4)
+#define BLOCKS_N (ITEM_N / 4)
+#define ITEMS_ACROSS (TILE_N / ITEM_N)
+#define OWN_ROW(i) (ITEM / ITEMS_ACROSS * 4 + (i) / 4 * (TILE_M / BLOCKS_M) + (i) % 4)
+#define OWN_COLUMN(j) (ITEM % ITEMS_ACROSS * 4 + (j) * (TILE_N / BLOCKS_N))
+
+INLINE void multiply(local const float *a_buffer, local const float *b_buffer, float4 sums[ITEM_M][BLOCKS_N]) {
+    UNROLL for (int k = 0; k < TILE_K; k++) {
+        float4 b[BLOCKS_N];
+        UNROLL for (int j = 0; j < BLOCKS_N; j++) b[j] = *(local const float4 *)(b_buffer + k * PITCH(B) + OWN_COLUMN(j));
+        UNROLL for (int i = 0; i < ITEM_M; i += 4) {
+            const float4 a = *(local const float4 *)(a_buffer + k * PITCH(A) + OWN_ROW(i));
+            UNROLL for (int j = 0; j < BLOCKS_N; j++) {
+                sums[i][j] += a.x * b[j];
+                sums[i + 1][j] += a.y * b[j];
+                sums[i + 2][j] += a.z * b[j];
+                sums[i + 3][j] += a.w * b[j];
+            }
+        }
+    }
+}
+
+INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float4 sums[ITEM_M][BLOCKS_N]) {
+    index_t row_offsets[ITEM_M];
+    UNROLL for (int i = 0; i < ITEM_M; i++) row_offsets[i] = tile->out + out_row(c, tile->row + OWN_ROW(i));
+    UNROLL for (int j = 0; j < ITEM_N; j += OUT_VEC) {
+        const int column = tile->column + OWN_COLUMN(j / 4) + j % 4;
+        if (column >= c->columns.count) continue;
+        const index_t column_offset = out_column(c, column);
+        UNROLL for (int i = 0; i < ITEM_M; i++) {
+            const int row = tile->row + OWN_ROW(i);
+            const float4 block = sums[i][j / 4];
+#if OUT_VEC == 4
+            const Sums value = block;
+#else
+            const Sums value = j % 4 == 0 ? block.x : j % 4 == 1 ? block.y : j % 4 == 2 ? block.z : block.w;
+#endif
+            if (row < c->rows.count)
+                finish(epilogue, value, row_offsets[i] + column_offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));
+        }
+    }
+}
+
+KERNEL(THREADS) portable_product(CONTRACTION_PARAMETERS) {
+    local float a_buffers[2][TILE_K * PITCH(A)] __attribute__((aligned(16)));
+    local float b_buffers[2][TILE_K * PITCH(B)] __attribute__((aligned(16)));
+    const Contraction *c = &contraction;
+    const Tile tile = own_tile(c);
+    Position a_slots[A_SLOTS], b_slots[B_SLOTS];
+    A_locate_slots(c, &tile, a_slots);
+    B_locate_slots(c, &tile, b_slots);
+
+    A_Values a_values;
+    B_Values b_values;
+    A_fetch(c, &tile, AT(Element, a), a_slots, 0, tile.depth, a_values);
+    B_fetch(c, &tile, AT(Element, b), b_slots, 0, tile.depth, b_values);
+    float4 sums[ITEM_M][BLOCKS_N];
+    UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < BLOCKS_N; j++) sums[i][j] = 0.0f;
+
+    int depth = tile.depth, side = 0;
+    do {
+        A_stage(a_values, a_buffers[side]);
+        B_stage(b_values, b_buffers[side]);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        depth += TILE_K;
+        A_fetch(c, &tile, AT(Element, a), a_slots, 0, depth, a_values);
+        B_fetch(c, &tile, AT(Element, b), b_slots, 0, depth, b_values);
+        multiply(a_buffers[side], b_buffers[side], sums);
+        side ^= 1;
+    } while (depth < tile.depth_end);
+
+    const Epilogue epilogue = EPILOGUE;
+    store_sums(c, &tile, &epilogue, sums);
+}

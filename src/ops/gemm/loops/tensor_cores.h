@@ -1,0 +1,98 @@
+// What the tensor-core loops share. Compile time: WGMMA (Hopper), or EMULATED (plain OpenCL C, for tests), or neither
+// (mma.sync); THREADS, in warpgroups of 128; TILE_N.
+//
+// All three keep sums alike. A warp has 16 rows of each block of 64, and a work-item has, of those,
+//     sums[4 * j + 2 * lower + right] = (row QUAD + 8 * lower, column 8 * j + 2 * QUAD_LANE + right).
+// Operands lie in local memory as lines of 128 bytes, whose 16-byte chunks are swizzled against bank conflicts.
+#define WARPGROUP (ITEM / 128)
+#define WARP (ITEM / 32 % 4)
+#define LANE (ITEM % 32)
+#define QUAD (LANE / 4)
+#define QUAD_LANE (ITEM % 4)
+#define SUMS (TILE_N / 2)
+
+#define LINE_BYTES 128
+#define SWIZZLE_BYTES 1024  // the pattern's period, and so the alignment that it needs
+INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ line % 8 * 16); }
+
+#if EMULATED
+#undef UNROLL
+#define UNROLL _Pragma("nounroll")  // a CPU's compiler takes minutes over the unrolled loops
+#define PTX(...)
+#define ALIGNED(storage) (storage)
+#else
+#define PTX(...) asm volatile(__VA_ARGS__)
+#define ADDRESS(pointer) ((uint)(pointer))
+#define ALIGNED(storage) (storage + (-ADDRESS(storage) & (SWIZZLE_BYTES - 1)))
+
+INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
+    uint a, b, c, d;
+    if (transpose)
+        PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+            : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(ADDRESS(line)) : "memory");
+    else
+        PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+            : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(ADDRESS(line)) : "memory");
+    return (uint4)(a, b, c, d);
+}
+
+#define MMA(shape, type, sums, a, b)                                                                                 \
+    asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : SUMS_4(sums, 0) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+#endif
+
+#define TEXT_EXPANDED(token) #token
+#define TEXT(token) TEXT_EXPANDED(token)
+#define SUMS_4(s, i) "+f"((s)[i]), "+f"((s)[i + 1]), "+f"((s)[i + 2]), "+f"((s)[i + 3])
+
+#if WGMMA
+// The first build, for sm_90, must not see Hopper's own instructions; the runtime takes this mark out for the second.
+#define HOPPER(...) PTX("//WG " __VA_ARGS__)
+
+#define SUMS_16(s, i) SUMS_4(s, i), SUMS_4(s, i + 4), SUMS_4(s, i + 8), SUMS_4(s, i + 12)
+#define SUMS_32(s, i) SUMS_16(s, i), SUMS_16(s, i + 16)
+#define SUMS_64(s, i) SUMS_32(s, i), SUMS_32(s, i + 32)
+#define SUMS_128(s, i) SUMS_64(s, i), SUMS_64(s, i + 64)
+#define TEN(tens) ",%" #tens "0,%" #tens "1,%" #tens "2,%" #tens "3,%" #tens "4,%" #tens "5,%" #tens "6,%" #tens "7,%" #tens "8,%" #tens "9"
+#define FIRST_10 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9"
+#define FIRST_60 FIRST_10 TEN(1) TEN(2) TEN(3) TEN(4) TEN(5)
+
+// The sums as an instruction's first operands, and the numbers of those that follow them.
+#if TILE_N == 32
+#define SUM_OPERANDS(s) SUMS_16(s, 0)
+#define SUM_LIST "{" FIRST_10 ",%10,%11,%12,%13,%14,%15}"
+#define FOLLOWING(use) use("%16", "%17", "%18", "%19", "%20", "%21")
+#elif TILE_N == 64
+#define SUM_OPERANDS(s) SUMS_32(s, 0)
+#define SUM_LIST "{" FIRST_10 TEN(1) TEN(2) ",%30,%31}"
+#define FOLLOWING(use) use("%32", "%33", "%34", "%35", "%36", "%37")
+#elif TILE_N == 128
+#define SUM_OPERANDS(s) SUMS_64(s, 0)
+#define SUM_LIST "{" FIRST_60 ",%60,%61,%62,%63}"
+#define FOLLOWING(use) use("%64", "%65", "%66", "%67", "%68", "%69")
+#elif TILE_N == 256
+#define SUM_OPERANDS(s) SUMS_128(s, 0)
+#define SUM_LIST "{" FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127}"
+#define FOLLOWING(use) use("%128", "%129", "%130", "%131", "%132", "%133")
+#endif
+
+// Swizzled lines in groups of eight; where they run along the outer index, each 64 of it are 64 lines from the next.
+// Adding n to a descriptor moves it 16 n bytes on.
+INLINE ulong matrix_descriptor(local const uchar *start) {
+    return (ADDRESS(start) >> 4 & 0x3fff) | (ulong)(64 * LINE_BYTES >> 4) << 16 | (ulong)(SWIZZLE_BYTES >> 4) << 32 | 1UL << 62;
+}
+
+#define BEGIN_PRODUCTS() HOPPER("wgmma.fence.sync.aligned;" ::: "memory")
+#define END_PRODUCTS() HOPPER("wgmma.commit_group.sync.aligned;" ::: "memory")
+#define AWAIT_PRODUCTS(pending) HOPPER("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
+// Keeps the compiler from moving a read of the sums above the wait.
+#define HOLD_SUMS(s) PTX("" : SUM_OPERANDS(s)::"memory")
+// Lets the tensor cores see this work-item's stores to local memory, once a barrier has followed.
+#define PUBLISH_STAGE() PTX("fence.proxy.async.shared::cta;" ::: "memory")
+#else
+#define BEGIN_PRODUCTS()
+#define END_PRODUCTS()
+#define AWAIT_PRODUCTS(pending)
+#define HOLD_SUMS(s)
+#define PUBLISH_STAGE()
+#endif

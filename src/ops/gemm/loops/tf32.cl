@@ -1,0 +1,259 @@
+// The tensor-core loop for float32. With SPLIT, each value is the sum of a high and a low TF32 number, and three
+// products give float32's accuracy; without it there is one product of the values rounded to TF32.
+//
+// A, the large or windowed operand, goes from global memory straight into the registers that the instruction reads.
+// B is split on its way into local memory. Each warpgroup multiplies 64 rows by all TILE_N columns, 32 of depth a step.
+// Compile time: SPLIT; A_VEC (4 along the depth, 2 along the rows, or 1); B_VEC (4 along the depth, or 1);
+// X_ALONG_DEPTH; OUT_ALONG_ROWS; and those of tensor_cores.h.
+#define TILE_K 32
+#define PARTS (SPLIT ? 2 : 1)
+#define PART_BYTES (TILE_N * LINE_BYTES)
+// Two warpgroups meet their barrier half a step apart, so that one multiplies while the other loads.
+#ifndef STAGGERED
+#define STAGGERED (WGMMA && THREADS == 256)
+#endif
+#define STAGES (STAGGERED ? 3 : 2)
+
+// The instruction gives a work-item rows QUAD and QUAD + 8, and every fourth depth from QUAD_LANE. Any order of rows
+// and depths will do, so it takes two neighbouring rows; and, if A has vectors along the depth, neighbouring depths.
+#define OWN_ROW (64 * WARPGROUP + 16 * WARP + 2 * QUAD)
+#define REORDERED(k) (A_VEC == 4 ? (k) / 16 * 16 + (k) % 4 * 4 + (k) / 4 % 4 : (k))  // its own inverse
+#define A_SLOTS (A_VEC == 2 ? 1 : 2)
+#define A_DEPTHS (A_VEC == 4 ? 2 : 8)
+#define A_SLOT_AT(i) (OWN_ROW + (i))
+#define A_DEPTH_AT(j) (A_VEC == 4 ? 16 * (j) + 4 * QUAD_LANE : 4 * (j) + QUAD_LANE)
+#if A_VEC == 4
+#define A_VALUE(values, row, e) values[row][(e) / 4][(e) % 4]
+#elif A_VEC == 2
+#define A_VALUE(values, row, e) values[0][e][row]
+#else
+#define A_VALUE(values, row, e) values[row][e][0]
+#endif
+
+// Eight depths of several digits are too many for each work-item to work out, so one warp does it for all.
+#define HAS_TABLE (A_VEC < 4 && DEPTH_DIGITS > 1)
+#define TABLE_STEPS 4
+#define TABLE_OF_STEP(step) (table + (uint)(step) % TABLE_STEPS * TILE_K)
+#define FILL_TABLE(step) \
+    if (HAS_TABLE && ITEM < TILE_K) TABLE_OF_STEP(step)[ITEM] = A_depth(c, tile.depth + (step) * TILE_K + ITEM);
+DEFINE_SLOTS(A)
+DEFINE_FETCH(A, HAS_TABLE ? table[A_DEPTH_AT(j)] : A_depth(c, depth))
+
+#if B_ALONG_DEPTH
+#define B_LANES (TILE_K / B_VEC)
+#define B_SLOTS (TILE_N * B_LANES / THREADS)
+#define B_DEPTHS 1
+#define B_SLOT_AT(i) (ITEM / B_LANES + (i) * (THREADS / B_LANES))
+#define B_DEPTH_AT(j) (ITEM % B_LANES * B_VEC)
+#else
+// A work-item gathers the four depths of a 16-byte chunk.
+#define B_LANES (THREADS / 8)
+#define B_SLOTS (TILE_N / B_LANES)
+#define B_DEPTHS 4
+#define B_SLOT_AT(i) (ITEM % B_LANES + (i) * B_LANES)
+#define B_DEPTH_AT(j) REORDERED(ITEM / B_LANES * 4 + (j))
+#endif
+DEFINE_SLOTS(B)
+DEFINE_FETCH(B, B_depth(c, depth))
+
+// The nearest TF32 number. The tensor cores ignore the last 13 bits, so the low part needs no rounding of its own.
+// The first form is exact and can turn a NaN into 0, which the low part makes up for; the second only adds half a place.
+#if SPLIT
+#define HIGH(N, x) VECTOR(as_float, N)((VECTOR(as_uint, N)(x) + 0x1000u) & 0xffffe000u)
+#else
+#define HIGH(N, x) ((x) + 0x1p-11f * VECTOR(as_float, N)(VECTOR(as_uint, N)(x) & 0xff800000u))
+#endif
+
+INLINE void stage_b(B_Values values, local uchar *high_lines) {
+    UNROLL for (int i = 0; i < B_SLOTS; i++) {
+#if !B_ALONG_DEPTH || (B_VEC == 4 && A_VEC < 4)
+        const float *v = values[i][0];
+        const float4 x = (float4)(v[0], v[1], v[2], v[3]), high = HIGH(4, x);
+        local uchar *to = high_lines + swizzled(B_SLOT_AT(i), 4 * REORDERED(B_DEPTH_AT(0)));
+        *(local float4 *)to = high;
+        if (SPLIT) *(local float4 *)(to + PART_BYTES) = x - high;
+#else
+        UNROLL for (int e = 0; e < B_VEC; e++) {
+            const float x = values[i][0][e], high = HIGH(1, x);
+            local uchar *to = high_lines + swizzled(B_SLOT_AT(i), 4 * REORDERED(B_DEPTH_AT(0) + e));
+            *(local float *)to = high;
+            if (SPLIT) *(local float *)(to + PART_BYTES) = x - high;
+        }
+#endif
+    }
+    PUBLISH_STAGE();
+}
+
+typedef uint4 Fragments[PARTS][TILE_K / 8];
+
+INLINE void split_a(A_Values values, Fragments a) {
+    UNROLL for (int k = 0; k < TILE_K / 8; k++) {
+        const float4 x = (float4)(A_VALUE(values, 0, 2 * k), A_VALUE(values, 1, 2 * k), A_VALUE(values, 0, 2 * k + 1),
+                                  A_VALUE(values, 1, 2 * k + 1));
+        const float4 high = HIGH(4, x);
+        a[0][k] = as_uint4(high);
+        if (SPLIT) a[PARTS - 1][k] = as_uint4(x - high);
+    }
+}
+
+// The tensor cores cut each sum short and do not round it. So a step's products start from zero, the small ones first,
+// and the step is added to the total in float arithmetic. Product 0 is low A by high B, 1 the reverse, 2 both high.
+#define FOR_EACH_PRODUCT(product, k) \
+    UNROLL for (int product = SPLIT ? 0 : 2; product < 3; product++) UNROLL for (int k = 0; k < TILE_K / 8; k++)
+#define A_PART(product) (product == 0 ? PARTS - 1 : 0)
+#define B_PART(product) (product == 1 ? PART_BYTES : 0)
+
+#if WGMMA
+#define PRODUCT(a0, a1, a2, a3, b, keep)                                                                         \
+    "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_N) "k8.f32.tf32.tf32 " SUM_LIST ", {" a0 "," a1 "," a2 "," a3 "}, " b \
+    ", " keep ", 1, 1;"
+
+INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], local uint4 *exchange) {
+    const ulong b = matrix_descriptor(stage);
+    FOR_EACH_PRODUCT(product, k) {
+        const uint4 f = a[A_PART(product)][k];
+        if (product + k == 0)
+            HOPPER(FOLLOWING(PRODUCT) : SUM_OPERANDS(sums) : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b), "n"(0));
+        else
+            HOPPER(FOLLOWING(PRODUCT) : SUM_OPERANDS(sums)
+                   : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b + 2 * k + B_PART(product) / 16), "n"(1));
+    }
+}
+#elif EMULATED
+INLINE float cut(uint bits) { return as_float(bits & 0xffffe000u); }
+
+INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], local uint4 *exchange) {
+    UNROLL for (int i = 0; i < PARTS * 4; i++) exchange[ITEM * 8 + i] = a[i / 4][i % 4];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int i = 0; i < SUMS; i++) {
+        if (SPLIT) sums[i] = 0.0f;
+        FOR_EACH_PRODUCT(product, k) UNROLL for (int e = 0; e < 8; e++) {
+            local const uint *f = (local const uint *)(exchange + (ITEM / 4 * 4 + e % 4) * 8 + A_PART(product) * 4 + k);
+            const uint b = swizzled(i / 4 * 8 + 2 * QUAD_LANE + i % 2, 4 * (8 * k + e)) + B_PART(product);
+            sums[i] += cut(f[e / 4 * 2 + i / 2 % 2]) * cut(*(local const uint *)(stage + b));
+        }
+    }
+}
+#else
+INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], local uint4 *exchange) {
+    UNROLL for (int j = 0; j < TILE_N / 8; j++) {
+        uint2 b[PARTS][TILE_K / 8];
+        UNROLL for (int part = 0; part < PARTS; part++) UNROLL for (int k = 0; k < TILE_K / 8; k += 2) {
+            const uint4 both = load_matrices(stage + part * PART_BYTES + swizzled(8 * j + LANE % 8, 32 * k + LANE / 8 * 16), false);
+            b[part][k] = both.lo, b[part][k + 1] = both.hi;
+        }
+        if (SPLIT) UNROLL for (int i = 0; i < 4; i++) sums[4 * j + i] = 0.0f;
+        FOR_EACH_PRODUCT(product, k) MMA("m16n8k8", "tf32", sums + 4 * j, a[A_PART(product)][k], b[B_PART(product) / PART_BYTES][k]);
+    }
+}
+#endif
+
+#define OWN_COLUMN(i) ((i) / 4 * 8 + 2 * QUAD_LANE + (i) % 2)
+#define PARTNER (OUT_ALONG_ROWS ? 2 : 1)  // from a sum to the next one in memory
+
+INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const float sums[SUMS]) {
+    const int first_row = tile->row + OWN_ROW;
+    const index_t row_offsets[2] = {tile->out + out_row(c, first_row), tile->out + out_row(c, first_row + 1)};
+    UNROLL for (int i = 0; i < SUMS; i++) {
+        if (OUT_VEC == 2 && (i & PARTNER)) continue;
+#if OUT_VEC == 2
+        const Sums value = (Sums)(sums[i], sums[i | PARTNER]);
+#else
+        const Sums value = sums[i];
+#endif
+        const int row = first_row + i / 2 % 2, column = tile->column + OWN_COLUMN(i);
+        const index_t offset = row_offsets[i / 2 % 2] + out_column(c, column);
+        if ((row < c->rows.count) & (column < c->columns.count))
+            finish(epilogue, value, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));
+    }
+}
+
+// Splitting turns an infinity, or a value next to it, into NaN. Such a sum is worked out again the plain way.
+// Any other goes the same way out, which keeps this rare path to one short loop.
+INLINE void store_checked_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const float sums[SUMS],
+                               global const Element *a, global const Element *b) {
+    float indexable[SUMS];
+    UNROLL for (int i = 0; i < SUMS; i++) indexable[i] = sums[i];
+    _Pragma("nounroll") for (int i = 0; i < SUMS; i++) {
+        const int row = tile->row + OWN_ROW + i / 2 % 2, column = tile->column + OWN_COLUMN(i);
+        if (row >= c->rows.count || column >= c->columns.count) continue;
+        float sum = indexable[i];
+        if (!isfinite(sum)) {
+            const Position a_outer = A_outer(c, tile, row - tile->row, 1), b_outer = B_outer(c, tile, column - tile->column, 1);
+            sum = 0.0f;
+            _Pragma("nounroll") for (int depth = tile->depth; depth < tile->depth_end && !isnan(sum); depth++) {
+                const Position a_depth = A_depth(c, depth), b_depth = B_depth(c, depth);
+                sum += (PRESENT(A, c, a_outer, a_depth) ? a[a_outer.offset + a_depth.offset] : 0.0f) * b[b_outer.offset + b_depth.offset];
+            }
+        }
+        finish_one(epilogue, sum, tile->out + out_row(c, row) + out_column(c, column), CHANNEL_AND_PIXEL(c, tile->group, row, column));
+    }
+}
+
+INLINE void barrier_if(bool condition) {
+#if STAGGERED
+    PTX("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.sync 1, 256;}" ::"r"((uint)condition) : "memory");
+#else
+    if (condition) barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
+#define STAGE(step) (stages + (uint)(step) % STAGES * PARTS * PART_BYTES)
+#define FETCH_A(step) A_fetch(c, &tile, AT(Element, a), a_slots, TABLE_OF_STEP(step), tile.depth + (step) * TILE_K, a_values)
+#define FETCH_B(step) B_fetch(c, &tile, AT(Element, b), b_slots, 0, tile.depth + (step) * TILE_K, b_values)
+
+KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
+    local uchar storage[STAGES * PARTS * PART_BYTES + SWIZZLE_BYTES] __attribute__((aligned(16)));
+    local Position table[TABLE_STEPS * TILE_K] __attribute__((aligned(16)));
+    local uint4 exchange[EMULATED ? THREADS * 8 : 1];
+    local uchar *stages = ALIGNED(storage);
+    const Contraction *c = &contraction;
+    const Tile tile = own_tile(c);
+    const int steps = (tile.depth_end - tile.depth + TILE_K - 1) / TILE_K;
+    const int late = STAGGERED ? WARPGROUP : 0;
+    Position a_slots[A_SLOTS], b_slots[B_SLOTS];
+    A_Values a_values;
+    B_Values b_values;
+
+    FILL_TABLE(0)
+    FILL_TABLE(1)
+    B_locate_slots(c, &tile, b_slots);
+    FETCH_B(0);
+    A_locate_slots(c, &tile, a_slots);
+    if (HAS_TABLE) barrier(CLK_LOCAL_MEM_FENCE);
+    FETCH_A(0);
+    _Pragma("nounroll") for (int step = 0; step <= late; step++) {
+        stage_b(b_values, STAGE(step));
+        FETCH_B(step + 1);
+        barrier_if(step < late);
+    }
+
+    float sums[SUMS], step_sums[SUMS];
+    UNROLL for (int i = 0; i < SUMS; i++) sums[i] = step_sums[i] = 0.0f;
+    int step = 0;
+    _Pragma("nounroll") do {
+        Fragments fragments;
+        split_a(a_values, fragments);
+        barrier_if(!late);
+        BEGIN_PRODUCTS();
+        multiply(fragments, STAGE(step), SPLIT ? step_sums : sums, exchange);
+        END_PRODUCTS();
+        barrier_if(late);
+        stage_b(b_values, STAGE(step + late + 1));
+        FETCH_A(step + 1);
+        FETCH_B(step + late + 2);
+        FILL_TABLE(step + 2)
+        AWAIT_PRODUCTS(0);
+        HOLD_SUMS(SPLIT ? step_sums : sums);
+        if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) sums[i] += step_sums[i];
+    } while (++step < steps);
+    if (STAGGERED) barrier_if(!late);
+
+    const Epilogue epilogue = EPILOGUE;
+    float zero_if_finite = 0.0f;
+    if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) zero_if_finite += 0.0f * sums[i];
+    if (zero_if_finite == 0.0f)
+        store_sums(c, &tile, &epilogue, sums);
+    else
+        store_checked_sums(c, &tile, &epilogue, sums, AT(Element, a), AT(Element, b));
+}

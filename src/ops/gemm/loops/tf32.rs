@@ -1,0 +1,84 @@
+use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Loop, Tile};
+use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT, ROWS};
+use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
+use crate::tensor::DataType;
+
+static SOURCE: Source = source!("tf32_product", "loader.h", "tensor_cores.h", "tf32.cl");
+
+const TILES: [Tile; 6] = [
+    Tile::new(128, 128, 32, 256, 3),
+    Tile::new(128, 64, 32, 256, 3),
+    Tile::new(128, 32, 32, 256, 3),
+    Tile::new(64, 128, 32, 128, 2),
+    Tile::new(64, 64, 32, 128, 2),
+    Tile::new(64, 32, 32, 128, 2),
+];
+
+/// In a shallower sum the split's own error, about an ulp in each product, would show beside the plain loop's.
+const LEAST_SPLIT_DEPTH: usize = 32;
+
+/// Tensor cores on float32.
+pub struct Tf32 {
+    /// Three products for float32's accuracy, and not one.
+    pub split: bool,
+}
+
+fn accesses(c: &Contraction) -> [Access; 2] {
+    [Access::of(c, A, &[4], &[2]), Access::of(c, B, &[4], &[])]
+}
+
+/// The index along which pairs are stored, and 2 if they can be.
+fn stores(c: &Contraction) -> (usize, usize) {
+    let pairs = [ROWS, COLUMNS].map(|index| (index, c.vector_width(OUT, index, &[2])));
+    pairs.into_iter().find(|(_, width)| *width > 1).unwrap_or((ROWS, 1))
+}
+
+impl Tf32 {
+    fn parts(&self) -> usize {
+        1 + usize::from(self.split)
+    }
+
+    fn resident(&self, tile: &Tile, device: &DeviceFacts) -> usize {
+        let registers = self.parts() * (tile.columns / 2 + 16) + tile.columns * 32 / tile.threads + 56;
+        tensor_cores::resident(device, tile.threads, registers, tile.stages * self.parts() * tile.columns * 128)
+    }
+}
+
+impl Loop for Tf32 {
+    fn entry(&self) -> &'static str {
+        "tf32_product"
+    }
+
+    fn wants_transposed(&self, c: &Contraction) -> bool {
+        c.pixels() != ROWS
+    }
+
+    fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
+        let is_allowed = if self.split { c.counts()[DEPTH] >= LEAST_SPLIT_DEPTH } else { device.allows_tf32 };
+        let applies = is_allowed && device.tensor_cores != TensorCores::None && c.tensors[A].data_type == DataType::Float;
+        TILES.into_iter().filter(|tile| applies && self.resident(tile, device) > 0).collect()
+    }
+
+    fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost {
+        let area = (tile.rows * tile.columns) as f64;
+        let products = if self.split { 3.0 } else { 1.0 };
+        let arithmetic = products * area * tile.depth as f64 / (tensor_cores::rate(device) / 2.0);
+        let [a, b] = accesses(c);
+        let loading = tile.rows as f64 * if a.width > 1 { 3.0 } else { 5.0 } + tile.columns as f64 * if b.width > 1 { 4.0 } else { 6.0 };
+        let step = arithmetic.max(loading) + 0.25 * arithmetic.min(loading);
+        let ends = 200.0 + area * if stores(c).1 > 1 { 0.08 } else { 0.15 };
+        Cost {
+            resident: self.resident(tile, device),
+            busy: Cycles { step, ends },
+            alone: Cycles { step: step.max(1400.0), ends: 3000.0 + ends },
+        }
+    }
+
+    fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
+        let (index, width) = stores(c);
+        let program = tensor_cores::define(tile.define(Program::new(&SOURCE)), device, self.resident(tile, device))
+            .flag("SPLIT", self.split)
+            .flag("OUT_ALONG_ROWS", index == ROWS);
+        define_stores(c, Access::define(accesses(c), program), index, width)
+    }
+}

@@ -1,0 +1,164 @@
+//! A contraction with a loop, a tile and a split of its depth: what it costs, and its launches.
+
+use std::fmt;
+use std::rc::Rc;
+
+use super::contraction::{Contraction, Side, A, B, COLUMNS, DEPTH, OUT, ROWS};
+use super::loops::{define_stores, source, Cycles, Loop, Tile};
+use crate::ops::common::epilogue::{Epilogue, Factor};
+use crate::ops::common::rates::Rates;
+use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program, Source};
+use crate::tensor::DataType;
+
+static FINISH_SPLITS: Source = source!("finish_splits", "finish_splits.cl");
+
+/// A split shorter than this many steps spends more on its ends than on its sum.
+const LEAST_SPLIT_STEPS: usize = 2;
+
+#[derive(Clone)]
+pub struct Schedule {
+    /// The way round that the loop wants it.
+    contraction: Rc<Contraction>,
+    main_loop: &'static dyn Loop,
+    tile: Tile,
+    /// The depth that each work-group takes.
+    split_depth: usize,
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-k{}", self.tile, self.splits())
+    }
+}
+
+impl Schedule {
+    /// Every schedule worth a trial. No index of the contraction is empty.
+    pub fn all(contraction: &Contraction, main_loop: &'static dyn Loop, device: &DeviceFacts) -> Vec<Self> {
+        let contraction = Rc::new(oriented(contraction, main_loop));
+        let mut all = Vec::new();
+        for tile in main_loop.tiles(&contraction, device) {
+            let steps = contraction.counts()[DEPTH].div_ceil(tile.depth);
+            let whole = Self { contraction: Rc::clone(&contraction), main_loop, tile, split_depth: steps * tile.depth };
+            // Splits that fill every compute unit once, to the brim, or for two or three rounds.
+            let resident = main_loop.cost(&contraction, &tile, device).resident;
+            let places = [0, 1, resident, 2 * resident, 3 * resident].map(|each| each * device.compute_units);
+            let splits = places.map(|places| (places / whole.work_groups()).min(steps / LEAST_SPLIT_STEPS).max(1));
+            let mut depths = splits.map(|splits| steps.div_ceil(splits) * tile.depth).to_vec();
+            depths.dedup_by_key(|depth| (steps * tile.depth).div_ceil(*depth));
+            all.extend(depths.into_iter().map(|split_depth| Self { split_depth, ..whole.clone() }));
+        }
+        all.retain(|schedule| schedule.work_groups() * schedule.tile.threads <= u32::MAX as usize);
+        all
+    }
+
+    /// The same tile, and splits as long, for a product that differs a little.
+    pub fn applied_to(&self, contraction: &Contraction) -> Self {
+        Self { contraction: Rc::new(oriented(contraction, self.main_loop)), ..self.clone() }
+    }
+
+    fn splits(&self) -> usize {
+        self.contraction.counts()[DEPTH].div_ceil(self.split_depth)
+    }
+
+    fn work_groups(&self) -> usize {
+        let [rows, columns, _] = self.contraction.counts();
+        rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * self.splits() * self.contraction.groups
+    }
+
+    pub fn workspace_bytes(&self) -> usize {
+        if self.splits() > 1 { self.splits() * outputs(&self.contraction) * size_of::<f32>() } else { 0 }
+    }
+
+    pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
+        let (c, rates) = (&*self.contraction, Rates::of(device));
+        let cost = match self.splits() {
+            1 => self.main_loop.cost(c, &self.tile, device),
+            _ => self.main_loop.cost(&into_parts(c, Buffer::Null.into()), &self.tile, device),
+        };
+        let steps = self.split_depth.min(c.counts()[DEPTH]).div_ceil(self.tile.depth) as f64;
+        let total = |cycles: Cycles| steps * cycles.step + cycles.ends;
+        let each = self.work_groups().div_ceil(device.compute_units);
+        let (busy, waiting) = (each as f64 * total(cost.busy), each.div_ceil(cost.resident) as f64 * total(cost.alone));
+        let traffic = least_bytes(c) + self.workspace_bytes();
+        // The three limits overlap, but not wholly.
+        let limits = [busy / rates.cycles, waiting / rates.cycles, traffic as f64 / rates.bytes];
+        let product = rates.launch + limits.iter().map(|limit| limit.powi(4)).sum::<f64>().powf(0.25);
+        product + if self.splits() > 1 { rates.pass(self.workspace_bytes()) } else { 0.0 }
+    }
+
+    pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+        if self.splits() == 1 {
+            return plan.push(self.product(&self.contraction, device));
+        }
+        plan.push(self.product(&into_parts(&self.contraction, workspace), device));
+        plan.push(finish_splits(&self.contraction, device, workspace, self.splits()));
+    }
+
+    fn product(&self, c: &Contraction, device: &DeviceFacts) -> Launch {
+        let program = c.define(self.main_loop.program(c, &self.tile, device), self.workspace_bytes() / size_of::<f32>());
+        let launch = program
+            .launch(self.main_loop.entry(), self.work_groups(), self.tile.threads)
+            .value(c.argument([self.tile.rows, self.tile.columns, self.split_depth], outputs(c)))
+            .place(c.tensors[A].place)
+            .place(c.tensors[B].place);
+        c.epilogue.append_to(launch, c.tensors[OUT].place, c.factors, c.positions)
+    }
+}
+
+fn oriented(contraction: &Contraction, main_loop: &dyn Loop) -> Contraction {
+    if main_loop.wants_transposed(contraction) { contraction.clone().transposed() } else { contraction.clone() }
+}
+
+fn outputs(c: &Contraction) -> usize {
+    c.groups * c.counts()[ROWS] * c.counts()[COLUMNS]
+}
+
+/// Each tensor once. A window's taps overlap, so it counts as no more than its image.
+fn least_bytes(c: &Contraction) -> usize {
+    let counts = c.counts();
+    let operand = |operand: usize| {
+        let elements = c.groups * counts[operand] * counts[DEPTH];
+        if operand == c.pixels() && c.window.span > 0 { elements.min(c.window.span) } else { elements }
+    };
+    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + outputs(c) * c.tensors[OUT].data_type.bytes()
+}
+
+/// True if the output's neighbours in memory are in different rows.
+fn stores_along_rows(c: &Contraction) -> bool {
+    c.nearest(OUT, ROWS) < c.nearest(OUT, COLUMNS)
+}
+
+/// The product that writes plain float sums, packed in the output's order, for `finish_splits`.
+fn into_parts(c: &Contraction, parts: Place) -> Contraction {
+    let mut c = c.clone();
+    let mut stride = 1;
+    for index in if stores_along_rows(&c) { [ROWS, COLUMNS] } else { [COLUMNS, ROWS] } {
+        for digit in &mut c.indices[index] {
+            digit.strides[OUT] = stride as isize;
+            stride *= digit.length;
+        }
+    }
+    c.tensors[OUT] = Side { place: parts, data_type: DataType::Float, origin: 0, group_stride: stride };
+    Contraction { epilogue: Epilogue::default(), factors: [Factor::Constant(1.0), Factor::Constant(0.0)], ..c }
+}
+
+/// Sums `count` parts into the output. With none, it finishes a product that has no depth.
+pub fn finish_splits(c: &Contraction, device: &DeviceFacts, parts: Place, count: usize) -> Launch {
+    const CPU_RUN: usize = 1024;
+    let mut c = if stores_along_rows(c) { c.clone().transposed() } else { c.clone() };
+    c.indices[DEPTH].clear();
+    let width = c.vector_width(OUT, COLUMNS, &[4]);
+    let (threads, vectors) = (device.group_size(), outputs(&c) / width);
+    let run = if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 };
+    let spare = device.compute_units * 1024 / vectors.max(1);
+    let sharers = 1usize << spare.min(count / 4).min(threads / 8).max(1).ilog2();
+    let program = c.define_for_output(Program::new(&FINISH_SPLITS), count.max(1) * outputs(&c));
+    let launch = define_stores(&c, program.define("THREADS", threads).define("RUN", run), COLUMNS, width)
+        .launch("finish_splits", vectors.div_ceil(threads / sharers * run), threads)
+        .value(c.argument([1; 3], 0).counting_elements(c.counts()))
+        .place(parts)
+        .value(count as u32)
+        .value(vectors as u64)
+        .value(sharers as u32);
+    c.epilogue.append_to(launch, c.tensors[OUT].place, c.factors, c.positions)
+}
