@@ -109,6 +109,10 @@ impl Contraction {
         self.indices.each_ref().map(|index| index.iter().map(|digit| digit.length).product())
     }
 
+    pub fn outputs(&self) -> usize {
+        self.groups * self.counts()[ROWS] * self.counts()[COLUMNS]
+    }
+
     /// The same product with A and B exchanged, so that rows are columns.
     pub fn transposed(mut self) -> Self {
         self.tensors.swap(A, B);
@@ -124,8 +128,10 @@ impl Contraction {
 
     /// The least and the greatest value of a sum over all digits.
     fn range(&self, origin: isize, step: impl Fn(&Digit) -> isize) -> (i128, i128) {
-        let reaches = self.indices.iter().flatten().map(|digit| step(digit) as i128 * digit.length.saturating_sub(1) as i128);
-        reaches.fold((origin as i128, origin as i128), |(least, most), reach| (least + reach.min(0), most + reach.max(0)))
+        let reaches =
+            self.indices.iter().flatten().map(|digit| step(digit) as i128 * digit.length.saturating_sub(1) as i128);
+        reaches
+            .fold((origin as i128, origin as i128), |(least, most), reach| (least + reach.min(0), most + reach.max(0)))
     }
 
     fn fields(&self) -> Option<Fields> {
@@ -161,7 +167,9 @@ impl Contraction {
             return self.window.span;
         }
         let side = &self.tensors[tensor];
-        self.range(side.origin, |digit| digit.strides[tensor]).1.max(0) as usize + (self.groups - 1) * side.group_stride + 1
+        self.range(side.origin, |digit| digit.strides[tensor]).1.max(0) as usize
+            + (self.groups - 1) * side.group_stride
+            + 1
     }
 
     /// The distance in memory between a tensor's neighbours along an index.
@@ -246,7 +254,9 @@ impl Contraction {
         let index = |number: usize, tensors: [usize; 2]| {
             let digits = &self.indices[number];
             let digit = |i: usize| digits.get(i).copied().unwrap_or(Digit::new(1, [0; 3]));
-            let packed = |moves: [isize; 3]| (0..3).fold(0u32, |sum, a| sum.wrapping_add((moves[a] as u32).wrapping_mul(fields.units[a])));
+            let packed = |moves: [isize; 3]| {
+                (0..3).fold(0u32, |sum, a| sum.wrapping_add((moves[a] as u32).wrapping_mul(fields.units[a])))
+            };
             IndexArgument {
                 bases: std::array::from_fn(|i| Divisor::new(digit(i).length)),
                 strides: tensors.map(|tensor| std::array::from_fn(|i| digit(i).strides[tensor] as i64)),

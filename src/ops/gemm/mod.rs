@@ -77,7 +77,8 @@ impl Gemm {
         }
         let contraction = self.contraction();
         let schedules = LOOPS.iter().flat_map(|&main_loop| Schedule::all(&contraction, main_loop, device));
-        let best = schedules.map(|schedule| (schedule.microseconds(device), schedule)).min_by(|a, b| a.0.total_cmp(&b.0));
+        let best =
+            schedules.map(|schedule| (schedule.microseconds(device), schedule)).min_by(|a, b| a.0.total_cmp(&b.0));
         Some(best.expect("every OpenCL 1.2 device fits the smallest tile"))
     }
 

@@ -66,7 +66,11 @@ impl Schedule {
     }
 
     pub fn workspace_bytes(&self) -> usize {
-        if self.splits() > 1 { self.splits() * outputs(&self.contraction) * size_of::<f32>() } else { 0 }
+        if self.splits() > 1 {
+            self.splits() * self.contraction.outputs() * size_of::<f32>()
+        } else {
+            0
+        }
     }
 
     pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
@@ -95,10 +99,11 @@ impl Schedule {
     }
 
     fn product(&self, c: &Contraction, device: &DeviceFacts) -> Launch {
-        let program = c.define(self.main_loop.program(c, &self.tile, device), self.workspace_bytes() / size_of::<f32>());
+        let program =
+            c.define(self.main_loop.program(c, &self.tile, device), self.workspace_bytes() / size_of::<f32>());
         let launch = program
             .launch(self.main_loop.entry(), self.work_groups(), self.tile.threads)
-            .value(c.argument([self.tile.rows, self.tile.columns, self.split_depth], outputs(c)))
+            .value(c.argument([self.tile.rows, self.tile.columns, self.split_depth], c.outputs()))
             .place(c.tensors[A].place)
             .place(c.tensors[B].place);
         c.epilogue.append_to(launch, c.tensors[OUT].place, c.factors, c.positions)
@@ -106,11 +111,11 @@ impl Schedule {
 }
 
 fn oriented(contraction: &Contraction, main_loop: &dyn Loop) -> Contraction {
-    if main_loop.wants_transposed(contraction) { contraction.clone().transposed() } else { contraction.clone() }
-}
-
-fn outputs(c: &Contraction) -> usize {
-    c.groups * c.counts()[ROWS] * c.counts()[COLUMNS]
+    if main_loop.wants_transposed(contraction) {
+        contraction.clone().transposed()
+    } else {
+        contraction.clone()
+    }
 }
 
 /// Each tensor once. A window's taps overlap, so it counts as no more than its image.
@@ -118,9 +123,13 @@ fn least_bytes(c: &Contraction) -> usize {
     let counts = c.counts();
     let operand = |operand: usize| {
         let elements = c.groups * counts[operand] * counts[DEPTH];
-        if operand == c.pixels() && c.window.span > 0 { elements.min(c.window.span) } else { elements }
+        if operand == c.pixels() && c.window.span > 0 {
+            elements.min(c.window.span)
+        } else {
+            elements
+        }
     };
-    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + outputs(c) * c.tensors[OUT].data_type.bytes()
+    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + c.outputs() * c.tensors[OUT].data_type.bytes()
 }
 
 /// True if the output's neighbours in memory are in different rows.
@@ -148,11 +157,11 @@ pub fn finish_splits(c: &Contraction, device: &DeviceFacts, parts: Place, count:
     let mut c = if stores_along_rows(c) { c.clone().transposed() } else { c.clone() };
     c.indices[DEPTH].clear();
     let width = c.vector_width(OUT, COLUMNS, &[4]);
-    let (threads, vectors) = (device.group_size(), outputs(&c) / width);
+    let (threads, vectors) = (device.group_size(), c.outputs() / width);
     let run = if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 };
     let spare = device.compute_units * 1024 / vectors.max(1);
     let sharers = 1usize << spare.min(count / 4).min(threads / 8).max(1).ilog2();
-    let program = c.define_for_output(Program::new(&FINISH_SPLITS), count.max(1) * outputs(&c));
+    let program = c.define_for_output(Program::new(&FINISH_SPLITS), count.max(1) * c.outputs());
     let launch = define_stores(&c, program.define("THREADS", threads).define("RUN", run), COLUMNS, width)
         .launch("finish_splits", vectors.div_ceil(threads / sharers * run), threads)
         .value(c.argument([1; 3], 0).counting_elements(c.counts()))

@@ -1,6 +1,7 @@
 //! The ways to compute a convolution. A solver is a pure function of the problem and the device's facts.
 
 pub mod fallback;
+mod implicit_gemm;
 
 use super::problem::Problem;
 use crate::runtime::{DeviceFacts, Place, Plan};
@@ -39,4 +40,5 @@ pub struct Candidate {
 }
 
 /// The tuned solvers.
-pub static SOLVERS: &[Solver] = &[];
+pub static SOLVERS: &[Solver] =
+    &[implicit_gemm::PORTABLE, implicit_gemm::CPU, implicit_gemm::HALF, implicit_gemm::SPLIT_TF32, implicit_gemm::TF32];

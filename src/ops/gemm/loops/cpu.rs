@@ -11,7 +11,11 @@ const PANELS: [[usize; 3]; 4] = [[132, 224, 192], [96, 128, 96], [24, 32, 48], [
 pub struct Cpu;
 
 fn width(device: &DeviceFacts) -> usize {
-    if device.simd_width >= 16 { 16 } else { 8 }
+    if device.simd_width >= 16 {
+        16
+    } else {
+        8
+    }
 }
 
 /// The rows and columns of the block of sums.
@@ -21,7 +25,8 @@ fn block(device: &DeviceFacts) -> [usize; 2] {
 
 fn panels(device: &DeviceFacts) -> Option<[usize; 3]> {
     PANELS.into_iter().find(|[rows, columns, depth]| {
-        let floats = rows * (depth + 16) * 4 / 3 + columns * (depth + 1) + rows * columns + 5 * 4 * (rows + columns + depth);
+        let floats =
+            rows * (depth + 16) * 4 / 3 + columns * (depth + 1) + rows * columns + 5 * 4 * (rows + columns + depth);
         floats * size_of::<f32>() <= device.local_memory_bytes
     })
 }
@@ -30,7 +35,11 @@ fn panels(device: &DeviceFacts) -> Option<[usize; 3]> {
 fn packing_cycles(c: &Contraction, operand: usize, device: &DeviceFacts) -> f64 {
     let index = if c.runs_along_depth(operand) { DEPTH } else { operand };
     let per_vector = if operand == B && index == DEPTH { 12.0 } else { 7.0 };
-    if matches!(c.nearest(operand, index), 1 | 2) { per_vector / width(device) as f64 } else { 2.5 }
+    if matches!(c.nearest(operand, index), 1 | 2) {
+        per_vector / width(device) as f64
+    } else {
+        2.5
+    }
 }
 
 impl Loop for Cpu {
@@ -60,7 +69,8 @@ impl Loop for Cpu {
         let arithmetic = 1.1 * rows * columns / (2 * width(device)) as f64;
         let packing = rows * packing_cycles(c, A, device) + columns * packing_cycles(c, B, device) + 20.0;
         let per_store = if c.nearest(OUT, COLUMNS) == 1 { 0.6 } else { 4.0 };
-        let cycles = Cycles { step: (arithmetic + packing) * tile.depth as f64, ends: 4000.0 + rows * columns * per_store };
+        let cycles =
+            Cycles { step: (arithmetic + packing) * tile.depth as f64, ends: 4000.0 + rows * columns * per_store };
         Cost { resident: 1, busy: cycles, alone: cycles }
     }
 

@@ -46,7 +46,8 @@ impl Loop for Half {
     }
 
     fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
-        let applies = device.tensor_cores != TensorCores::None && matches!(c.tensors[A].data_type, DataType::Half | DataType::BFloat16);
+        let applies = device.tensor_cores != TensorCores::None
+            && matches!(c.tensors[A].data_type, DataType::Half | DataType::BFloat16);
         TILES.into_iter().filter(|tile| applies && resident(tile, device) > 0).collect()
     }
 

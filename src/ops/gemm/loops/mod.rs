@@ -110,7 +110,8 @@ impl Access {
     /// With the widest of the vectors that the loop has along the depth, or along the outer index.
     fn of(c: &Contraction, operand: usize, along_depth_widths: &[usize], along_outer_widths: &[usize]) -> Self {
         let along_depth = c.runs_along_depth(operand);
-        let (index, widths) = if along_depth { (super::contraction::DEPTH, along_depth_widths) } else { (operand, along_outer_widths) };
+        let (index, widths) =
+            if along_depth { (super::contraction::DEPTH, along_depth_widths) } else { (operand, along_outer_widths) };
         Self { along_depth, width: c.vector_width(operand, index, widths) }
     }
 

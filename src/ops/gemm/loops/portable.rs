@@ -48,7 +48,8 @@ impl Loop for Portable {
     }
 
     fn tiles(&self, _: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
-        let fits = |tile: &Tile| tile.threads <= device.max_group_size && local_bytes(tile) <= device.local_memory_bytes;
+        let fits =
+            |tile: &Tile| tile.threads <= device.max_group_size && local_bytes(tile) <= device.local_memory_bytes;
         TILES.into_iter().filter(|tile| device.class == DeviceClass::Gpu && fits(tile)).collect()
     }
 
@@ -74,7 +75,8 @@ impl Loop for Portable {
     fn program(&self, c: &Contraction, tile: &Tile, _: &DeviceFacts) -> Program {
         let [item_rows, item_columns] = item_block(tile);
         let program = tile.define(Program::new(&SOURCE)).define("TILE_K", tile.depth);
-        let program = Access::define(accesses(c, tile), program.define("ITEM_M", item_rows).define("ITEM_N", item_columns));
+        let program =
+            Access::define(accesses(c, tile), program.define("ITEM_M", item_rows).define("ITEM_N", item_columns));
         define_stores(c, program, COLUMNS, c.vector_width(OUT, COLUMNS, &[4]))
     }
 }

@@ -35,5 +35,9 @@ pub fn rate(device: &DeviceFacts) -> f64 {
 pub fn define(program: Program, device: &DeviceFacts, resident: usize) -> Program {
     let is_hopper = device.tensor_cores == TensorCores::Wgmma;
     let program = program.flag("WGMMA", is_hopper).flag("EMULATED", device.tensor_cores == TensorCores::Emulated);
-    if is_hopper { program.for_sm90a(resident) } else { program }
+    if is_hopper {
+        program.for_sm90a(resident)
+    } else {
+        program
+    }
 }

@@ -55,7 +55,8 @@ impl Loop for Tf32 {
 
     fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
         let is_allowed = if self.split { c.counts()[DEPTH] >= LEAST_SPLIT_DEPTH } else { device.allows_tf32 };
-        let applies = is_allowed && device.tensor_cores != TensorCores::None && c.tensors[A].data_type == DataType::Float;
+        let applies =
+            is_allowed && device.tensor_cores != TensorCores::None && c.tensors[A].data_type == DataType::Float;
         TILES.into_iter().filter(|tile| applies && self.resident(tile, device) > 0).collect()
     }
 
@@ -64,7 +65,8 @@ impl Loop for Tf32 {
         let products = if self.split { 3.0 } else { 1.0 };
         let arithmetic = products * area * tile.depth as f64 / (tensor_cores::rate(device) / 2.0);
         let [a, b] = accesses(c);
-        let loading = tile.rows as f64 * if a.width > 1 { 3.0 } else { 5.0 } + tile.columns as f64 * if b.width > 1 { 4.0 } else { 6.0 };
+        let loading = tile.rows as f64 * if a.width > 1 { 3.0 } else { 5.0 }
+            + tile.columns as f64 * if b.width > 1 { 4.0 } else { 6.0 };
         let step = arithmetic.max(loading) + 0.25 * arithmetic.min(loading);
         let ends = 200.0 + area * if stores(c).1 > 1 { 0.08 } else { 0.15 };
         Cost {

@@ -1,0 +1,197 @@
+#!/usr/bin/env python3
+"""Times a workload's convolutions through the library and through PyTorch, after checking that they agree."""
+
+import argparse
+import csv
+import ctypes
+import json
+import os
+import time
+from collections.abc import Callable
+from ctypes import byref, c_bool, c_int, c_size_t
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from pathlib import Path
+
+import torch
+from harness import LAYOUTS, TOLERANCES, TYPES, Bench, add_common_arguments
+from library import ONE, ZERO, Buffer, Tensor
+
+WORKLOADS = Path(__file__).parent / "workloads"
+# Each direction's name in the interface, and its inputs and output.
+DIRECTIONS = {"fwd": ("Forward", "xwy"), "bwd": ("BackwardData", "ywx"), "wrw": ("BackwardWeights", "yxw")}
+IMPLICIT_GEMM = 5
+
+
+@dataclass(frozen=True)
+class Layer:
+    count: int
+    c: int
+    hw: int
+    k: int
+    filter: int
+    stride: int
+    pad: int
+    groups: int
+
+    def __str__(self) -> str:
+        groups = f" g{self.groups}" if self.groups > 1 else ""
+        return f"{self.c}x{self.hw}x{self.hw} k{self.k} {self.filter}x{self.filter}/{self.stride}{groups}"
+
+    @property
+    def output_hw(self) -> int:
+        return (self.hw + 2 * self.pad - self.filter) // self.stride + 1
+
+
+@dataclass(frozen=True)
+class Row:
+    layer: str
+    direction: str
+    count: int
+    gflop: float
+    ours_ms: float
+    peer_ms: float
+    without_find_ms: float
+    first_call_s: float
+    find_s: float
+
+
+class AlgorithmPerf(ctypes.Structure):
+    _fields_ = (("algorithm", c_int), ("time", ctypes.c_float), ("memory", c_size_t))
+
+
+def read_workload(name: str) -> list[Layer]:
+    path = Path(name) if Path(name).is_file() else WORKLOADS / f"{name}.csv"
+    columns = [field.name for field in fields(Layer)]
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = [{str(key).strip().lower(): value for key, value in row.items()} for row in csv.DictReader(file)]
+        return [Layer(*(int(row[column]) for column in columns)) for row in rows if any(row.values())]
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise SystemExit(f"{path}: needs whole numbers under the header {','.join(columns)} ({error!r})") from error
+
+
+def seconds_of(call: Callable[[], None], bench: Bench) -> float:
+    start = time.perf_counter()
+    call()
+    bench.library.finish()
+    return time.perf_counter() - start
+
+
+class Convolution:
+    """One layer's tensors, on both sides."""
+
+    def __init__(self, bench: Bench, layer: Layer, options: argparse.Namespace) -> None:
+        self.bench, self.layer, self.options = bench, layer, options
+        shapes = {
+            "x": (options.batch, layer.c, layer.hw, layer.hw),
+            "w": (layer.k, layer.c // layer.groups, layer.filter, layer.filter),
+            "y": (options.batch, layer.k, layer.output_hw, layer.output_hw),
+        }
+        dtype, layout = TYPES[options.type], LAYOUTS[options.layout]
+        self.peers = {name: bench.random(*shape, dtype=dtype).contiguous(memory_format=layout) for name, shape in shapes.items()}
+        self.ours = {name: Tensor(bench.library, values) for name, values in self.peers.items()}
+        self.descriptor = bench.library.create("ConvolutionDescriptor")
+        geometry = (layer.pad, layer.pad, layer.stride, layer.stride, 1, 1)
+        bench.library.call("miopenInitConvolutionDescriptor", self.descriptor, 0, *geometry)
+        bench.library.call("miopenSetConvolutionGroupCount", self.descriptor, layer.groups)
+
+    def peer(self, direction: str) -> Callable[[], torch.Tensor]:
+        x, w, y = self.peers.values()
+        geometry = ([self.layer.stride] * 2, [self.layer.pad] * 2, [1, 1])
+        if direction == "fwd":
+            return partial(torch.conv2d, x, w, None, *geometry, self.layer.groups)
+        wanted = [direction == "bwd", direction == "wrw", False]
+        backward = partial(torch.ops.aten.convolution_backward.default, y, x, w, None, *geometry, False, [0, 0], self.layer.groups, wanted)
+        return lambda: backward()[wanted.index(True)]
+
+    def measure(self, direction: str) -> Row:
+        bench, library, peer = self.bench, self.bench.library, self.peer(direction)
+        name, (first, second, result) = DIRECTIONS[direction]
+        inputs, output = (self.ours[first], self.ours[second]), Tensor.poisoned(library, self.peers[result])
+        queried = [tensor.descriptor for tensor in (reversed(inputs) if direction == "fwd" else inputs)]
+        query = f"miopenConvolution{name}GetWorkSpaceSize"
+        workspace = Buffer(library, library.size(query, library.handle, *queried, self.descriptor, output.descriptor))
+        want = peer()
+
+        def bind(algorithm: int) -> Callable[[], None]:
+            tail = (algorithm, ZERO, output, workspace.mem, workspace.size)
+            return library.bind(f"miopenConvolution{name}", library.handle, ONE, *inputs, self.descriptor, *tail)
+
+        def check_and_time(call: Callable[[], None]) -> float:
+            call()
+            tolerance = TOLERANCES[torch.float16 if self.options.tf32 else want.dtype]
+            bench.check(f"{self.layer} {direction}", output, want, tolerance)
+            return bench.time_ours(call)
+
+        first_call_s = seconds_of(bind(IMPLICIT_GEMM), bench)
+        ours_ms = without_find_ms = check_and_time(bind(IMPLICIT_GEMM))
+        find_s = 0.0
+        if self.options.find != "none":
+            best, exhaustive = AlgorithmPerf(), c_bool(self.options.find == "exhaustive")
+            results = (1, byref(c_int()), byref(best), workspace.mem, workspace.size, exhaustive)
+            find = library.bind(f"miopenFindConvolution{name}Algorithm", library.handle, *inputs, self.descriptor, output, *results)
+            find_s = seconds_of(find, bench)
+            output.write(torch.full_like(want, float("nan")))
+            ours_ms = check_and_time(bind(best.algorithm))
+        gflop = 2e-9 * self.peers["y"].numel() * self.peers["w"][0].numel()
+        timings = (ours_ms, bench.time_peer(peer), without_find_ms, first_call_s, find_s)
+        return Row(str(self.layer), direction, self.layer.count, gflop, *timings)
+
+
+def print_row(label: str, gflop: float, ours_ms: float, peer_ms: float, without_find_ms: float) -> None:
+    times = f"{ours_ms:9.4f} {gflop / ours_ms:8.3f} {peer_ms:9.4f} {peer_ms / ours_ms:6.2f} {ours_ms / without_find_ms:7.2f}"
+    print(f"{label:<40} {times}", flush=True)
+
+
+def print_totals(rows: list[Row]) -> None:
+    groups = {direction: [row for row in rows if row.direction == direction] for direction in DIRECTIONS}
+    for label, group in {**groups, "all": rows}.items():
+        columns = ("gflop", "ours_ms", "peer_ms", "without_find_ms")
+        if group:
+            print_row(f"total {label}", *(sum(row.count * getattr(row, column) for row in group) for column in columns))
+    worst = min(rows, key=lambda row: row.peer_ms / row.ours_ms)
+    print(f"worst: {worst.layer} {worst.direction} at {worst.peer_ms / worst.ours_ms:.2f}")
+    print(f"first calls: {sum(row.first_call_s for row in rows):.2f} s; Find: {sum(row.find_s for row in rows):.2f} s")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", nargs="?", default="resnet50", help="a name in benches/workloads, or a CSV file like those")
+    add_common_arguments(parser)
+    parser.add_argument("--layout", choices=LAYOUTS, default="NCHW")
+    parser.add_argument("--batch", type=int, help="default: 128 on a GPU, 4 on a CPU")
+    parser.add_argument("--directions", nargs="+", choices=DIRECTIONS, default=list(DIRECTIONS))
+    parser.add_argument("--layers", default="", help="only those whose printed name contains this, such as ' g' or 3x3/1")
+    parser.add_argument("--find", choices=("none", "normal", "exhaustive"), default="normal")
+    parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
+    parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    layers = read_workload(options.workload)
+    os.environ["MIOPEN_ALLOW_TF32"] = str(options.tf32)
+    os.environ["MIOPEN_DEBUG_DISABLE_FIND_DB"] = "1"  # or earlier runs would count as this one's Find
+    bench = Bench(options.seconds, options.tf32)
+    options.batch = options.batch or (128 if bench.library.is_gpu else 4)
+    title = f"{Path(options.workload).stem}, {options.type}{' with TF32' * options.tf32}, {options.layout}, batch {options.batch}"
+    print(f"{title}\n{'count, layer, direction':<40} {'ours ms':>9} {'TFLOP/s':>8} {'peer ms':>9} {'ratio':>6} {'no Find':>7}")
+    rows = []
+    for layer in (layer for layer in layers if options.layers in str(layer)):
+        convolution = Convolution(bench, layer, options)
+        # Nothing needs the gradient of a network's input.
+        for direction in (d for d in options.directions if d != "bwd" or layer is not layers[0]):
+            row = convolution.measure(direction)
+            print_row(f"{row.count} {row.layer} {direction}", row.gflop, row.ours_ms, row.peer_ms, row.without_find_ms)
+            rows.append(row)
+    if not rows:
+        raise SystemExit(f"no layer of {options.workload} matches {options.layers!r} in these directions")
+    print_totals(rows)
+    if options.json:
+        options.json.write_text(json.dumps({"title": title, "devices": bench.description, "rows": list(map(asdict, rows))}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+//! A convolution as matrix products that read its tensors in place.
+//!
+//! | Direction        | A (rows x depth) | B (depth x columns)   | Output |
+//! |------------------|------------------|-----------------------|--------|
+//! | Forward          | w: k x (c, taps) | x: (c, taps) x pixels | y      |
+//! | Backward data    | w: c x (k, taps) | y: (k, taps) x pixels | x      |
+//! | Backward weights | y: k x pixels    | x: pixels x (c, taps) | w      |
+
+use crate::ops::common::epilogue::Factor;
+use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
+use crate::ops::gemm::contraction::{Contraction, Digit, Index, Side, Window, B, ROWS};
+use crate::runtime::Place;
+
+/// The places of x, w and y.
+pub type Places = [Place; 3];
+
+/// One product; or, for backward data, one for each remainder of the position by the stride, so that no product
+/// multiplies the zeros between strides. A product with no depth stands for positions that no tap reaches.
+pub fn lower(problem: &Problem, places: Places) -> Option<Vec<Contraction>> {
+    let products = match problem.direction {
+        Direction::Forward => vec![forward(problem, places)],
+        Direction::BackwardData => {
+            phases(&problem.axes).iter().map(|phase| backward_data(problem, places, phase)).collect()
+        }
+        Direction::BackwardWeights => vec![backward_weights(problem, places)],
+    };
+    products.into_iter().map(Contraction::simplified).collect()
+}
+
+/// A digit that moves the window `moves` along a spatial axis of the windowed tensor.
+fn moving(length: usize, strides: [usize; 3], windowed: &Storage, axis: usize, moves: isize) -> Digit {
+    let mut digit = Digit::new(length, strides);
+    digit.strides[B] = moves.wrapping_mul(windowed.strides[2 + axis] as isize);
+    digit.moves[axis] = moves;
+    digit
+}
+
+/// The width, height and depth digits, then the image.
+fn pixels(spatial: impl Fn(usize) -> Digit, image: Digit) -> Index {
+    (0..3).rev().map(spatial).chain([image]).collect()
+}
+
+/// The taps and the channel, in the order in which they lie in the windowed tensor.
+fn taps(spatial: impl Fn(usize) -> Digit, channel: Digit) -> Index {
+    let mut digits = pixels(spatial, channel);
+    if channel.strides[B] == 1 {
+        digits.rotate_right(1);
+    }
+    digits
+}
+
+fn side(place: Place, storage: &Storage, group_stride: usize) -> Side {
+    Side { place, data_type: storage.data_type, origin: 0, group_stride }
+}
+
+/// Puts the window's origin into B's.
+fn product(
+    problem: &Problem,
+    mut tensors: [Side; 3],
+    indices: [Index; 3],
+    windowed: (&Storage, [usize; 5]),
+    origin: [isize; 3],
+) -> Contraction {
+    let (storage, lengths) = windowed;
+    tensors[B].origin = (0..3).map(|axis| origin[axis].wrapping_mul(storage.strides[2 + axis] as isize)).sum();
+    let span = (0..5).map(|axis| (lengths[axis] - 1) * storage.strides[axis]).sum::<usize>() + 1;
+    let out_lengths = if problem.direction == Direction::Forward { problem.y_lengths() } else { problem.x_lengths() };
+    Contraction {
+        tensors,
+        indices,
+        groups: problem.groups,
+        window: Window { origin, lengths: [lengths[2], lengths[3], lengths[4]], span },
+        channels: ROWS,
+        epilogue: problem.epilogue,
+        factors: [Factor::Scalar("alpha"), Factor::Scalar("beta")],
+        positions: out_lengths[2..].iter().product(),
+    }
+}
+
+fn sides(problem: &Problem, [x, w, y]: Places) -> [Side; 3] {
+    [
+        side(x, &problem.x, problem.inputs * problem.x.strides[1]),
+        side(w, &problem.w, problem.outputs * problem.w.strides[0]),
+        side(y, &problem.y, problem.outputs * problem.y.strides[1]),
+    ]
+}
+
+fn forward(problem: &Problem, places: Places) -> Contraction {
+    let Problem { x, w, y, axes, .. } = problem;
+    let indices = [
+        [Digit::new(problem.outputs, [w.strides[0], 0, y.strides[1]])].into_iter().collect(),
+        pixels(
+            |a| moving(axes[a].output, [0, 0, y.strides[2 + a]], x, a, axes[a].stride as isize),
+            Digit::new(problem.batch, [0, x.strides[0], y.strides[0]]),
+        ),
+        taps(
+            |a| moving(axes[a].filter, [w.strides[2 + a], 0, 0], x, a, axes[a].dilation as isize),
+            Digit::new(problem.inputs, [w.strides[1], x.strides[1], 0]),
+        ),
+    ];
+    let [x_side, w_side, y_side] = sides(problem, places);
+    product(problem, [w_side, x_side, y_side], indices, (x, problem.x_lengths()), axes.map(|axis| -(axis.pad as isize)))
+}
+
+fn backward_weights(problem: &Problem, places: Places) -> Contraction {
+    let Problem { x, w, y, axes, .. } = problem;
+    let indices = [
+        [Digit::new(problem.outputs, [y.strides[1], 0, w.strides[0]])].into_iter().collect(),
+        taps(
+            |a| moving(axes[a].filter, [0, 0, w.strides[2 + a]], x, a, axes[a].dilation as isize),
+            Digit::new(problem.inputs, [0, x.strides[1], w.strides[1]]),
+        ),
+        pixels(
+            |a| moving(axes[a].output, [y.strides[2 + a], 0, 0], x, a, axes[a].stride as isize),
+            Digit::new(problem.batch, [y.strides[0], x.strides[0], 0]),
+        ),
+    ];
+    let [x_side, w_side, y_side] = sides(problem, places);
+    product(problem, [y_side, x_side, w_side], indices, (x, problem.x_lengths()), axes.map(|axis| -(axis.pad as isize)))
+}
+
+/// Evenly spaced positions or taps.
+#[derive(Clone, Copy, Debug)]
+struct Series {
+    first: usize,
+    step: usize,
+    count: usize,
+}
+
+/// The input positions of one axis that the same taps reach.
+#[derive(Clone, Copy, Debug)]
+struct Phase {
+    inputs: Series,
+    taps: Series,
+}
+
+impl Phase {
+    fn of(axis: &SpatialAxis, remainder: usize) -> Self {
+        let reaches = |tap: &usize| (remainder + axis.pad).abs_diff(tap * axis.dilation).is_multiple_of(axis.stride);
+        let mut reaching = (0..axis.filter).filter(reaches);
+        let taps = reaching.next().map_or(Series { first: 0, step: 1, count: 0 }, |first| {
+            let step = reaching.next().map_or(axis.filter, |second| second - first);
+            Series { first, step, count: (axis.filter - first).div_ceil(step) }
+        });
+        Self {
+            inputs: Series {
+                first: remainder,
+                step: axis.stride,
+                count: (axis.input - remainder).div_ceil(axis.stride),
+            },
+            taps,
+        }
+    }
+
+    fn unreached(axis: &SpatialAxis) -> Self {
+        Self { inputs: Series { first: 0, step: 1, count: axis.input }, taps: Series { first: 0, step: 1, count: 0 } }
+    }
+}
+
+/// Once one axis has no taps, the axes after it need not be taken apart.
+fn phases(axes: &[SpatialAxis]) -> Vec<Vec<Phase>> {
+    let Some((axis, rest)) = axes.split_first() else { return vec![Vec::new()] };
+    let with_rest = |phase: Phase| {
+        let tails =
+            if phase.taps.count == 0 { vec![rest.iter().map(Phase::unreached).collect()] } else { phases(rest) };
+        tails.into_iter().map(move |tail: Vec<Phase>| [vec![phase], tail].concat())
+    };
+    (0..axis.stride.min(axis.input)).map(|remainder| Phase::of(axis, remainder)).flat_map(with_rest).collect()
+}
+
+fn backward_data(problem: &Problem, places: Places, phase: &[Phase]) -> Contraction {
+    let Problem { x, w, y, axes, .. } = problem;
+    let indices = [
+        [Digit::new(problem.inputs, [w.strides[1], 0, x.strides[1]])].into_iter().collect(),
+        pixels(
+            |a| moving(phase[a].inputs.count, [0, 0, phase[a].inputs.step * x.strides[2 + a]], y, a, 1),
+            Digit::new(problem.batch, [0, y.strides[0], x.strides[0]]),
+        ),
+        taps(
+            |a| {
+                let Series { step, count, .. } = phase[a].taps;
+                moving(
+                    count,
+                    [step * w.strides[2 + a], 0, 0],
+                    y,
+                    a,
+                    -((step * axes[a].dilation / axes[a].stride) as isize),
+                )
+            },
+            Digit::new(problem.outputs, [w.strides[0], y.strides[1], 0]),
+        ),
+    ];
+    let origin = std::array::from_fn(|a| {
+        let reach = (phase[a].inputs.first + axes[a].pad) as isize - (phase[a].taps.first * axes[a].dilation) as isize;
+        reach / axes[a].stride as isize
+    });
+    let [mut x_side, mut w_side, y_side] = sides(problem, places);
+    let first_input: usize = (0..3).map(|a| phase[a].inputs.first * x.strides[2 + a]).sum();
+    x_side.place = x_side.place.after(first_input * x.data_type.bytes());
+    w_side.origin = (0..3).map(|a| phase[a].taps.first * w.strides[2 + a]).sum::<usize>() as isize;
+    product(problem, [w_side, y_side, x_side], indices, (y, problem.y_lengths()), origin)
+}
