@@ -321,6 +321,66 @@ typedef enum {
 } miopenIndicesType_t;
 
 /**
+ * The cell. Each gate has an input term a = W x + bW and a recurrent term u = R h + bR; s is the logistic function.
+ */
+typedef enum {
+  /**
+   * h = max(a + u, 0)
+   */
+  miopenRNNRELU = 0,
+  /**
+   * h = tanh(a + u)
+   */
+  miopenRNNTANH = 1,
+  /**
+   * Gates i, f, o = s(a + u) and g = tanh(a + u), in this order; c = f c + i g; h = o tanh(c)
+   */
+  miopenLSTM = 2,
+  /**
+   * Gates z, r = s(a + u) and n = tanh(a + r u), in this order; h = (1 - z) n + z h
+   */
+  miopenGRU = 3,
+} miopenRNNMode_t;
+
+/**
+ * Both values give the same results.
+ */
+typedef enum {
+  miopenRNNdefault = 0,
+  miopenRNNfundamental = 1,
+} miopenRNNAlgo_t;
+
+/**
+ * How the first layer takes its input.
+ */
+typedef enum {
+  /**
+   * a = W x + bW
+   */
+  miopenRNNlinear = 0,
+  /**
+   * a = x + bW, so x is as wide as the hidden size
+   */
+  miopenRNNskip = 1,
+} miopenRNNInputMode_t;
+
+/**
+ * With both directions, a row of a layer's output has the forward half first.
+ */
+typedef enum {
+  miopenRNNunidirection = 0,
+  miopenRNNbidirection = 1,
+} miopenRNNDirectionMode_t;
+
+/**
+ * Whether the gates have the biases bW and bR.
+ */
+typedef enum {
+  miopenRNNNoBias = 0,
+  miopenRNNwithBias = 1,
+} miopenRNNBiasMode_t;
+
+/**
  * What softmax computes. m is the largest x of the group.
  */
 typedef enum {
@@ -456,6 +516,11 @@ typedef struct miopenPoolingDescriptor *miopenPoolingDescriptor_t;
  * A reduction's operation, precision, treatment of NaN and indices.
  */
 typedef struct miopenReduceTensorDescriptor *miopenReduceTensorDescriptor_t;
+
+/**
+ * A recurrent network's cell, size and type.
+ */
+typedef struct miopenRNNDescriptor *miopenRNNDescriptor_t;
 
 #ifdef __cplusplus
 extern "C" {
@@ -954,6 +1019,133 @@ MIOPEN_EXPORT miopenStatus_t miopenReduceTensor(miopenHandle_t handle, miopenRed
  * db = alpha * (the sum of dy over all axes but the channels) + beta * db. db's other lengths are 1.
  */
 MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardBias(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dbDesc, void *db);
+
+/**
+ * Makes a descriptor of one tanh layer with 0 units, which must be set before use.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateRNNDescriptor(miopenRNNDescriptor_t *rnnDesc);
+
+/**
+ * Reads the descriptor. Any output may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNDescriptor(miopenRNNDescriptor_t rnnDesc, miopenRNNMode_t *rnnMode, miopenRNNAlgo_t *algoMode, miopenRNNInputMode_t *inputMode, miopenRNNDirectionMode_t *dirMode, miopenRNNBiasMode_t *biasMode, int *hiddenSize, int *layer);
+
+/**
+ * Reads the descriptor. Any output may be null. After miopenSetRNNDescriptor, the dropout descriptor is one of rate 0
+ * that belongs to rnnDesc.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc, int *hiddenSize, int *layer, miopenDropoutDescriptor_t *dropoutDesc, miopenRNNInputMode_t *inputMode, miopenRNNDirectionMode_t *dirMode, miopenRNNMode_t *rnnMode, miopenRNNBiasMode_t *biasMode, miopenRNNAlgo_t *algoMode, miopenDataType_t *dataType);
+
+/**
+ * Frees a descriptor, but not a dropout descriptor that it borrows.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyRNNDescriptor(miopenRNNDescriptor_t rnnDesc);
+
+/**
+ * Describes nlayers layers of hsize units in each direction, without dropout.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetRNNDescriptor(miopenRNNDescriptor_t rnnDesc, int hsize, int nlayers, miopenRNNInputMode_t inMode, miopenRNNDirectionMode_t direction, miopenRNNMode_t rnnMode, miopenRNNBiasMode_t biasMode, miopenRNNAlgo_t algo, miopenDataType_t dataType);
+
+/**
+ * The same, with dropout between the layers in training. dropoutDesc is borrowed, so it must outlive its use here, and
+ * later changes to it take effect. It may be null. Unless it has state_evo set, all layers and calls share one mask.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc, int hsize, int nlayers, miopenDropoutDescriptor_t dropoutDesc, miopenRNNInputMode_t inMode, miopenRNNDirectionMode_t direction, miopenRNNMode_t rnnMode, miopenRNNBiasMode_t biasMode, miopenRNNAlgo_t algo, miopenDataType_t dataType);
+
+/**
+ * The size of the weight buffer. xDesc is one step's descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNParamsSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, miopenTensorDescriptor_t xDesc, size_t *numBytes, miopenDataType_t dtype);
+
+/**
+ * Sets wDesc to a packed tensor as large as the weight buffer.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNParamsDescriptor(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, miopenDataType_t dtype);
+
+/**
+ * The size of one gate's matrix. `layer` is the layer times the directions, plus the direction. With G gates, paramID
+ * is g for gate g's input weights and G + g for its recurrent weights. A matrix has one row for each unit.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerParamSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, int paramID, size_t *numBytes);
+
+/**
+ * The size of one gate's bias. `layer` and biasID count as for the matrices.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerBiasSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, int biasID, size_t *numBytes);
+
+/**
+ * Describes a matrix in paramDesc and, unless layerParam is null, copies it there from w.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerParam(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, const void *w, int paramID, miopenTensorDescriptor_t paramDesc, void *layerParam);
+
+/**
+ * Describes a bias in biasDesc and, unless layerBias is null, copies it there from w. Without biases it does nothing.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerBias(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, const void *w, int biasID, miopenTensorDescriptor_t biasDesc, void *layerBias);
+
+/**
+ * Describes a matrix in paramDesc, and gives its offset in w, in elements, unless that pointer is null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerParamOffset(miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, int paramID, miopenTensorDescriptor_t paramDesc, size_t *layerParamOffset);
+
+/**
+ * The same for a bias. Without biases it does nothing.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerBiasOffset(miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, int biasID, miopenTensorDescriptor_t biasDesc, size_t *layerBiasOffset);
+
+/**
+ * Copies a matrix into w.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetRNNLayerParam(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, void *w, int paramID, miopenTensorDescriptor_t paramDesc, const void *layerParam);
+
+/**
+ * Copies a bias into w. Without biases it does nothing.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetRNNLayerBias(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, void *w, int biasID, miopenTensorDescriptor_t biasDesc, const void *layerBias);
+
+/**
+ * Like miopenRNNForwardInference, but applies dropout, and keeps what the backward calls need in reserveSpace.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenRNNForwardTraining(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, miopenTensorDescriptor_t wDesc, const void *w, const miopenTensorDescriptor_t *yDesc, void *y, miopenTensorDescriptor_t hyDesc, void *hy, miopenTensorDescriptor_t cyDesc, void *cy, void *workSpace, size_t workSpaceNumBytes, void *reserveSpace, size_t reserveSpaceNumBytes);
+
+/**
+ * The gradients of x, hx and cx, after miopenRNNForwardTraining with the same w and hx. Null dhy and dcy are zeros;
+ * null dhx and dcx are not written. y is not read.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardData(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *yDesc, const void *y, const miopenTensorDescriptor_t *dyDesc, const void *dy, miopenTensorDescriptor_t dhyDesc, const void *dhy, miopenTensorDescriptor_t dcyDesc, const void *dcy, miopenTensorDescriptor_t wDesc, const void *w, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, const miopenTensorDescriptor_t *dxDesc, void *dx, miopenTensorDescriptor_t dhxDesc, void *dhx, miopenTensorDescriptor_t dcxDesc, void *dcx, void *workSpace, size_t workSpaceNumBytes, void *reserveSpace, size_t reserveSpaceNumBytes);
+
+/**
+ * Overwrites dw with the gradient of w. workSpace must be as miopenRNNBackwardData left it. y is not read.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardWeights(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, const miopenTensorDescriptor_t *yDesc, const void *y, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceNumBytes, const void *reserveSpace, size_t reserveSpaceNumBytes);
+
+/**
+ * Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to back.
+ * The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers * directions) x
+ * batch x units, and each may be null. A null cx is zeros; a null hx leaves the recurrent term, its bias included, out of
+ * each sequence's first step. sequenceLen times the layers is at most 1,048,576.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenRNNForwardInference(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, miopenTensorDescriptor_t wDesc, const void *w, const miopenTensorDescriptor_t *yDesc, void *y, miopenTensorDescriptor_t hyDesc, void *hy, miopenTensorDescriptor_t cyDesc, void *cy, void *workSpace, size_t workSpaceNumBytes);
+
+/**
+ * The workspace that every pass needs. It carries data from miopenRNNBackwardData to miopenRNNBackwardWeights.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNWorkspaceSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, size_t *numBytes);
+
+/**
+ * The reserve space that carries data from miopenRNNForwardTraining to both backward calls.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNTrainingReserveSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, size_t *numBytes);
+
+/**
+ * The size of x, if it is packed.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNInputTensorSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int seqLen, miopenTensorDescriptor_t *xDesc, size_t *numBytes);
+
+/**
+ * The size of a hidden or cell state, if it is packed.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetRNNHiddenTensorSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int seqLen, miopenTensorDescriptor_t *xDesc, size_t *numBytes);
 
 /**
  * y = alpha * softmax(x) + beta * y, over the channels. y may be x.

@@ -19,6 +19,7 @@ pub mod ext;
 pub mod handle;
 pub mod pooling;
 pub mod reduce;
+pub mod rnn;
 pub mod softmax;
 pub mod status;
 pub mod tensor;

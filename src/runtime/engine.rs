@@ -18,6 +18,9 @@ use crate::error::Result;
 
 const KEPT_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
+/// A recurrent network's plan has launches for each time step, and each batch of lengths has a plan of its own.
+const KEPT_LAUNCHES: usize = 1 << 15;
+
 /// A checked problem. It holds all that its plan depends on, and nothing that a `Call` carries.
 pub trait Operation: Any + Clone + Debug + Eq + Hash {
     /// A pure function: no OpenCL call and no state.
@@ -144,7 +147,19 @@ impl Engine {
         }
         let ready = Rc::new(make(self)?);
         self.plans.put(hash, (Box::new(key.clone()), Rc::clone(&ready)));
+        if ready.launches.len() > KEPT_LAUNCHES / KEPT_PLANS {
+            self.drop_surplus_launches();
+        }
         Ok(ready)
+    }
+
+    /// However long they are, the latest few plans stay, so that a training loop finds its passes again.
+    fn drop_surplus_launches(&mut self) {
+        const ALWAYS_KEPT: usize = 16;
+        let mut launches: usize = self.plans.iter().map(|(_, (_, ready))| ready.launches.len()).sum();
+        while launches > KEPT_LAUNCHES && self.plans.len() > ALWAYS_KEPT {
+            launches -= self.plans.pop_lru().map_or(0, |(_, (_, ready))| ready.launches.len());
+        }
     }
 
     /// Drops the plans whose keys a search has outdated.
