@@ -23,3 +23,8 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 add_suite_test(convolution.tensor_cores "test_convolution;16_bits" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
+
+# The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.
+foreach(name batch_norm softmax reduce)
+    add_suite_test(${name}.small_groups test_${name} MIOPEN_DEVICE_CLASS=gpu POCL_MAX_WORK_GROUP_SIZE=64)
+endforeach()

@@ -136,6 +136,14 @@ static void a_masked_input_gives_zero_and_nan_spoils_only_its_row(void) {
     }
 }
 
+static void small_results_keep_their_relative_accuracy(void) {
+    const Shape shape = SHAPE(4, 1000, 1, 1);
+    const Tensor *x = tensor_random(tensor_make(miopenFloat, shape, PACKED), -120, 0);
+    const Tensor *y = tensor_make(miopenFloat, shape, PACKED);
+    CHECK_OK(miopenSoftmaxForward(handle, &ONE, x->desc, x->mem, &ZERO, y->desc, y->mem));
+    CHECK_TENSOR(y, forward_reference(x, groups_make(x, 2), false));
+}
+
 static void empty_tensors_are_accepted(void) {
     const Case empty[] = {{"a batch of 0", SHAPE(0, 3, 2, 2), .type = miopenFloat},
                           {"no channels", SHAPE(2, 0, 2, 2), .type = miopenFloat}};
@@ -171,4 +179,4 @@ static void refuses_bad_arguments(void) {
 
 TEST_MAIN(TEST(both_directions_match_the_reference), TEST(the_short_calls_are_accurate_over_channels),
           TEST(a_masked_input_gives_zero_and_nan_spoils_only_its_row), TEST(empty_tensors_are_accepted),
-          TEST(refuses_bad_arguments))
+          TEST(small_results_keep_their_relative_accuracy), TEST(refuses_bad_arguments))

@@ -16,7 +16,9 @@ INLINE index_t quotient(index_t n, Divisor by) {
 #if INDEX_64
     if (n >> 31) return n / by.value;
 #endif
-    return (mul_hi((uint)n, by.multiplier) + (uint)n) >> by.shift;
+    // PoCL builds mul_hi from four 16-bit products.
+    const uint high = DEVICE_CPU ? (uint)((ulong)(uint)n * by.multiplier >> 32) : mul_hi((uint)n, by.multiplier);
+    return (high + (uint)n) >> by.shift;
 }
 
 // Takes the lowest digit off n: returns n % base, and leaves n / base.

@@ -6,12 +6,22 @@ struct Arguments {
 
 INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {}
 
-// x is at most 0. The rounding of the product below is no larger than that of the subtraction that made x.
+// x is at most 0, and a result below FLT_MIN may be 0.
 INLINE realv exponential(realv x) {
 #if DEVICE_PTX
+    // The product's rounding is no larger than that of the subtraction that made x.
     Lanes power = {x * M_LOG2E_F};
     UNROLL for (int i = 0; i < VEC; i++) asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power.lane[i]));
     return power.all;
+#elif DEVICE_CPU
+    // Faster than PoCL's exp, which takes any argument. This is 2^n exp(r) with |r| <= ln(2) / 2, where Taylor's
+    // series to r^7 is within a tenth of an ulp. Adding 1.5 * 2^23 rounds n into the low bits.
+    const realv rounded = x * M_LOG2E_F + 0x1.8p23f, n = rounded - 0x1.8p23f;
+    const realv r = x - n * 0x1.62e4p-1f - n * 0x1.7f7d1cp-20f;
+    const realv tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
+    const realv series = 1.0f + r * (1.0f + r * (0.5f + r * (1.0f / 6 + r * tail)));
+    const realv power = VECTOR(as_float, VEC)((VECTOR(as_uint, VEC)(rounded) + 127u) << 23);
+    return x < -87.33f ? (realv)0.0f : series * power;
 #else
     return exp(x);
 #endif
