@@ -17,6 +17,7 @@ pub mod dropout;
 /// cbindgen:ignore
 pub mod ext;
 pub mod handle;
+pub mod lrn;
 pub mod pooling;
 pub mod reduce;
 pub mod rnn;

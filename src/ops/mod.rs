@@ -7,6 +7,7 @@ pub mod conv;
 pub mod ctc;
 pub mod dropout;
 pub mod gemm;
+pub mod lrn;
 pub mod pooling;
 pub mod reduce;
 pub mod rnn;

@@ -11,6 +11,7 @@
 typedef FLOATS(VEC) floatv;
 
 typedef struct {
+    index_t index;                // of the first element, in the output's memory order
     index_t of[WALK_OPERANDS];
     index_t step[WALK_OPERANDS];  // from lane to lane
     index_t jump[WALK_OPERANDS];  // what a lane in the next row adds to that
@@ -20,7 +21,7 @@ typedef struct {
 
 INLINE Spot spot_at(const Walk *walk, index_t index) {
     const Offsets offsets = walk_to(walk, index);
-    Spot at = {.lanes = VEC, .lanes_in_row = VEC, .whole = true};
+    Spot at = {.index = index, .lanes = VEC, .lanes_in_row = VEC, .whole = true};
     UNROLL for (int i = 0; i < WALK_OPERANDS; i++) at.of[i] = offsets.of[i], at.step[i] = (index_t)walk->strides[i][0];
     return at;
 }
@@ -59,7 +60,7 @@ INLINE bool is_in_row(const Cursor *cursor, Spot *at) {
 }
 
 INLINE void next_in_row(Cursor *cursor, Spot *at) {
-    cursor->index += VEC;
+    at->index = cursor->index += VEC;
     UNROLL for (int i = 0; i < WALK_OPERANDS; i++) at->of[i] += VEC * at->step[i];
 }
 

@@ -19,8 +19,14 @@ pub enum Vectors {
     Ragged,
     /// Only `VEC` consecutive elements of one row, since it makes its own accesses at `at.of`.
     Whole,
-    /// Single elements.
-    None,
+    /// As `Whole`, and `VEC` divides this number.
+    Dividing(usize),
+}
+
+impl Vectors {
+    fn allows(self, width: usize) -> bool {
+        !matches!(self, Self::Dividing(number) if !number.is_multiple_of(width))
+    }
 }
 
 /// The defines of the same names in `elementwise.h`.
@@ -90,23 +96,21 @@ fn cpu_access(vectors: Vectors, walk: &Walk, device: &DeviceFacts) -> Access {
     let fits = |&width: &usize| row.length.is_multiple_of(width) && row.strides.iter().all(|&stride| stride <= 1);
     let width = match vectors {
         Vectors::Ragged => widest,
-        Vectors::Whole => [widest, 4].into_iter().find(fits).unwrap_or(1),
-        Vectors::None => 1,
+        _ => [widest, 4].into_iter().filter(|&width| vectors.allows(width)).find(fits).unwrap_or(1),
     };
     Access { width, ragged: vectors == Vectors::Ragged, ..Access::default() }
 }
 
 fn gpu_access(vectors: Vectors, walk: &Walk, views: &[View]) -> Access {
     let widest = GPU_VECTOR_BYTES / views.iter().map(|view| view.data_type.bytes()).max().unwrap_or(1);
-    let in_rows = |width| within_rows(width, walk, views).filter(|_| width <= widest);
+    let in_rows = |width| within_rows(width, walk, views).filter(|_| width <= widest && vectors.allows(width));
     let across = || across_rows(widest, walk, views);
     let access = match vectors {
         Vectors::Ragged => {
             let streamed = across().filter(|access| access.gathered == 0);
             streamed.or_else(|| in_rows(widest)).or_else(across).or_else(|| in_rows(4))
         }
-        Vectors::Whole => in_rows(widest).or_else(|| in_rows(4)),
-        Vectors::None => None,
+        _ => in_rows(widest).or_else(|| in_rows(4)),
     };
     access.unwrap_or(Access { width: 1, ..Access::default() })
 }

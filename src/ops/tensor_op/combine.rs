@@ -5,7 +5,7 @@ use crate::error::{require, Error, Failure, Result};
 use crate::ops::common::elementwise::{self, Vectors, ELEMENTWISE_H};
 use crate::ops::common::index::INDEX_H;
 use crate::ops::common::{View, TYPES_H};
-use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Operation, Plan, Program, Source};
+use crate::runtime::{Buffer, DeviceFacts, Launch, Operation, Plan, Program, Source};
 use crate::tensor::{packed_strides, DataType, Tensor};
 
 static SOURCE: Source =
@@ -82,12 +82,7 @@ impl Combination {
                 .define("C_DATA", c.data_type.kernel_name());
             let row_stride = b.strides[0];
             // The walk sees only the first of each item's rows, and a vector must be aligned in the others too.
-            let rows_align = device.class == DeviceClass::Cpu || row_stride.is_multiple_of(8);
-            let vectors = if rows_align && width > 1 && DataType::FLOATS.contains(&data_type) {
-                Vectors::Whole
-            } else {
-                Vectors::None
-            };
+            let vectors = Vectors::Dividing(if is_wide(data_type) || width == 1 { 1 } else { row_stride });
             b.strides[0] = row_stride.saturating_mul(ROWS_EACH);
             let views = [c.clone(), a.clone(), b, View::new(Buffer::Null, DataType::Int8, &[ROWS_EACH, 0])];
             let launch = elementwise::launch_with(vectors, program, "combine_rows", device, &[sums, width], &views)
@@ -129,7 +124,7 @@ fn program(device: &DeviceFacts, data_type: DataType) -> Result<Program> {
 /// A launch over the views c, a and b that still needs alpha1, alpha2 and beta.
 pub(super) fn launch(device: &DeviceFacts, op: i32, lengths: &[usize], views: &[View; 3]) -> Result<Launch> {
     let data_type = views[0].data_type;
-    let vectors = if is_wide(data_type) { Vectors::None } else { Vectors::Ragged };
+    let vectors = if is_wide(data_type) { Vectors::Dividing(1) } else { Vectors::Ragged };
     let program = program(device, data_type)?.flag("SUMMED", false);
     Ok(elementwise::launch_with(vectors, program, "combine", device, lengths, views).value(op))
 }
