@@ -206,6 +206,20 @@ typedef enum {
 } miopenRNGType_t;
 
 /**
+ * Where the window lies.
+ */
+typedef enum {
+  /**
+   * n x n positions of one channel.
+   */
+  miopenLRNWithinChannel = 0,
+  /**
+   * n channels at one position.
+   */
+  miopenLRNCrossChannel = 1,
+} miopenLRNMode_t;
+
+/**
  * The integer type of the indices that max pooling saves.
  */
 typedef enum {
@@ -506,6 +520,11 @@ typedef void *(*miopenAllocatorFunction)(void *context, size_t sizeBytes);
  * Takes back a `cl_mem` that no queued work of the library uses any more.
  */
 typedef void (*miopenDeallocatorFunction)(void *context, void *memory);
+
+/**
+ * Describes y = x * pow(S, -B), where S = K + A * (the mean of x * x over a window, with zeros outside the tensor).
+ */
+typedef struct miopenLRNDescriptor *miopenLRNDescriptor_t;
 
 /**
  * A pooling's mode, window, padding and stride, and the form of the indices that max pooling saves.
@@ -896,6 +915,42 @@ MIOPEN_EXPORT miopenStatus_t miopenGetKernelTime(miopenHandle_t handle, float *t
  * While profiling is on, each call waits for its kernels and times them. A queue without profiling gives times of 0.
  */
 MIOPEN_EXPORT miopenStatus_t miopenEnableProfiling(miopenHandle_t handle, bool enable);
+
+/**
+ * Makes a descriptor, which must be set before use.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateLRNDescriptor(miopenLRNDescriptor_t *lrnDesc);
+
+/**
+ * Sets the mode, n, A, B and K. An even window reaches one further after its element than before it; with
+ * MIOPEN_COMPAT=2.1, the reverse holds within a channel.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetLRNDescriptor(miopenLRNDescriptor_t lrnDesc, miopenLRNMode_t mode, unsigned int lrnN, double lrnAlpha, double lrnBeta, double lrnK);
+
+/**
+ * Reads the descriptor. Every output is required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetLRNDescriptor(miopenLRNDescriptor_t lrnDesc, miopenLRNMode_t *mode, unsigned int *lrnN, double *lrnAlpha, double *lrnBeta, double *lrnK);
+
+/**
+ * The size of the workspace, which holds S in y's type and at y's strides.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenLRNGetWorkSpaceSize(miopenTensorDescriptor_t yDesc, size_t *workSpaceSize);
+
+/**
+ * y = alpha * lrn(x) + beta * y; y may not be x. With `do_backward` it saves S; otherwise the workspace may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenLRNForward(miopenHandle_t handle, miopenLRNDescriptor_t lrnDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, bool do_backward, void *workSpace);
+
+/**
+ * dx = alpha * gradient + beta * dx, from the plain forward result and its workspace. dx may not be dy or y.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenLRNBackward(miopenHandle_t handle, miopenLRNDescriptor_t lrnDesc, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, const void *workSpace);
+
+/**
+ * Frees a descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyLRNDescriptor(miopenLRNDescriptor_t lrnDesc);
 
 /**
  * Makes a descriptor, which must be set before use.
