@@ -61,7 +61,8 @@ class Lstm:
     def our_calls(self) -> dict[str, Callable[[], None]]:
         library, null = self.bench.library, (None, None)
         x, y, dx, dy = map(self.steps, ("x", "y", "dx", "dy"))
-        hx, cx, hy, cy, dhx, dcx, w, dw = (self.ours[name] for name in ("hx", "cx", "hy", "cy", "dhx", "dcx", "w", "dw"))
+        hx, cx, hy, cy, dhx, dcx = (self.ours[name] for name in ("hx", "cx", "hy", "cy", "dhx", "dcx"))
+        w, dw = self.ours["w"], self.ours["dw"]
         network = (library.handle, self.descriptor, len(self.inputs["x"]))
         queries = ("miopenGetRNNWorkspaceSize", "miopenGetRNNTrainingReserveSize")
         self.spaces = [Buffer(library, library.size(query, *network, x[0])) for query in queries]

@@ -77,7 +77,8 @@ static void sequence_reference(const Ctc *ctc, int n, const int *label, Referenc
     for (int s = 0; s < states; s++) class_of[s] = s % 2 ? label[s / 2] : blank;
     for (int t = 0; t < steps; t++) {
         double sum = 0;
-        for (int c = 0; c < classes; c++) sum += p[t][c] = exp(ctc->probs->values[(t * ctc->c.batch + n) * classes + c]);
+        for (int c = 0; c < classes; c++)
+            sum += p[t][c] = exp(ctc->probs->values[(t * ctc->c.batch + n) * classes + c]);
         for (int c = 0; c < classes && ctc->softmax; c++) p[t][c] /= sum;
     }
     for (int t = 0; t < steps; t++)
@@ -91,7 +92,8 @@ static void sequence_reference(const Ctc *ctc, int n, const int *label, Referenc
         for (int s = 0; s < states; s++) {
             beta[t][s] = t == steps - 1 && s >= states - 2;
             for (int on = 0; t < steps - 1 && on <= 2 && s + on < states; on++)
-                if (on < 2 || class_of[s] != class_of[s + 2]) beta[t][s] += beta[t + 1][s + on] * p[t + 1][class_of[s + on]];
+                if (on < 2 || class_of[s] != class_of[s + 2])
+                    beta[t][s] += beta[t + 1][s + on] * p[t + 1][class_of[s + on]];
         }
     const double total = alpha[steps - 1][states - 1] + (states > 1 ? alpha[steps - 1][states - 2] : 0);
     // Each step rounds a logarithm of up to this size twice, and adds a few ulps of exp, log and the softmax.
@@ -153,7 +155,8 @@ static void loss_and_gradient_match_the_reference(void) {
 static void gradient_matches_finite_differences(void) {
     const double h = 0x1p-5;
     for (int softmax = 0; softmax < 2; softmax++) {
-        const Ctc ctc = ctc_make(&(Case){"finite differences", 5, 2, 4, {2, 1}, {5, 5}, .blank = 0}, miopenFloat, softmax);
+        const Ctc ctc =
+            ctc_make(&(Case){"finite differences", 5, 2, 4, {2, 1}, {5, 5}, .blank = 0}, miopenFloat, softmax);
         run(&ctc);
         const double *gradients = tensor_read(ctc.gradients);
         const Reference want = reference(&ctc);
@@ -168,7 +171,8 @@ static void gradient_matches_finite_differences(void) {
                 slope += sign * tensor_read(ctc.losses)[n] / (2 * h);
             }
             ctc.probs->values[i] = x;
-            const double got = softmax ? gradients[i] : gradients[i] * exp(x), bound = h * h / 6 + want.losses[n].bound / h;
+            const double got = softmax ? gradients[i] : gradients[i] * exp(x);
+            const double bound = h * h / 6 + want.losses[n].bound / h;
             CHECK(fabs(got - slope) <= bound, "gradient %zu is %g, but the slope is %g", i, got, slope);
         }
     }

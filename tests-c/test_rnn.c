@@ -24,10 +24,11 @@ static const RnnCase CASES[] = {
     {"hidden states without cell ones", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .absent = NO_CX | NO_DCY | NO_CY},
     {"no biases", GRU, miopenFloat, 2, 2, 7, 11, RAGGED, .no_bias = true},
     {"skipped input", GRU, miopenFloat, 2, 2, 11, 11, RAGGED, .skip = true},
-    {"strides, and states with spare rows", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .gapped = true, .spare_sequences = 2},
+    {"strides and spare rows", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .gapped = true, .spare_sequences = 2},
     {"dropout with one mask", GRU, miopenFloat, 3, 2, 7, 11, RAGGED, .dropout = 0.3f},
     {"dropout with a mask for each layer", TANH, miopenFloat, 3, 2, 7, 11, RAGGED, .dropout = 0.5f, .state_evo = true},
-    {"deep enough to split the recurrent products", LSTM, miopenFloat, 1, 2, 8, 192, .batches = {4, 4, 2}},
+    {"one deep tile, whose products a GPU splits", TANH, miopenFloat, 1, 1, 8, 128, .batches = {4, 4, 2}},
+    {"several tiles", LSTM, miopenFloat, 1, 2, 8, 192, .batches = {4, 4, 2}},
     {"half", LSTM, miopenHalf, 2, 2, 7, 11, RAGGED},
     {"bfloat16", GRU, miopenBFloat16, 2, 1, 7, 11, RAGGED},
 };
@@ -78,7 +79,8 @@ static void steps_may_have_strides_of_their_own(void) {
         mixed.x.all->values[at] = rnn.x.all->values[i], want_dx[at] = want.dx[i];
     }
     tensor_upload(mixed.x.all);
-    mixed.x.each[0] = mixed.x.each[1] = mixed.dx.each[0] = mixed.dx.each[1] = rnn_step_descriptor(miopenFloat, 5, 7, 10);
+    mixed.x.each[0] = mixed.x.each[1] = mixed.dx.each[0] = mixed.dx.each[1] =
+        rnn_step_descriptor(miopenFloat, 5, 7, 10);
     CHECK_OK(rnn_train(&mixed));
     CHECK_OK(rnn_backward_data(&mixed));
     CHECK_OK(rnn_backward_weights(&mixed));

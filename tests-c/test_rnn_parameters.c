@@ -67,7 +67,8 @@ static void move_parameter(const Rnn *rnn, int layer, int id, bool is_bias) {
 
     Tensor *source = tensor_make(c->type, shape, c->type == miopenFloat && id == 1 ? GAPPED : PACKED);
     memcpy(source->values, got->values, got->count * sizeof(double));
-    CHECK_OK(set(handle, rnn->desc, layer, x, rnn->dw->desc, rnn->dw->mem, id, source->desc, tensor_upload(source)->mem));
+    tensor_upload(source);
+    CHECK_OK(set(handle, rnn->desc, layer, x, rnn->dw->desc, rnn->dw->mem, id, source->desc, source->mem));
 }
 
 static void the_parameters_tile_the_weight_buffer(void) {
@@ -101,7 +102,8 @@ static void descriptor_reads_back(void) {
     CHECK_REFUSED(miopenSetRNNDescriptor(desc, 1, -1, 0, 0, miopenLSTM, 0, 0, miopenFloat), "nlayers");
     CHECK_REFUSED(miopenSetRNNDescriptor(desc, 1, 1, 0, 0, 4, 0, 0, miopenFloat), "rnnMode");
     CHECK_REFUSED(miopenSetRNNDescriptor_V2(desc, 1, 1, NULL, 0, 0, miopenLSTM, 0, 0, miopenInt8), "dataType");
-    CHECK_OK(miopenGetRNNDescriptor_V2(desc, &hidden, &layers, &dropout, &input, &direction, &cell, &bias, &algo, &type));
+    CHECK_OK(
+        miopenGetRNNDescriptor_V2(desc, &hidden, &layers, &dropout, &input, &direction, &cell, &bias, &algo, &type));
     CHECK(hidden == 9 && layers == 4 && dropout == given && input && !direction && cell == miopenGRU && bias && !algo &&
               type == miopenHalf, "the values set");
 

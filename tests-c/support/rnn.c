@@ -142,6 +142,6 @@ void rnn_check_sizes(const Rnn *rnn, size_t e, bool compact) {
     const size_t workspace = (c->cell == miopenLSTM ? 6 : c->cell == miopenGRU ? 4 : 1) * layers * outputs * e;
     const size_t masks = c->dropout > 0 ? (layers - 1) * outputs * (e + 1) : 0;
     const size_t reserve = (compact && c->cell == miopenLSTM ? workspace / 6 * 7 : 2 * workspace) + masks;
-    CHECK(rnn->workspace->bytes >= workspace, "the workspace is %zu, want %zu or more", rnn->workspace->bytes, workspace);
-    CHECK(rnn->reserve->bytes >= reserve, "the reserve is %zu, want %zu or more", rnn->reserve->bytes, reserve);
+    CHECK(rnn->workspace->bytes >= workspace, "the workspace is %zu, below %zu", rnn->workspace->bytes, workspace);
+    CHECK(rnn->reserve->bytes >= reserve, "the reserve is %zu, below %zu", rnn->reserve->bytes, reserve);
 }

@@ -6,7 +6,8 @@
 enum { RNN_MOST_STEPS = 8 };
 
 // The tensors that a case passes as null.
-enum { NO_HX = 1, NO_CX = 2, NO_HY = 4, NO_CY = 8, NO_DHY = 16, NO_DCY = 32, NO_DHX = 64, NO_DCX = 128, NO_STATES = 255 };
+enum { NO_HX = 1, NO_CX = 2, NO_HY = 4, NO_CY = 8, NO_DHY = 16, NO_DCY = 32, NO_DHX = 64, NO_DCX = 128 };
+enum { NO_STATES = 255 };
 
 typedef struct {
     const char *name;

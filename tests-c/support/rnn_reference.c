@@ -29,7 +29,8 @@ static Number squash_slope(Number y) { return from_one(times(y, y)); }
 
 static Number stored(const Rnn *rnn, Number a) {
     const double half = fmax(0x1p-11 * fabs(a.value), 0x1p-25), bfloat16 = 0x1p-8 * fabs(a.value);
-    return (Number){a.value, hypot(a.error, rnn->c.type == miopenHalf ? half : rnn->c.type == miopenFloat ? 0 : bfloat16)};
+    const double rounding = rnn->c.type == miopenHalf ? half : rnn->c.type == miopenFloat ? 0 : bfloat16;
+    return (Number){a.value, hypot(a.error, rounding)};
 }
 
 typedef struct {
@@ -114,7 +115,8 @@ static Number cell_forward(const Rnn *rnn, Unit *unit, const Number *a, const Nu
     Number *gate = unit->gate;
     for (int g = 0; g < rnn->gates; g++) gate[g] = plus(a[g], u[g]);
     switch (rnn->c.cell) {
-    case miopenRNNRELU: return gate[0].value > -MARGIN * gate[0].error ? (Number){fmax(gate[0].value, 0), gate[0].error} : exact(0);
+    case miopenRNNRELU:
+        return gate[0].value > -MARGIN * gate[0].error ? (Number){fmax(gate[0].value, 0), gate[0].error} : exact(0);
     case miopenRNNTANH: return gate[0] = squash(gate[0]);
     case miopenLSTM:
         for (int g = 0; g < 4; g++) gate[g] = g < 3 ? logistic(gate[g]) : squash(gate[g]);
@@ -182,6 +184,7 @@ static void track_backward(const Layer *l, Track track, const Number *dy, RnnRef
     for (int j = 0; j < hidden; j++) dh[j] = given(rnn->dhy, track.state + j), dc[j] = given(rnn->dcy, track.state + j);
     for (int step = track.length - 1; step >= 0; step--) {
         const int row = track.rows[step], first = (row * rnn->c.directions + track.direction) * hidden;
+        const bool is_recurrent = step > 0 || rnn->hx->mem;
         Sum dold_h[hidden];
         for (int j = 0; j < hidden; j++) old_h[j] = l->units[first + j].old_h, dold_h[j] = (Sum){0};
         for (int j = 0; j < hidden; j++) {
@@ -192,7 +195,7 @@ static void track_backward(const Layer *l, Track track, const Number *dy, RnnRef
                 const Number du = rnn->c.cell == miopenGRU && g == 2 ? times(da[g], unit->gate[1]) : da[g];
                 const int gate = track.direction * rnn->gates + g, input = row * l->width;
                 term_backward(l, false, gate, j, stored(rnn, da[g]), l->input + input, l->dinput + input, l->dw);
-                term_backward(l, true, gate, j, stored(rnn, du), old_h, dold_h, step > 0 || rnn->hx->mem ? l->dw : NULL);
+                term_backward(l, true, gate, j, stored(rnn, du), old_h, dold_h, is_recurrent ? l->dw : NULL);
             }
         }
         for (int j = 0; j < hidden; j++) dh[j] = total(dold_h[j]);

@@ -223,10 +223,10 @@ pub unsafe extern "C" fn miopenRNNBackwardWeights(
     })
 }
 
-/// Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to back.
-/// The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers * directions) x
-/// batch x units, and each may be null. A null cx is zeros; a null hx leaves the recurrent term, its bias included, out of
-/// each sequence's first step. sequenceLen times the layers is at most 1,048,576.
+/// Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to
+/// back. The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers *
+/// directions) x batch x units, and each may be null. A null cx is zeros; a null hx leaves the recurrent term, its bias
+/// included, out of each sequence's first step. sequenceLen times the layers is at most 1,048,576.
 #[no_mangle]
 pub unsafe extern "C" fn miopenRNNForwardInference(
     handle: miopenHandle_t,

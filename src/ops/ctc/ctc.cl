@@ -139,7 +139,8 @@ KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global 
     if (!is_forward || get_local_id(0) != 0) return;
     const long last = (sequence.steps - 1) * next_step + sequence.states - 1;
     float total = 0.0f;
-    if (sequence.steps > 0) total = log_add(LEAVING(last), sequence.states > 1 ? LEAVING(last - 1) : -INFINITY, -INFINITY);
+    if (sequence.steps > 0)
+        total = log_add(LEAVING(last), sequence.states > 1 ? LEAVING(last - 1) : -INFINITY, -INFINITY);
     workspace[shape.totals + n] = total;
     STORE(DATA, 1, 0.0f - total, losses + n);
 }
