@@ -1175,10 +1175,10 @@ MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardData(miopenHandle_t handle, miopen
 MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardWeights(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, const miopenTensorDescriptor_t *yDesc, const void *y, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceNumBytes, const void *reserveSpace, size_t reserveSpaceNumBytes);
 
 /**
- * Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to back.
- * The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers * directions) x
- * batch x units, and each may be null. A null cx is zeros; a null hx leaves the recurrent term, its bias included, out of
- * each sequence's first step. sequenceLen times the layers is at most 1,048,576.
+ * Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to
+ * back. The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers *
+ * directions) x batch x units, and each may be null. A null cx is zeros; a null hx leaves the recurrent term, its bias
+ * included, out of each sequence's first step. sequenceLen times the layers is at most 1,048,576.
  */
 MIOPEN_EXPORT miopenStatus_t miopenRNNForwardInference(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, miopenTensorDescriptor_t wDesc, const void *w, const miopenTensorDescriptor_t *yDesc, void *y, miopenTensorDescriptor_t hyDesc, void *hy, miopenTensorDescriptor_t cyDesc, void *cy, void *workSpace, size_t workSpaceNumBytes);
 
