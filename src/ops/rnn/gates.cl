@@ -70,16 +70,19 @@ rnn_forward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE(
     const bool has_c = step.has_c || item.sequence < item.sequences.earlier;
 
     FOR_EACH_UNIT {
-        floatv a[GATES], u[GATES], gate[GATES], remembered = 0.0f;
-        FOR_EACH_GATE(g) a[g] = GET(f32, gates, item.row * GATES + g), u[g] = 0.0f;
+        // No sum comes before the last load, so that a GPU waits for memory only once.
+        floatv a[GATES], a_bias[GATES], u[GATES], u_bias[GATES], gate[GATES], remembered = 0.0f;
+        FOR_EACH_GATE(g) {
+            const long line = item.direction * GATES + g;
+            a[g] = GET(f32, gates, item.row * GATES + g), u[g] = a_bias[g] = u_bias[g] = 0.0f;
+            if (bias_buffer) a_bias[g] = GET(DATA, bias, line);
+            if (bias_buffer && is_recurrent) u_bias[g] = GET(DATA, bias, step.directions * GATES + line);
+        }
         const floatv old_h = is_recurrent ? GET(DATA, h, item.state) : (floatv)0.0f;
         if (CELL == CELL_LSTM && has_c) remembered = GET(f32, c, item.state);
         for (int split = 0; split < (is_recurrent ? (int)step.splits : 0); split++)
             FOR_EACH_GATE(g) u[g] += GET(f32, products, PRODUCT_ROW(split) * GATES + g);
-        if (bias_buffer) FOR_EACH_GATE(g) {
-            a[g] += GET(DATA, bias, item.direction * GATES + g);
-            if (is_recurrent) u[g] += GET(DATA, bias, (step.directions + item.direction) * GATES + g);
-        }
+        FOR_EACH_GATE(g) a[g] += a_bias[g], u[g] += u_bias[g];
 
 #if CELL == CELL_RELU
         const floatv new_h = gate[0] = a[0] + u[0] <= 0.0f ? (floatv)0.0f : a[0] + u[0];
