@@ -5,8 +5,9 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Once;
+use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
@@ -39,6 +40,8 @@ impl Folder {
         if !whole {
             log::info!("{} is damaged or of another format version, and is ignored", file.display());
         }
+        // The time of the last use, by which `trim` goes.
+        _ = fs::File::open(&file).and_then(|file| file.set_modified(SystemTime::now()));
         whole.then_some(payload)
     }
 
@@ -67,5 +70,45 @@ impl Folder {
 
     pub fn remove(&self, key: &str) {
         _ = self.file(key).map(fs::remove_file);
+    }
+
+    /// Removes the files that were used longest ago, until this folder and those beside it hold at most `limit` bytes.
+    pub fn trim(&self, limit: u64) {
+        let Some(parent) = self.path.as_deref().and_then(Path::parent) else { return };
+        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let describe = |file: fs::DirEntry| {
+            let metadata = file.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), file.path()))
+        };
+        let folders = entries(parent).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let mut files: Vec<_> = folders.flat_map(|folder| entries(&folder.path())).filter_map(describe).collect();
+        files.sort_unstable();
+        let mut total = 0;
+        for (_, bytes, path) in files.into_iter().rev() {
+            total += bytes;
+            if total > limit {
+                _ = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trimming_drops_what_was_used_longest_ago_on_any_device() {
+        let root = tempfile::tempdir().unwrap();
+        let [first, second] = ["first", "second"].map(|device| Folder::new(Some(root.path().join(device)), 1));
+        let entries = [(&first, "oldest"), (&second, "old"), (&first, "new")];
+        for (age, (folder, key)) in (0..).zip(entries) {
+            folder.write(key, &[0; 1000]);
+            let written = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(age);
+            fs::File::open(folder.file(key).unwrap()).unwrap().set_modified(written).unwrap();
+        }
+        first.read("oldest").unwrap();
+        first.trim(2500);
+        assert_eq!(entries.map(|(folder, key)| folder.read(key).is_some()), [true, false, true]);
     }
 }

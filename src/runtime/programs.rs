@@ -124,7 +124,10 @@ impl Programs {
         Ok(unbuilt.start_build(OPTIONS, move |built| {
             let Some((disk, key)) = store else { return };
             match built.binary() {
-                Ok(binary) if !binary.is_empty() => disk.write(&key, &binary),
+                Ok(binary) if !binary.is_empty() => {
+                    disk.write(&key, &binary);
+                    disk.trim(settings::get().cache_limit_bytes);
+                }
                 _ => log::info!("the OpenCL driver gives no binary to cache"),
             }
         })?)

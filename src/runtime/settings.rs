@@ -56,6 +56,7 @@ pub struct Settings {
     pub disable_cache: bool,
     pub disable_find_db: bool,
     pub cache_folder: Option<PathBuf>,
+    pub cache_limit_bytes: u64,
     pub user_db_folder: Option<PathBuf>,
     pub system_db_folder: Option<PathBuf>,
 
@@ -105,6 +106,7 @@ impl Settings {
             cache_folder: env
                 .folder("MIOPEN_CUSTOM_CACHE_DIR")
                 .or(default_folder("XDG_CACHE_HOME", home.as_ref().map(BaseStrategy::cache_dir))),
+            cache_limit_bytes: env.megabytes("MIOPEN_CACHE_LIMIT_MB").unwrap_or(1 << 30),
             user_db_folder: env
                 .folder("MIOPEN_USER_DB_PATH")
                 .or(default_folder("XDG_CONFIG_HOME", home.as_ref().map(BaseStrategy::config_dir))),
@@ -168,6 +170,10 @@ pub fn parse_number(text: &str) -> Option<u64> {
     }
 }
 
+fn parse_real(text: &str) -> Option<f64> {
+    parse_number(text).map(|number| number as f64).or(text.parse().ok())
+}
+
 impl Reader<'_> {
     /// An empty value counts as unset.
     fn text(&self, name: &str) -> Option<String> {
@@ -204,8 +210,13 @@ impl Reader<'_> {
 
     fn seconds(&mut self, name: &str) -> Option<Duration> {
         self.parsed(name, log::Level::Warn, "a positive number of seconds", |text| {
-            let seconds = parse_number(text).map(|number| number as f64).or(text.parse().ok())?;
-            Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero())
+            Duration::try_from_secs_f64(parse_real(text)?).ok().filter(|limit| !limit.is_zero())
+        })
+    }
+
+    fn megabytes(&mut self, name: &str) -> Option<u64> {
+        self.parsed(name, log::Level::Warn, "a positive number of megabytes", |text| {
+            parse_real(text).filter(|&size| size > 0.0).map(|size| (size * f64::from(1 << 20)) as u64)
         })
     }
 
