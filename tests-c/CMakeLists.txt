@@ -4,22 +4,29 @@ target_include_directories(test_support PUBLIC support)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_link_libraries(test_support PUBLIC MIOpen Threads::Threads m)
 
-# Tests never touch the user's stored kernels and tuning results.
-function(add_suite_test name program)
-    add_test(NAME ${name} COMMAND ${program})
-    set(environment MIOPEN_DISABLE_CACHE=1 MIOPEN_DEBUG_DISABLE_FIND_DB=1 ${ARGN})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
-endfunction()
+# Tests of the runtime, which put a shim between the library and OpenCL.
+set(runtime_tests allocator builds cache concurrency devices faults handle log_levels long_runs)
+add_library(test_runtime OBJECT runtime/job.c runtime/queues.c runtime/shim.c)
+target_include_directories(test_runtime PUBLIC runtime)
+target_link_libraries(test_runtime PUBLIC test_support ${CMAKE_DL_LIBS})
+
+# Tests that would learn nothing from a second class of kernels.
+set(single_class_tests ${runtime_tests})
 
 # Each test_*.c is a program. It runs on the default device's own kernels, and again on the portable GPU kernels.
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS test_sources)
     get_filename_component(program "${source}" NAME_WE)
-    string(REPLACE "test_" "" name "${program}")
+    string(REGEX REPLACE "^test_" "" name "${program}")
     add_executable(${program} "${source}")
     target_link_libraries(${program} PRIVATE test_support)
+    if(name IN_LIST runtime_tests)
+        target_link_libraries(${program} PRIVATE test_runtime)
+    endif()
     add_suite_test(${name} ${program})
-    add_suite_test(${name}.gpu_class ${program} MIOPEN_DEVICE_CLASS=gpu)
+    if(NOT name IN_LIST single_class_tests)
+        add_suite_test(${name}.gpu_class ${program} MIOPEN_DEVICE_CLASS=gpu)
+    endif()
 endforeach()
 
 add_suite_test(convolution.tensor_cores "test_convolution;16_bits" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
@@ -28,3 +35,10 @@ add_suite_test(convolution.tensor_cores "test_convolution;16_bits" MIOPEN_DEVICE
 foreach(name batch_norm softmax reduce)
     add_suite_test(${name}.small_groups test_${name} MIOPEN_DEVICE_CLASS=gpu POCL_MAX_WORK_GROUP_SIZE=64)
 endforeach()
+
+foreach(check abi consumers preload)
+    add_suite_test(drop_in.${check}
+        "${CMAKE_CURRENT_SOURCE_DIR}/drop_in/run;${check};${PROJECT_BINARY_DIR};${MIOPEN_CARGO_OUTPUT}/libMIOpen.so")
+    set_tests_properties(drop_in.${check} PROPERTIES RESOURCE_LOCK install_manifest)
+endforeach()
+

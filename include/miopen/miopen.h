@@ -475,7 +475,7 @@ typedef struct miopenConvolutionDescriptor *miopenConvolutionDescriptor_t;
  * One result of a Find: an algorithm, its time in milliseconds, and its workspace in bytes.
  */
 typedef struct {
-  union { miopenConvFwdAlgorithm_t fwd_algo; miopenConvBwdWeightsAlgorithm_t bwd_weights_algo; miopenConvBwdDataAlgorithm_t bwd_data_algo; } ;
+  __extension__ union { miopenConvFwdAlgorithm_t fwd_algo; miopenConvBwdWeightsAlgorithm_t bwd_weights_algo; miopenConvBwdDataAlgorithm_t bwd_data_algo; } ;
   float time;
   size_t memory;
 } miopenConvAlgoPerf_t;

@@ -1,0 +1,20 @@
+# A user's project. It takes MIOpen from an install, or from the git repository FETCH_FROM.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES C CXX)
+
+if(FETCH_FROM)
+    include(FetchContent)
+    FetchContent_Declare(miopen GIT_REPOSITORY "${FETCH_FROM}" GIT_TAG "${FETCH_COMMIT}")
+    FetchContent_MakeAvailable(miopen)
+    add_subdirectory("${miopen_SOURCE_DIR}/examples" examples)
+else()
+    find_package(miopengemm REQUIRED)
+    find_package(miopen 2.1 REQUIRED)
+endif()
+
+configure_file(consumer.c consumer.cpp COPYONLY)
+add_executable(consumer_c consumer.c)
+add_executable(consumer_cxx "${PROJECT_BINARY_DIR}/consumer.cpp")
+set_target_properties(consumer_c consumer_cxx PROPERTIES C_STANDARD 99 CXX_STANDARD 11)
+target_link_libraries(consumer_c MIOpen)
+target_link_libraries(consumer_cxx miopengemm)

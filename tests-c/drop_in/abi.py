@@ -1,0 +1,124 @@
+"""Holds an install against MIOpen's interface in tests/data/miopen-abi.json, and writes C code from that table."""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+ABI: dict[str, Any] = json.loads((ROOT / "tests/data/miopen-abi.json").read_text())
+SYSTEM_LIBRARIES = re.compile(r"(lib(OpenCL|c|m|dl|pthread|gcc_s)|ld-linux[-\w]*)\.so")
+# While this is false, what the header lacks is not a fault.
+COMPLETE = False
+
+
+def declarations(header: Path) -> dict[str, list[str]]:
+    """The names of each declared function's parameters."""
+    found = re.findall(r"^MIOPEN_EXPORT [^(]*?(\w+)\((.*)\);", header.read_text(), re.MULTILINE)
+    return {name: re.findall(r"(\w+)(?:,|$)", parameters) for name, parameters in found}
+
+
+def functions() -> dict[str, Any]:
+    declared = declarations(ROOT / "include/miopen/miopen.h")
+    return {name: function for name, function in ABI["functions"].items() if COMPLETE or name in declared}
+
+
+def function_type(function: dict[str, Any], declarator: str = "") -> str:
+    return f"{function['returns']} {declarator}({', '.join(kind for kind, _ in function['params'])})"
+
+
+def struct_assertions(name: str, fields: list[Any]) -> Iterator[str]:
+    members: list[list[str]] = []
+    body = ""
+    for field in fields:
+        group = field["anonymous_union"] if isinstance(field, dict) else [field]
+        members += group
+        body += "union {" + "".join(f"{kind} {member};" for kind, member in group) + "};"
+    yield f"struct want_{name} {{ {body} }};"
+    yield f"HOLDS(sizeof({name}) == sizeof(struct want_{name}));"
+    for kind, member in members:
+        yield f"HOLDS(offsetof({name}, {member}) == offsetof(struct want_{name}, {member}));"
+        yield f"SAME(__typeof__((({name} *)0)->{member}), {kind});"
+
+
+def assertions(header: str) -> Iterator[str]:
+    """C code that compiles only if the header's types and values are the table's."""
+
+    def section(key: str) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in ABI[key].items() if COMPLETE or f"{name};" in header]
+
+    yield "#include <miopen/miopen.h>"
+    yield "#define HOLDS(condition) _Static_assert(condition, #condition)"
+    yield "#define SAME(got, ...) _Static_assert(__builtin_types_compatible_p(got, __VA_ARGS__), #got)"
+    for name, tag in section("opaque"):
+        yield f"SAME({name}, struct {tag} *);"
+    for name, callback in ABI["callbacks"].items():
+        yield f"SAME({name}, {function_type(callback, '(*)')});"
+    for name, values in section("enums"):
+        yield f"HOLDS(sizeof({name}) == sizeof(int));"
+        yield from (f"HOLDS({enumerator} == {value});" for enumerator, value in values.items())
+    for name, fields in section("structs"):
+        yield from struct_assertions(name, fields)
+    for name, function in functions().items():
+        yield f"SAME(__typeof__({name}), {function_type(function)});"
+
+
+def header_faults(include: Path) -> Iterator[str]:
+    header = include / "miopen/miopen.h"
+    declared = declarations(header)
+    yield from (f"{name} is declared, but is not MIOpen's" for name in declared if name not in ABI["functions"])
+    for name, function in functions().items():
+        wanted = [parameter for _, parameter in function["params"]]
+        if declared.get(name) != wanted:
+            yield f"{name} has the parameters {declared.get(name)}, want {wanted}"
+    command = ["cc", "-fsyntax-only", "-DCL_TARGET_OPENCL_VERSION=120", f"-I{include}", "-x", "c", "-"]
+    if subprocess.run(command, input="\n".join(assertions(header.read_text())), text=True, check=False).returncode:
+        yield "the header's types or values differ, as the compiler says above"
+
+
+def library_faults(library: Path, include: Path) -> Iterator[str]:
+    names = [*functions(), *declarations(include / "miopen/miopen_ext.h")]
+    wanted = {f"{name}@@{ABI['symbol_version']}" for name in names}
+    listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True)
+    exported = {line.split()[-1] for line in listing.splitlines()} - {ABI["symbol_version"]}
+    yield from (f"{symbol} is not exported" for symbol in sorted(wanted - exported))
+    yield from (f"{symbol} is exported, but not declared" for symbol in sorted(exported - wanted))
+    dynamic = subprocess.check_output(["objdump", "--private-headers", library], text=True)
+    if re.findall(r"SONAME\s+(\S+)", dynamic) != [ABI["soname"]]:
+        yield f"the SONAME is not {ABI['soname']}"
+    yield from (
+        f"it needs {name}" for name in re.findall(r"NEEDED\s+(\S+)", dynamic) if not SYSTEM_LIBRARIES.match(name)
+    )
+
+
+def check(prefix: Path) -> None:
+    include = prefix / "include"
+    faults = [*header_faults(include), *library_faults(next(prefix.rglob(ABI["soname"])), include)]
+    print(*faults, f"{len(functions())} of {len(ABI['functions'])} functions, {len(faults)} faults", sep="\n")
+    sys.exit(bool(faults))
+
+
+def stand_in(folder: Path) -> None:
+    """Another libMIOpen, in which every call fails, and a list of all its symbols for a program to link."""
+    refusal = ABI["enums"]["miopenStatus_t"]["miopenStatusNotImplemented"]
+    definitions = (f"int {name}(void) {{ return {refusal}; }}\n" for name in ABI["functions"])
+    (folder / "stand_in.c").write_text("".join(definitions))
+    (folder / "stand_in.map").write_text(f"{ABI['symbol_version']} {{ global: miopen*; local: *; }};\n")
+    (folder / "symbols.h").write_text("".join(f"SYMBOL({name})\n" for name in functions()))
+
+
+def main() -> None:
+    commands = {"check": check, "stand-in": stand_in}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("path", type=Path, help="the install's prefix, or where to write")
+    arguments = parser.parse_args()
+    commands[arguments.command](arguments.path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+// Stands between the library and OpenCL: the test program defines the OpenCL calls itself, and passes them on.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "check.h"
+
+typedef enum { CONTEXTS, QUEUES, BUFFERS, PROGRAMS, KERNELS, EVENTS, OBJECT_KINDS } ObjectKind;
+
+typedef struct {
+    long of[OBJECT_KINDS];
+} References;
+
+typedef struct {
+    atomic_long calls_until_failure;  // 1 fails the next call; releases are not counted, and never fail
+    cl_int failure;
+    const char *_Atomic failed_call;
+
+    const char *source_suffix;  // appended to each program's source
+    atomic_bool hold_builds;    // clBuildProgram does not return while this is set
+    const char *device_name;    // replaces CL_DEVICE_NAME
+    bool every_kernel_takes_1_ms;
+
+    atomic_long from_source, from_binary, launches, waits, buffers_made;
+} Shim;
+
+extern Shim shim;
+
+// The references that the program and the library hold: creations and retains, less releases.
+References references(void);
+#define CHECK_REFERENCES(want) check_references(want, __FILE__, __LINE__)
+bool check_references(References want, const char *file, int line);

@@ -1,0 +1,87 @@
+// Many threads, and a queue that runs out of order.
+#include <pthread.h>
+
+#include "job.h"
+
+enum { THREADS = 16 };
+
+typedef struct {
+    pthread_t id;
+    miopenHandle_t shared;
+    int number;
+} Thread;
+
+static pthread_barrier_t start;
+
+// Sizes differ between threads, so one thread's kernel arguments in another's launch give a wrong result.
+static void *work(void *argument) {
+    const Thread *thread = argument;
+    miopenHandle_t on = thread->shared;
+    pthread_barrier_wait(&start);
+    if (!on) CHECK_OK(miopenCreateWithStream(&on, queue));
+    cl_command_queue own_queue = thread->shared ? NULL : queue_make(context, 0);
+    if (own_queue) CHECK_OK(miopenSetStream(on, own_queue));
+    Job *jobs[] = {job_relu(on, 100 * (1 + thread->number)), job_convolution(on, 32 * (1 + thread->number % 2)),
+                   job_batch_norm(on)};
+    for (int round = 0; round < 5; round++)
+        for (size_t i = 0; i < COUNT(jobs); i++) CHECK_JOB(jobs[i]);
+    for (size_t i = 0; i < COUNT(jobs); i++) job_free(jobs[i]);
+    if (own_queue) {
+        CHECK_OK(miopenDestroy(on));
+        REQUIRE_CL(clReleaseCommandQueue(own_queue));
+    }
+    return NULL;
+}
+
+static void run_threads(miopenHandle_t shared) {
+    Thread threads[THREADS];
+    pthread_barrier_init(&start, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++) {
+        threads[i] = (Thread){.shared = shared, .number = i};
+        if (!CHECK_EQUAL(pthread_create(&threads[i].id, NULL, work, &threads[i]), 0)) exit(1);
+    }
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i].id, NULL);
+    pthread_barrier_destroy(&start);
+}
+
+static void sixteen_threads_on_one_handle(void) { run_threads(handle); }
+static void sixteen_threads_on_their_own_handles(void) { run_threads(NULL); }
+
+// The input arrives by a write that is held back, and the output is read with no event: only the library's own
+// barriers put the three in order.
+static void check_ordered(Job *job) {
+    cl_command_queue on = queue_of(job->handle);
+    cl_mem x = job->mems[1];
+    size_t bytes;
+    REQUIRE_CL(clGetMemObjectInfo(x, CL_MEM_SIZE, sizeof bytes, &bytes, NULL));
+    void *input = test_alloc(bytes, 1);
+    CHECK_JOB(job);
+    REQUIRE_CL(clEnqueueReadBuffer(on, x, CL_TRUE, 0, bytes, input, 0, NULL, NULL));
+    REQUIRE_CL(clEnqueueWriteBuffer(on, x, CL_TRUE, 0, bytes, test_alloc(bytes, 1), 0, NULL, NULL));
+    cl_event gate = gate_make(context);
+    REQUIRE_CL(clEnqueueWriteBuffer(on, x, CL_FALSE, 0, bytes, input, 1, &gate, NULL));
+    CHECK_OK(job->run(job));
+    REQUIRE_CL(clFlush(on));
+    for (int pause = 0; pause < 10; pause++) pause_briefly();
+    gate_open(gate);
+    CHECK_OUTPUT(job);
+    job_free(job);
+}
+
+static void out_of_order_queue(void) {
+    cl_command_queue_properties offered;
+    REQUIRE_CL(clGetDeviceInfo(device_of(queue), CL_DEVICE_QUEUE_PROPERTIES, sizeof offered, &offered, NULL));
+    offered &= CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    if (!offered) puts("this device has only in-order queues");
+    cl_command_queue unordered = queue_make(context, offered);
+    miopenHandle_t own;
+    CHECK_OK(miopenCreateWithStream(&own, unordered));
+    check_ordered(job_relu(own, 100));
+    check_ordered(job_batch_norm(own));
+    check_ordered(job_convolution(own, 32));
+    CHECK_ONCE(job_find(own, 32));
+    CHECK_OK(miopenDestroy(own));
+    REQUIRE_CL(clReleaseCommandQueue(unordered));
+}
+
+TEST_MAIN(TEST(sixteen_threads_on_one_handle), TEST(sixteen_threads_on_their_own_handles), TEST(out_of_order_queue))
