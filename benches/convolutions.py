@@ -19,7 +19,11 @@ from library import ONE, ZERO, Buffer, Tensor
 
 WORKLOADS = Path(__file__).parent / "workloads"
 # Each direction's name in the interface, and its inputs and output.
-DIRECTIONS = {"fwd": ("Forward", "xwy"), "bwd": ("BackwardData", "ywx"), "wrw": ("BackwardWeights", "yxw")}
+DIRECTIONS = {
+    "fwd": ("Forward", ("x", "w", "y")),
+    "bwd": ("BackwardData", ("y", "w", "x")),
+    "wrw": ("BackwardWeights", ("y", "x", "w")),
+}
 IMPLICIT_GEMM = 5
 
 

@@ -13,6 +13,7 @@ set(version_script "${CMAKE_CURRENT_LIST_DIR}/exports.map")
 
 add_custom_target(miopen_cargo ALL
     COMMAND "${CARGO}" build --locked --profile ${cargo_profile} --target-dir "${MIOPEN_CARGO_TARGET_DIR}"
+        ${MIOPEN_CARGO_FLAGS}
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     BYPRODUCTS "${archive}"
     USES_TERMINAL)
@@ -32,3 +33,6 @@ target_link_libraries(MIOpen
     PUBLIC OpenCL::OpenCL)
 target_include_directories(MIOpen INTERFACE
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+
+add_library(miopengemm INTERFACE)
+target_link_libraries(miopengemm INTERFACE MIOpen Threads::Threads)

@@ -1,0 +1,9 @@
+enable_testing()
+
+# add_suite_test(NAME COMMAND SETTING=value...), where COMMAND is a program, or a quoted list of one and its arguments.
+# Tests never touch the user's stored kernels and tuning results.
+function(add_suite_test name command)
+    add_test(NAME ${name} COMMAND ${command})
+    set(environment MIOPEN_DISABLE_CACHE=1 MIOPEN_DEBUG_DISABLE_FIND_DB=1 ${ARGN})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
+endfunction()

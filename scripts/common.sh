@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# Shared by the scripts: finds what is missing, installs it on Debian and Ubuntu, and builds.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+missing_packages=()
+missing_things=()
+
+say() { printf '== %s\n' "$*" >&2; }
+
+fail() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+has() { command -v "$1"; }
+has_library() { cc -x c -include "$1" -o /dev/null - "$2" <<<'int main(void) { return 0; }'; }
+has_device() { [[ $(clinfo --list) == *Device* ]]; }
+
+# need PACKAGE DESCRIPTION PROBE...: notes the Debian package for install_missing if the probe fails.
+need() {
+    if ! "${@:3}" &>/dev/null; then
+        missing_packages+=("$1")
+        missing_things+=("$2 (Debian: $1)")
+    fi
+}
+
+install_missing() {
+    ((${#missing_packages[@]})) || return 0
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    say "Missing on this machine:"
+    printf '     %s\n' "${missing_things[@]}" >&2
+    has apt-get >/dev/null || fail "install these with your package manager, then run $0 again"
+    ((EUID == 0)) || has sudo >/dev/null || fail "as root, run: apt-get install ${missing_packages[*]}"
+    say "Installing them with apt-get"
+    "${as_root[@]}" apt-get update -qq || say "apt-get update failed; going on with the lists that are there"
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing_packages[@]}"
+    missing_packages=()
+    missing_things=()
+}
+
+need_data_set() {
+    need dataset-fashion-mnist "the four Fashion-MNIST files, in /usr/share/datasets/fashion-mnist" \
+        test -r /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz
+}
+
+# Installs what every build needs, what has been noted with `need`, and a device if there is none.
+prepare_machine() {
+    has cargo >/dev/null || fail "cargo is missing: install Rust from https://rustup.rs"
+    need build-essential "C and C++ compilers, and make" eval 'has cc && has c++ && has make'
+    need cmake "CMake 3.22 or later" has cmake
+    need ocl-icd-opencl-dev "the OpenCL loader and headers" has_library CL/cl.h -lOpenCL
+    need zlib1g-dev "zlib and its header" has_library zlib.h -lz
+    need clinfo "clinfo, to look for OpenCL devices" has clinfo
+    install_missing
+    need pocl-opencl-icd "an OpenCL device: a GPU's driver, or PoCL for the CPU" has_device
+    install_missing
+    has_device || fail "clinfo --list still shows no OpenCL device"
+}
+
+# configure NAME CMAKE_ARGUMENTS...: sets up build/NAME. All builds share cargo's folder, so nothing compiles twice.
+configure() {
+    cmake -S "$root" -B "$root/build/$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
+        -DMIOPEN_CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$root/target}" "${@:2}"
+}
+
+# build NAME [--target TARGET...]
+build() { cmake --build "$root/build/$1" --parallel "$(nproc)" "${@:2}"; }
