@@ -44,7 +44,8 @@ INLINE State merge(State a, State b, const Arguments *arguments) {
 #if INDICES
     // Of equal values the first wins, and of NaNs the last.
     const wholev earlier = AS_WHOLE(b.of[INDEX]) < AS_WHOLE(a.of[INDEX]);
-    const wholev wins = new > old || (new == old && earlier) || (spreads && (old == old || !earlier));
+    const wholev later = AS_WHOLE(b.of[INDEX]) > AS_WHOLE(a.of[INDEX]);
+    const wholev wins = new > old || (new == old && earlier) || (spreads && (old == old || later));
     a.of[INDEX] = wins ? b.of[INDEX] : a.of[INDEX];
 #else
     const wholev wins = new > old || spreads;
