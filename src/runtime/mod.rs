@@ -19,3 +19,4 @@ pub use device::{DeviceClass, DeviceFacts, TensorCores};
 pub use engine::{Engine, Operation, Ready};
 pub use handle::Handle;
 pub use plan::{Buffer, Launch, Place, Plan, Program, Source};
+pub use programs::kernel_folder;

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -48,10 +49,15 @@ enum Stage {
     Final,
 }
 
+/// It has a subfolder for each device.
+pub fn kernel_folder() -> Option<PathBuf> {
+    settings::get().cache_folder.as_ref().map(|root| root.join("kernels"))
+}
+
 impl Programs {
     pub fn new(device: &DeviceFacts) -> Self {
         let settings = settings::get();
-        let folder = settings.cache_folder.as_ref().map(|root| root.join("kernels").join(device.storage_name()));
+        let folder = kernel_folder().map(|folder| folder.join(device.storage_name()));
         let prelude = format!(
             "#define DEVICE_CPU {}\n#define DEVICE_DOUBLE {}\n#define DEVICE_PTX {}\n",
             u8::from(device.class == DeviceClass::Cpu),

@@ -1,6 +1,6 @@
 //! Stored Find and tuning results, by device and problem. The key holds no version, so results outlive upgrades.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::Serialize;
@@ -10,8 +10,13 @@ use super::{settings, DeviceFacts};
 
 const FORMAT_VERSION: u32 = 1;
 
+/// It has a subfolder for each device.
+pub fn folder_under(root: &Path) -> PathBuf {
+    root.join("tuning")
+}
+
 fn folder(root: &Option<PathBuf>, device: &DeviceFacts) -> Option<Folder> {
-    let path = root.as_ref().map(|root| root.join("tuning").join(device.storage_name()));
+    let path = root.as_ref().map(|root| folder_under(root).join(device.storage_name()));
     (!settings::get().disable_find_db).then(|| Folder::new(path, FORMAT_VERSION))
 }
 
