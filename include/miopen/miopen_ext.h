@@ -43,6 +43,13 @@ extern "C" {
 #endif // __cplusplus
 
 /**
+ * The folders in which compiled kernels and tuning results are stored, in static storage. Each has a subfolder for
+ * each device, need not exist yet, and may be deleted at any time. A result is null if there is no such folder,
+ * because `HOME` is not set. Either pointer may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGetCacheFolders(const char **kernelFolder, const char **tuningFolder);
+
+/**
  * The number of OpenCL devices on all platforms.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtGetDeviceCount(int *count);
