@@ -10,6 +10,10 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"  // conditions on defines are meant
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define KERNEL(group_size) kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void

@@ -160,12 +160,12 @@ fn outcome(record: &Record, entry: &Entry) -> Option<Outcome> {
 /// `entries` are in the order of their estimates.
 fn shortlist<'a>(entries: &'a [Entry], record: &Record) -> Vec<&'a Entry> {
     let sound: Vec<&Entry> = entries.iter().filter(|entry| outcome(record, entry) != Some(Outcome::Wrong)).collect();
-    let contender = if settings::get().find_mode == FindMode::Normal { f64::INFINITY } else { CONTENDER };
+    let length = if settings::get().find_mode == FindMode::Normal { sound.len() } else { SHORTLIST };
     let is_wanted = |&(rank, entry): &(usize, &&Entry)| {
         let leads_its_solver = sound[..rank].iter().all(|better| better.solver.id != entry.solver.id);
         // An old time must not compete with new ones.
         let was_timed = matches!(outcome(record, entry), Some(Outcome::Timed { .. }));
-        rank < SHORTLIST || was_timed || (leads_its_solver && entry.microseconds <= contender * sound[0].microseconds)
+        rank < length || was_timed || (leads_its_solver && entry.microseconds <= CONTENDER * sound[0].microseconds)
     };
     sound.iter().enumerate().filter(is_wanted).map(|(_, entry)| *entry).collect()
 }

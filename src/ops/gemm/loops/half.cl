@@ -117,8 +117,8 @@ DEFINE_COPY(B)
     ", 1, 1, 1, " transpose_a ", " transpose_b ";"
 #define DESCRIPTOR_STEP(X) (DEPTH_IN_LINE(X) ? 2 : LINE_BYTES)  // for 16 of depth
 
-INLINE void multiply(local const uchar *stage, float sums[BLOCKS][SUMS]) {
-    const ulong a = matrix_descriptor(stage + OWN_BLOCK(0) * LINE_BYTES), b = matrix_descriptor(stage + TILE_M * LINE_BYTES);
+INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS][SUMS]) {
+    const ulong a = matrix_descriptor(stage + warpgroup * BLOCKS * 64 * LINE_BYTES), b = matrix_descriptor(stage + TILE_M * LINE_BYTES);
     UNROLL for (int k = 0; k < TILE_K / 16; k++) UNROLL for (int block = 0; block < BLOCKS; block++)
         HOPPER(FOLLOWING(PRODUCT) : SUM_OPERANDS(sums[block])
                : "l"(a + k * DESCRIPTOR_STEP(A) + block * 4 * LINE_BYTES), "l"(b + k * DESCRIPTOR_STEP(B)),
@@ -128,7 +128,7 @@ INLINE void multiply(local const uchar *stage, float sums[BLOCKS][SUMS]) {
 #define WIDEN_f16(pointer) vload_half(0, (local const half *)(pointer))
 #define WIDEN_bf16(pointer) as_float((uint)*(local const ushort *)(pointer) << 16)
 
-INLINE void multiply(local const uchar *stage, float sums[BLOCKS][SUMS]) {
+INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS][SUMS]) {
     UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int i = 0; i < SUMS; i++) {
         const int row = OWN_BLOCK(block) + 16 * WARP + QUAD + i / 2 % 2 * 8, column = i / 4 * 8 + 2 * QUAD_LANE + i % 2;
         UNROLL for (int k = 0; k < TILE_K; k++)
@@ -143,7 +143,7 @@ INLINE void multiply(local const uchar *stage, float sums[BLOCKS][SUMS]) {
                                             : BYTE_OF(X, outer + LANE / 8 % 2 * 8, k + LANE / 16 * 8 + LANE % 8)), \
                   !DEPTH_IN_LINE(X))
 
-INLINE void multiply(local const uchar *stage, float sums[BLOCKS][SUMS]) {
+INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS][SUMS]) {
     UNROLL for (int k = 0; k < TILE_K; k += 16) {
         uint4 a[BLOCKS];
         UNROLL for (int block = 0; block < BLOCKS; block++) a[block] = SQUARE(A, stage, OWN_BLOCK(block) + 16 * WARP, k);
@@ -237,6 +237,7 @@ KERNEL(THREADS) half_product(CONTRACTION_PARAMETERS) {
 
     float sums[BLOCKS][SUMS];
     UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int i = 0; i < SUMS; i++) sums[block][i] = 0.0f;
+    const int warpgroup = own_warpgroup();
     int step = 0;
     _Pragma("nounroll") do {
         PTX("cp.async.wait_group %0;" ::"n"(AHEAD - 1) : "memory");
@@ -246,7 +247,7 @@ KERNEL(THREADS) half_product(CONTRACTION_PARAMETERS) {
             LOAD_STEP(step + AHEAD)
         }
         BEGIN_PRODUCTS();
-        multiply(stages + (uint)step % STAGES * STAGE_BYTES, sums);
+        multiply(stages + (uint)step % STAGES * STAGE_BYTES, warpgroup, sums);
         END_PRODUCTS();
         if (WGMMA) {
             LOAD_STEP(step + AHEAD)

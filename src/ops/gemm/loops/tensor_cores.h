@@ -20,10 +20,18 @@ INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ 
 #define UNROLL _Pragma("nounroll")  // a CPU's compiler takes minutes over the unrolled loops
 #define PTX(...)
 #define ALIGNED(storage) (storage)
+#define own_warpgroup() WARPGROUP
 #else
 #define PTX(...) asm volatile(__VA_ARGS__)
 #define ADDRESS(pointer) ((uint)(pointer))
 #define ALIGNED(storage) (storage + (-ADDRESS(storage) & (SWIZZLE_BYTES - 1)))
+
+// Read from the first lane, which tells the compiler that it is the same in all.
+INLINE int own_warpgroup(void) {
+    int number = 0;
+    if (THREADS > 128) PTX("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(number) : "r"(WARPGROUP));
+    return number;
+}
 
 INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
     uint a, b, c, d;
@@ -88,7 +96,11 @@ INLINE ulong matrix_descriptor(local const uchar *start) {
 // Keeps the compiler from moving a read of the sums above the wait.
 #define HOLD_SUMS(s) PTX("" : SUM_OPERANDS(s)::"memory")
 // Lets the tensor cores see this work-item's stores to local memory, once a barrier has followed.
+#ifdef NOFENCE
+#define PUBLISH_STAGE()
+#else
 #define PUBLISH_STAGE() PTX("fence.proxy.async.shared::cta;" ::: "memory")
+#endif
 #else
 #define BEGIN_PRODUCTS()
 #define END_PRODUCTS()

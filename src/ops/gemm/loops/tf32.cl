@@ -81,7 +81,6 @@ INLINE void stage_b(B_Values values, local uchar *high_lines) {
         }
 #endif
     }
-    PUBLISH_STAGE();
 }
 
 typedef uint4 Fragments[PARTS][TILE_K / 8];
@@ -210,7 +209,7 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     const Contraction *c = &contraction;
     const Tile tile = own_tile(c);
     const int steps = (tile.depth_end - tile.depth + TILE_K - 1) / TILE_K;
-    const int late = STAGGERED ? WARPGROUP : 0;
+    const int late = STAGGERED ? own_warpgroup() : 0;
     Position a_slots[A_SLOTS], b_slots[B_SLOTS];
     A_Values a_values;
     B_Values b_values;
@@ -224,8 +223,9 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     FETCH_A(0);
     _Pragma("nounroll") for (int step = 0; step <= late; step++) {
         stage_b(b_values, STAGE(step));
-        FETCH_B(step + 1);
+        if (step < late) PUBLISH_STAGE();
         barrier_if(step < late);
+        FETCH_B(step + 1);
     }
 
     float sums[SUMS], step_sums[SUMS];
@@ -234,6 +234,7 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     _Pragma("nounroll") do {
         Fragments fragments;
         split_a(a_values, fragments);
+        PUBLISH_STAGE();  // only now, because it waits for every load in flight
         barrier_if(!late);
         BEGIN_PRODUCTS();
         multiply(fragments, STAGE(step), SPLIT ? step_sums : sums, exchange);
