@@ -57,13 +57,26 @@ typedef struct {
     INLINE FLOATS(N) name(const Epilogue *e, FLOATS(N) x, index_t channel, index_t pixel) { \
         ADD_BIAS(N) NORMALISE(N) return ACTIVATE(FLOATS(N), e->f, x);                         \
     }
-#define DEFINE_FINISH(name, N)                                                                              \
-    DEFINE_REFINE(name##_refine, N)                                                                         \
-    INLINE void name(const Epilogue *e, FLOATS(N) sums, index_t offset, index_t channel, index_t pixel) { \
-        FLOATS(N) x = e->alpha * sums;                                                                      \
-        if (e->beta != 0.0f) x += e->beta * LOAD(OUT, N, e->old + offset);                                  \
-        STORE(OUT, N, name##_refine(e, x, channel, pixel), e->out + offset);                                \
+#define DEFINE_FINISH(name, N)                                                                                \
+    DEFINE_REFINE(name##_refine, N)                                                                           \
+    INLINE void name##_blended(const Epilogue *e, FLOATS(N) x, index_t offset, index_t channel, index_t pixel) { \
+        STORE(OUT, N, name##_refine(e, x, channel, pixel), e->out + offset);                                  \
+    }                                                                                                         \
+    INLINE void name(const Epilogue *e, FLOATS(N) sums, index_t offset, index_t channel, index_t pixel) {     \
+        FLOATS(N) x = e->alpha * sums;                                                                        \
+        if (e->beta != 0.0f) x += e->beta * LOAD(OUT, N, e->old + offset);                                    \
+        name##_blended(e, x, offset, channel, pixel);                                                         \
     }
+
+// The same for `count` vectors in registers, with all old values loaded before the first store. The last three
+// arguments are expressions in `i`; a vector is left out unless it is `wanted`.
+#define FINISH_ALL(e, values, count, i, wanted, offset, channel_and_pixel)                                    \
+    UNROLL for (int i = 0; i < (count); i++) values[i] *= (e)->alpha;                                         \
+    if ((e)->beta != 0.0f)                                                                                    \
+        UNROLL for (int i = 0; i < (count); i++)                                                              \
+            values[i] += (e)->beta * LOAD(OUT, OUT_VEC, (e)->old + ((wanted) ? (offset) : 0));                \
+    UNROLL for (int i = 0; i < (count); i++)                                                                  \
+        if (wanted) finish_blended(e, values[i], offset, channel_and_pixel)
 
 #if OUT_ALONG_CHANNELS
 #define PARAMETER(T, N, pointer) LOAD(T, N, pointer)

@@ -20,9 +20,9 @@ INLINE void copy_async(local uchar *to, global const Element *from, bool present
     for (int i = 0; i < bytes / 2; i++) ((local Element *)to)[i] = present ? from[i] : 0;
 #else
     if (bytes == 16)
-        PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
     else
-        PTX("cp.async.ca.shared.global.L2::128B [%0], [%1], 8, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 8 : 0) : "memory");
+        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 8, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 8 : 0) : "memory");
 #endif
 }
 
@@ -112,7 +112,7 @@ DEFINE_COPY(B)
 #define OWN_BLOCK(block) (64 * (WARPGROUP * BLOCKS + (block)))
 
 #if WGMMA
-#define PRODUCT(a, b, transpose_a, transpose_b, ...)                                                         \
+#define PRODUCT(a, b, transpose_a, transpose_b, unused, spare)                                                         \
     "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_N) "k16.f32." TEXT(DATA) "." TEXT(DATA) " " SUM_LIST ", " a ", " b \
     ", 1, 1, 1, " transpose_a ", " transpose_b ";"
 #define DESCRIPTOR_STEP(X) (DEPTH_IN_LINE(X) ? 2 : LINE_BYTES)  // for 16 of depth
@@ -120,7 +120,7 @@ DEFINE_COPY(B)
 INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS][SUMS]) {
     const ulong a = matrix_descriptor(stage + warpgroup * BLOCKS * 64 * LINE_BYTES), b = matrix_descriptor(stage + TILE_M * LINE_BYTES);
     UNROLL for (int k = 0; k < TILE_K / 16; k++) UNROLL for (int block = 0; block < BLOCKS; block++)
-        HOPPER(FOLLOWING(PRODUCT) : SUM_OPERANDS(sums[block])
+        asm volatile(HOPPER FOLLOWING(PRODUCT) : SUM_OPERANDS(sums[block])
                : "l"(a + k * DESCRIPTOR_STEP(A) + block * 4 * LINE_BYTES), "l"(b + k * DESCRIPTOR_STEP(B)),
                  "n"(!DEPTH_IN_LINE(A)), "n"(!DEPTH_IN_LINE(B)));
 }
@@ -164,10 +164,10 @@ INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS]
 #define FOR_EACH_PAIR(block, i, row, column)                                                        \
     UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int i = 0; i < SUMS; i += 2)    \
         for (int row = OWN_BLOCK(block) + 16 * WARP + QUAD + i / 2 % 2 * 8, column = i / 4 * 8 + 2 * QUAD_LANE, once = 1; once; once = 0)
-#define FOR_EACH_STORE(row, column, offset, statement)                                                                   \
-    for (int column = ITEM % OUT_LANES * OUT_VEC; column < min(TILE_N, c->columns.count - tile->column); column += OUT_LANES * OUT_VEC) { \
+#define FOR_EACH_STORE(unroll, row, column, offset, statement)                                                                   \
+    _Pragma("nounroll") for (int column = ITEM % OUT_LANES * OUT_VEC; column < min(TILE_N, c->columns.count - tile->column); column += OUT_LANES * OUT_VEC) { \
         const index_t column_offset = tile->out + out_column(c, tile->column + column);                                  \
-        _Pragma("unroll 4") for (int done = 0; done < TILE_M; done += THREADS / OUT_LANES) {                             \
+        _Pragma(unroll) for (int done = 0; done < TILE_M; done += THREADS / OUT_LANES) {                             \
             const int row = done + ITEM / OUT_LANES;                                                                     \
             const index_t offset = column_offset + out_row(c, tile->row + row);                                          \
             if (tile->row + row < c->rows.count) statement;                                                              \
@@ -177,7 +177,7 @@ INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS]
 INLINE void store_floats(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float sums[BLOCKS][SUMS], local float *staged) {
     FOR_EACH_PAIR(block, i, row, column) *(local float2 *)(staged + row * PITCH + column) = (float2)(sums[block][i], sums[block][i + 1]);
     barrier(CLK_LOCAL_MEM_FENCE);
-    FOR_EACH_STORE(row, column, offset,
+    FOR_EACH_STORE("unroll 2", row, column, offset,
                    finish(epilogue, *(local const Sums *)(staged + row * PITCH + column), offset,
                           CHANNEL_AND_PIXEL(c, tile->group, tile->row + row, tile->column + column)))
 }
@@ -198,7 +198,7 @@ INLINE void store_narrow(const Contraction *c, const Tile *tile, const Epilogue 
         *(local uint *)(staged + row * PITCH + column) = JOIN3(narrow_, DATA, _2)(pair);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    FOR_EACH_STORE(row, column, offset, *(global Stored *)(epilogue->out + offset) = *(local const Stored *)(staged + row * PITCH + column))
+    FOR_EACH_STORE("unroll 4", row, column, offset, *(global Stored *)(epilogue->out + offset) = *(local const Stored *)(staged + row * PITCH + column))
 }
 #endif
 
@@ -214,11 +214,12 @@ INLINE void store_narrow(const Contraction *c, const Tile *tile, const Epilogue 
         FILL_DEPTH_TABLE(A, a_table, (step) + 1)                                                                         \
         FILL_DEPTH_TABLE(B, b_table, (step) + 1)                                                                         \
     }                                                                                                                    \
-    PTX("cp.async.commit_group;" ::: "memory");
+    COMMIT_COPIES();
 
 KERNEL(THREADS) half_product(CONTRACTION_PARAMETERS) {
     local uchar storage[STORAGE_BYTES + SWIZZLE_BYTES] __attribute__((aligned(32)));
     local Position a_table[TABLE_LENGTH(A)] __attribute__((aligned(16))), b_table[TABLE_LENGTH(B)] __attribute__((aligned(16)));
+    SKIP_FIRST_BUILD();
     local uchar *stages = ALIGNED(storage);
     const Contraction *c = &contraction;
     const Tile tile = own_tile(c);
@@ -240,7 +241,7 @@ KERNEL(THREADS) half_product(CONTRACTION_PARAMETERS) {
     const int warpgroup = own_warpgroup();
     int step = 0;
     _Pragma("nounroll") do {
-        PTX("cp.async.wait_group %0;" ::"n"(AHEAD - 1) : "memory");
+        AWAIT_COPIES(AHEAD - 1);
         PUBLISH_STAGE();
         barrier(CLK_LOCAL_MEM_FENCE);
         if (!WGMMA) {

@@ -63,25 +63,24 @@ INLINE void multiply(local const float *a_buffer, local const float *b_buffer, f
     }
 }
 
+#define ACROSS (ITEM_N / OUT_VEC)
+#define ROW(i) (tile->row + OWN_ROW((i) / ACROSS))
+#define COLUMN(i) (tile->column + OWN_COLUMN((i) % ACROSS * OUT_VEC / 4) + (i) % ACROSS * OUT_VEC % 4)
+
 INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float4 sums[ITEM_M][BLOCKS_N]) {
-    index_t row_offsets[ITEM_M];
-    UNROLL for (int i = 0; i < ITEM_M; i++) row_offsets[i] = tile->out + out_row(c, tile->row + OWN_ROW(i));
-    UNROLL for (int j = 0; j < ITEM_N; j += OUT_VEC) {
-        const int column = tile->column + OWN_COLUMN(j / 4) + j % 4;
-        if (column >= c->columns.count) continue;
-        const index_t column_offset = out_column(c, column);
-        UNROLL for (int i = 0; i < ITEM_M; i++) {
-            const int row = tile->row + OWN_ROW(i);
-            const float4 block = sums[i][j / 4];
+    index_t row_offsets[ITEM_M], column_offsets[ACROSS];
+    UNROLL for (int i = 0; i < ITEM_M; i++) row_offsets[i] = tile->out + out_row(c, ROW(i * ACROSS));
+    UNROLL for (int j = 0; j < ACROSS; j++) column_offsets[j] = out_column(c, COLUMN(j));
+    Sums values[ITEM_M * ACROSS];
+    UNROLL for (int i = 0; i < ITEM_M * BLOCKS_N; i++) {
 #if OUT_VEC == 4
-            const Sums value = block;
+        values[i] = sums[i / BLOCKS_N][i % BLOCKS_N];
 #else
-            const Sums value = j % 4 == 0 ? block.x : j % 4 == 1 ? block.y : j % 4 == 2 ? block.z : block.w;
+        SPREAD_4(sums[i / BLOCKS_N][i % BLOCKS_N], (values + 4 * i));
 #endif
-            if (row < c->rows.count)
-                finish(epilogue, value, row_offsets[i] + column_offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));
-        }
     }
+    FINISH_ALL(epilogue, values, ITEM_M * ACROSS, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
+               row_offsets[i / ACROSS] + column_offsets[i % ACROSS], CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
 }
 
 KERNEL(THREADS) portable_product(CONTRACTION_PARAMETERS) {

@@ -18,28 +18,30 @@ INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ 
 #if EMULATED
 #undef UNROLL
 #define UNROLL _Pragma("nounroll")  // a CPU's compiler takes minutes over the unrolled loops
-#define PTX(...)
+#define COMMIT_COPIES()
+#define AWAIT_COPIES(pending)
 #define ALIGNED(storage) (storage)
 #define own_warpgroup() WARPGROUP
 #else
-#define PTX(...) asm volatile(__VA_ARGS__)
+#define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
+#define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 #define ADDRESS(pointer) ((uint)(pointer))
 #define ALIGNED(storage) (storage + (-ADDRESS(storage) & (SWIZZLE_BYTES - 1)))
 
 // Read from the first lane, which tells the compiler that it is the same in all.
 INLINE int own_warpgroup(void) {
     int number = 0;
-    if (THREADS > 128) PTX("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(number) : "r"(WARPGROUP));
+    if (THREADS > 128) asm volatile("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(number) : "r"(WARPGROUP));
     return number;
 }
 
 INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
     uint a, b, c, d;
     if (transpose)
-        PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
             : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(ADDRESS(line)) : "memory");
     else
-        PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
             : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(ADDRESS(line)) : "memory");
     return (uint4)(a, b, c, d);
 }
@@ -55,7 +57,9 @@ INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
 
 #if WGMMA
 // The first build, for sm_90, must not see Hopper's own instructions; the runtime takes this mark out for the second.
-#define HOPPER(...) PTX("//WG " __VA_ARGS__)
+#define HOPPER "//WG "
+// It also takes this statement out. Until then, the assembler has nothing to spend time on.
+#define SKIP_FIRST_BUILD() asm volatile("exit; //WG")
 
 #define SUMS_16(s, i) SUMS_4(s, i), SUMS_4(s, i + 4), SUMS_4(s, i + 8), SUMS_4(s, i + 12)
 #define SUMS_32(s, i) SUMS_16(s, i), SUMS_16(s, i + 16)
@@ -90,18 +94,19 @@ INLINE ulong matrix_descriptor(local const uchar *start) {
     return (ADDRESS(start) >> 4 & 0x3fff) | (ulong)(64 * LINE_BYTES >> 4) << 16 | (ulong)(SWIZZLE_BYTES >> 4) << 32 | 1UL << 62;
 }
 
-#define BEGIN_PRODUCTS() HOPPER("wgmma.fence.sync.aligned;" ::: "memory")
-#define END_PRODUCTS() HOPPER("wgmma.commit_group.sync.aligned;" ::: "memory")
-#define AWAIT_PRODUCTS(pending) HOPPER("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
+#define BEGIN_PRODUCTS() asm volatile(HOPPER "wgmma.fence.sync.aligned;" ::: "memory")
+#define END_PRODUCTS() asm volatile(HOPPER "wgmma.commit_group.sync.aligned;" ::: "memory")
+#define AWAIT_PRODUCTS(pending) asm volatile(HOPPER "wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
 // Keeps the compiler from moving a read of the sums above the wait.
-#define HOLD_SUMS(s) PTX("" : SUM_OPERANDS(s)::"memory")
+#define HOLD_SUMS(s) asm volatile("" : SUM_OPERANDS(s)::"memory")
 // Lets the tensor cores see this work-item's stores to local memory, once a barrier has followed.
 #ifdef NOFENCE
 #define PUBLISH_STAGE()
 #else
-#define PUBLISH_STAGE() PTX("fence.proxy.async.shared::cta;" ::: "memory")
+#define PUBLISH_STAGE() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
 #endif
 #else
+#define SKIP_FIRST_BUILD()
 #define BEGIN_PRODUCTS()
 #define END_PRODUCTS()
 #define AWAIT_PRODUCTS(pending)

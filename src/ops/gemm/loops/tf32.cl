@@ -112,9 +112,9 @@ INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], lo
     FOR_EACH_PRODUCT(product, k) {
         const uint4 f = a[A_PART(product)][k];
         if (product + k == 0)
-            HOPPER(FOLLOWING(PRODUCT) : SUM_OPERANDS(sums) : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b), "n"(0));
+            asm volatile(HOPPER FOLLOWING(PRODUCT) : SUM_OPERANDS(sums) : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b), "n"(0));
         else
-            HOPPER(FOLLOWING(PRODUCT) : SUM_OPERANDS(sums)
+            asm volatile(HOPPER FOLLOWING(PRODUCT) : SUM_OPERANDS(sums)
                    : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b + 2 * k + B_PART(product) / 16), "n"(1));
     }
 }
@@ -148,23 +148,25 @@ INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], lo
 #endif
 
 #define OWN_COLUMN(i) ((i) / 4 * 8 + 2 * QUAD_LANE + (i) % 2)
-#define PARTNER (OUT_ALONG_ROWS ? 2 : 1)  // from a sum to the next one in memory
+// The first sum of store number i.
+#define STORED(i) (OUT_VEC == 1 ? (i) : OUT_ALONG_ROWS ? (i) / 2 * 4 + (i) % 2 : 2 * (i))
+#define ROW(i) (first_row + STORED(i) / 2 % 2)
+#define COLUMN(i) (tile->column + OWN_COLUMN(STORED(i)))
 
 INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const float sums[SUMS]) {
     const int first_row = tile->row + OWN_ROW;
     const index_t row_offsets[2] = {tile->out + out_row(c, first_row), tile->out + out_row(c, first_row + 1)};
-    UNROLL for (int i = 0; i < SUMS; i++) {
-        if (OUT_VEC == 2 && (i & PARTNER)) continue;
+    Sums values[SUMS / OUT_VEC];
+    UNROLL for (int i = 0; i < SUMS / OUT_VEC; i++) {
 #if OUT_VEC == 2
-        const Sums value = (Sums)(sums[i], sums[i | PARTNER]);
+        values[i] = (Sums)(sums[STORED(i)], sums[STORED(i) + (OUT_ALONG_ROWS ? 2 : 1)]);
 #else
-        const Sums value = sums[i];
+        values[i] = sums[i];
 #endif
-        const int row = first_row + i / 2 % 2, column = tile->column + OWN_COLUMN(i);
-        const index_t offset = row_offsets[i / 2 % 2] + out_column(c, column);
-        if ((row < c->rows.count) & (column < c->columns.count))
-            finish(epilogue, value, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));
     }
+    FINISH_ALL(epilogue, values, SUMS / OUT_VEC, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
+               row_offsets[STORED(i) / 2 % 2] + COLUMN(i) * (index_t)c->columns.strides[1][0],
+               CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
 }
 
 // Splitting turns an infinity, or a value next to it, into NaN. Such a sum is worked out again the plain way.
@@ -191,7 +193,7 @@ INLINE void store_checked_sums(const Contraction *c, const Tile *tile, const Epi
 
 INLINE void barrier_if(bool condition) {
 #if STAGGERED
-    PTX("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.sync 1, 256;}" ::"r"((uint)condition) : "memory");
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.sync 1, 256;}" ::"r"((uint)condition) : "memory");
 #else
     if (condition) barrier(CLK_LOCAL_MEM_FENCE);
 #endif
@@ -205,6 +207,7 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     local uchar storage[STAGES * PARTS * PART_BYTES + SWIZZLE_BYTES] __attribute__((aligned(16)));
     local Position table[TABLE_STEPS * TILE_K] __attribute__((aligned(16)));
     local uint4 exchange[EMULATED ? THREADS * 8 : 1];
+    SKIP_FIRST_BUILD();
     local uchar *stages = ALIGNED(storage);
     const Contraction *c = &contraction;
     const Tile tile = own_tile(c);
