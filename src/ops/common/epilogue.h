@@ -68,15 +68,17 @@ typedef struct {
         name##_blended(e, x, offset, channel, pixel);                                                         \
     }
 
-// The same for `count` vectors in registers, with all old values loaded before the first store. The last three
-// arguments are expressions in `i`; a vector is left out unless it is `wanted`.
-#define FINISH_ALL(e, values, count, i, wanted, offset, channel_and_pixel)                                    \
-    UNROLL for (int i = 0; i < (count); i++) values[i] *= (e)->alpha;                                         \
-    if ((e)->beta != 0.0f)                                                                                    \
-        UNROLL for (int i = 0; i < (count); i++)                                                              \
-            values[i] += (e)->beta * LOAD(OUT, OUT_VEC, (e)->old + ((wanted) ? (offset) : 0));                \
-    UNROLL for (int i = 0; i < (count); i++)                                                                  \
-        if (wanted) finish_blended(e, values[i], offset, channel_and_pixel)
+// The same for `count` vectors in registers, loading the old values of a whole `batch` before storing any. The last
+// three arguments are expressions in `i`; a vector is left out unless it is `wanted`.
+#define FINISH_ALL(e, values, count, batch, i, wanted, offset, channel_and_pixel)                  \
+    UNROLL for (int first = 0; first < (count); first += (batch)) {                                \
+        UNROLL for (int i = first; i < first + (batch); i++) values[i] *= (e)->alpha;              \
+        if ((e)->beta != 0.0f)                                                                     \
+            UNROLL for (int i = first; i < first + (batch); i++)                                   \
+                values[i] += (e)->beta * LOAD(OUT, OUT_VEC, (e)->old + ((wanted) ? (offset) : 0)); \
+        UNROLL for (int i = first; i < first + (batch); i++)                                       \
+            if (wanted) finish_blended(e, values[i], offset, channel_and_pixel);                   \
+    }
 
 #if OUT_ALONG_CHANNELS
 #define PARAMETER(T, N, pointer) LOAD(T, N, pointer)

@@ -79,7 +79,7 @@ INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *e
         SPREAD_4(sums[i / BLOCKS_N][i % BLOCKS_N], (values + 4 * i));
 #endif
     }
-    FINISH_ALL(epilogue, values, ITEM_M * ACROSS, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
+    FINISH_ALL(epilogue, values, ITEM_M * ACROSS, 2 * ACROSS, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
                row_offsets[i / ACROSS] + column_offsets[i % ACROSS], CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
 }
 

@@ -164,7 +164,7 @@ INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *e
         values[i] = sums[i];
 #endif
     }
-    FINISH_ALL(epilogue, values, SUMS / OUT_VEC, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
+    FINISH_ALL(epilogue, values, SUMS / OUT_VEC, 8, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
                row_offsets[STORED(i) / 2 % 2] + COLUMN(i) * (index_t)c->columns.strides[1][0],
                CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
 }
