@@ -93,6 +93,7 @@ KERNEL(GROUP_SIZE) batch_norm_backward(REDUCTION_PARAMETERS, global STORAGE(KEPT
                                        global STORAGE(KEPT) *scale_gradient, global STORAGE(KEPT) *bias_gradient,
                                        float count, float epsilon, Activation activation, float alpha, float beta,
                                        float parameter_alpha, float parameter_beta) {
-    REDUCE(scale, bias, saved_mean, saved_inverse, scale_gradient, bias_gradient, count, epsilon, activation, alpha,
-           beta, parameter_alpha, parameter_beta);
+    const Arguments arguments = {scale, bias, saved_mean, saved_inverse, scale_gradient, bias_gradient,
+                                 count, epsilon, activation, alpha, beta, parameter_alpha, parameter_beta};
+    REDUCE(arguments);
 }

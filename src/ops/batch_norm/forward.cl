@@ -50,6 +50,7 @@ KERNEL(GROUP_SIZE) batch_norm_forward(REDUCTION_PARAMETERS, global STORAGE(KEPT)
                                       global STORAGE(KEPT) *saved_mean, global STORAGE(KEPT) *saved_inverse,
                                       int uses_estimates, float count, float factor, float epsilon,
                                       Activation activation, float alpha, float beta) {
-    REDUCE(scale, bias, mean, variance, saved_mean, saved_inverse, uses_estimates, count, factor, epsilon, activation,
-           alpha, beta);
+    const Arguments arguments = {scale, bias, mean, variance, saved_mean, saved_inverse, uses_estimates,
+                                 count, factor, epsilon, activation, alpha, beta};
+    REDUCE(arguments);
 }

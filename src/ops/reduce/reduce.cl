@@ -89,5 +89,6 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
 
 KERNEL(GROUP_SIZE) reduce_tensor(REDUCTION_PARAMETERS, PLACE(result), global int *indices, Options options,
                                  real divisor, real alpha, real beta) {
-    REDUCE(AT(STORAGE(KEPT), result), indices, options, divisor, alpha, beta);
+    const Arguments arguments = {AT(STORAGE(KEPT), result), indices, options, divisor, alpha, beta};
+    REDUCE(arguments);
 }

@@ -82,4 +82,7 @@ INLINE realv apply(Element element, const Constants *constants, const Arguments 
 }
 #endif
 
-KERNEL(GROUP_SIZE) softmax(REDUCTION_PARAMETERS, float alpha, float beta) { REDUCE(alpha, beta); }
+KERNEL(GROUP_SIZE) softmax(REDUCTION_PARAMETERS, float alpha, float beta) {
+    const Arguments arguments = {alpha, beta};
+    REDUCE(arguments);
+}

@@ -2,7 +2,10 @@
 // axes, and may then rewrite them. Vectors lie along the reduced axes, or ACROSS neighbouring outputs.
 //
 // An operation defines the two structs and the functions declared at the end of this file, and a kernel:
-//     KERNEL(GROUP_SIZE) name(REDUCTION_PARAMETERS, float alpha, float beta) { REDUCE(alpha, beta); }
+//     KERNEL(GROUP_SIZE) name(REDUCTION_PARAMETERS, float alpha, float beta) {
+//         const Arguments arguments = {alpha, beta};
+//         REDUCE(arguments);
+//     }
 // gpu.h and cpu.h follow it in the source, and hold the loops. One kernel serves every stage of a split reduction.
 // Compile time, set by mod.rs: DATA, KEPT (the type of tensors with one value for each output), INPUTS, FIELDS,
 // APPLIES, IN_DOUBLE, ACROSS, VEC, GROUP_SIZE, and those of gpu.h or cpu.h.
@@ -75,11 +78,10 @@ typedef struct {
 
 #define REDUCTION_PARAMETERS \
     Stage stage, PLACE(first), PLACE(second), PLACE(third), PLACE(output), PLACE(earlier_partials), PLACE(partials)
-#define REDUCE(...)                                                                                     \
-    local Partial exchange[GROUP_SIZE];                                                                 \
+#define REDUCE(arguments)                                                                                   \
+    local Partial exchange[GROUP_SIZE];                                                                     \
     const Memory memory = {{AT(STORAGE(DATA), first), AT(STORAGE(DATA), second), AT(STORAGE(DATA), third)}, \
-                           AT(STORAGE(DATA), output), AT(real, earlier_partials), AT(real, partials)};  \
-    const Arguments arguments = {__VA_ARGS__};                                                          \
+                           AT(STORAGE(DATA), output), AT(real, earlier_partials), AT(real, partials)};      \
     reduce(&stage, &memory, &arguments, exchange)
 
 // What is known of the elements seen so far, lane by lane.
