@@ -30,6 +30,19 @@ impl Divisor {
     }
 }
 
+/// A kernel's struct of some `Divisor`s followed by fields of type `index_t`; `wide` is its `INDEX_64`.
+pub fn structure(divisors: &[Divisor], indices: &[usize], wide: bool) -> Vec<u8> {
+    let mut bytes = bytemuck::cast_slice(divisors).to_vec();
+    for &index in indices {
+        match wide {
+            true => bytes.extend((index as u64).to_ne_bytes()),
+            false => bytes.extend((index as u32).to_ne_bytes()),
+        }
+    }
+    bytes.resize(bytes.len().next_multiple_of(align_of::<Divisor>()), 0);
+    bytes
+}
+
 pub const WALK_OPERANDS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

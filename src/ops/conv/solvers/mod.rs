@@ -1,7 +1,9 @@
 //! The ways to compute a convolution. A solver is a pure function of the problem and the device's facts.
 
+mod depthwise;
 pub mod fallback;
 mod implicit_gemm;
+mod lines;
 
 use super::problem::Problem;
 use crate::runtime::{DeviceFacts, Place, Plan};
@@ -40,5 +42,11 @@ pub struct Candidate {
 }
 
 /// The tuned solvers.
-pub static SOLVERS: &[Solver] =
-    &[implicit_gemm::PORTABLE, implicit_gemm::CPU, implicit_gemm::HALF, implicit_gemm::SPLIT_TF32, implicit_gemm::TF32];
+pub static SOLVERS: &[Solver] = &[
+    implicit_gemm::PORTABLE,
+    implicit_gemm::CPU,
+    implicit_gemm::HALF,
+    implicit_gemm::SPLIT_TF32,
+    implicit_gemm::TF32,
+    depthwise::SOLVER,
+];

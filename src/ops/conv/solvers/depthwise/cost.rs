@@ -1,0 +1,41 @@
+//! The time that a depthwise kernel takes: the larger of its memory traffic and its instructions, roughly.
+
+use super::geometry::Geometry;
+use super::tiling::{Block, Sharing};
+use crate::ops::common::rates::Rates;
+use crate::runtime::{DeviceClass, DeviceFacts};
+
+/// Work-items that keep one of a GPU's compute units busy, for each of its lanes.
+const ITEMS_PER_LANE: f64 = 3.0;
+
+pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &DeviceFacts, bytes: usize) -> f64 {
+    let rates = Rates::of(device);
+    let units = device.compute_units as f64;
+    let groups = (sharing.channel_groups * sharing.slices) as f64;
+    let (items, run) = (groups * block.group_size as f64, sharing.run as f64);
+    let [rows, columns] = block.windows(g);
+    let positions = (block.rows * block.columns) as f64;
+    let lanes = block.lanes as f64;
+    let products = positions * g.taps() as f64 / (g.period(1) * g.period(2)) as f64;
+    let values = (rows.span() * columns.span()) as f64;
+    let sweeps = g.sweeps() as f64;
+    let setup = (g.taps() * block.channel_lanes()) as f64 * if g.is_weights() { 6.0 } else { 2.0 } + 40.0;
+
+    let (arithmetic, filled) = if device.class == DeviceClass::Cpu {
+        let cycles = sweeps * (0.6 * products + values) + 2.0 * positions + 30.0;
+        (items * (run * cycles + setup) / (units * rates.cycles), groups / units)
+    } else {
+        let edges = (columns.span() - columns.step) * block.lanes / block.edge_vector;
+        let loads = (rows.span() * (columns.step * block.lanes / block.source_vector + edges)) as f64;
+        let stores = positions * lanes / block.target_vector as f64;
+        let sweep = lanes * (products + 2.0 * values) + 6.0 * loads;
+        let instructions = sweeps * sweep + 2.0 * positions * lanes + 12.0 * stores + 60.0;
+        let arithmetic = items * (run * instructions + setup) / (units * rates.lanes * rates.cycles);
+        (arithmetic, items / (units * rates.lanes * ITEMS_PER_LANE))
+    };
+    // One work-item that takes a few channels of every pixel uses a part of each cache line, and reuses none.
+    let is_scattered = block.along_channels && sharing.slices == 1 && sharing.channel_groups > 1;
+    let memory = bytes as f64 / rates.bytes * if is_scattered { 2.0 } else { 1.0 };
+    let launches = if g.is_weights() && sharing.slices > 1 { 2.0 } else { 1.0 };
+    launches * rates.launch + memory.hypot(arithmetic) / filled.min(1.0)
+}

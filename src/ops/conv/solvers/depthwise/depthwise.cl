@@ -1,0 +1,141 @@
+// The depthwise kernels, on blocks.h and lines.h.
+// Compile time: SOURCE_VEC, EDGE_VEC and TARGET_VEC, the floats in a load; PACKED_FILTERS, if the filters of a lane's
+// channels form one aligned run.
+DEFINE_READ(read_source, FIRST_W, SPAN_W, STEP_W, SOURCE_VEC, EDGE_VEC)
+
+// Forms each product of one block with one plane of the source, and adds it to the block or, for WEIGHTS, to the tap.
+// A tap takes nothing from the part of a block that overhangs the target, where 0 times Inf would make it NaN.
+INLINE void sweep(const Shape *s, Lane block[BLOCK_H][BLOCK_W], Lane taps[TAPS], Input source, index_t plane, Block b) {
+    UNROLL for (int row = FIRST_H; row < FIRST_H + SPAN_H; row++) {
+        Lane line[SPAN_W];
+        read_source(line, source, &s->source, plane, b.row * STEP_H + row, b.column);
+        UNROLL for (int r = 0; r < BLOCK_H; r++) {
+            const int reach = BACKWARD ? r + PAD_H - row * STRIDE_H : row + PAD_H - r * STRIDE_H;
+            if (reach < 0 || reach % DILATION_H != 0 || reach / DILATION_H >= FILTER_H) continue;
+            const bool has_row = r == 0 || b.row * BLOCK_H + r < s->target.height;
+            if (WEIGHTS && DEVICE_CPU && !has_row) continue;
+            UNROLL for (int t = 0; t < FILTER_W; t++) {
+                const int tap = reach / DILATION_H * FILTER_W + t, shift = t * DILATION_W - PAD_W;
+                Lane sum = taps[tap];
+                UNROLL for (int c = 0; c < BLOCK_W; c++) {
+                    if (BACKWARD && (c - shift) % STRIDE_W != 0) continue;
+                    const Lane value = line[(BACKWARD ? (c - shift) / STRIDE_W : c * STRIDE_W + shift) - FIRST_W];
+                    if (WEIGHTS) sum += block[r][c] * if_in_target(value, &s->target, b.column, c);
+                    else block[r][c] += taps[tap] * value;
+                }
+                if (WEIGHTS && has_row) taps[tap] = sum;
+            }
+        }
+    }
+}
+
+INLINE index_t tap_at(const Strides *filter, index_t channel, index_t slab, int tap) {
+    return channel * filter->channel + slab * filter->depth + tap / FILTER_W * filter->row +
+           tap % FILTER_W * filter->column;
+}
+
+#if !WEIGHTS
+INLINE void read_taps(Lane taps[TAPS], Input w, const Strides *filter, index_t channel, index_t slab) {
+#if PACKED_FILTERS
+    Lanes run[TAPS];
+    UNROLL for (int i = 0; i < TAPS; i++) run[i].whole = LOAD(DATA, LANES, w + channel * TAPS + i * LANES);
+#endif
+    UNROLL for (int tap = 0; tap < TAPS; tap++) {
+        Lanes lanes;
+        UNROLL for (int i = 0; i < CHANNEL_LANES; i++) {
+#if PACKED_FILTERS
+            lanes.each[i] = run[(i * TAPS + tap) / LANES].each[(i * TAPS + tap) % LANES];
+#else
+            lanes.each[i] = LOAD(DATA, 1, w + tap_at(filter, channel + i, slab, tap));
+#endif
+        }
+        taps[tap] = ALONG_CHANNELS ? lanes.whole : (Lane)lanes.each[0];
+    }
+}
+
+KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS) {
+    const Epilogue epilogue = EPILOGUE;
+    const Share share = share_of(&s);
+    const index_t copies = BACKWARD && SLABS ? (index_t)s.multiplier.value : 1;
+    const index_t source_channel = BACKWARD ? share.channel * copies : quotient(share.channel, s.multiplier);
+    Lane taps[TAPS];
+    if (!SLABS) read_taps(taps, w, &s.filter, share.channel, 0);
+
+    for (index_t index = share.first; index < share.end; index += s.team) {
+        const Block b = block_at(&s, index);
+        Lane block[BLOCK_H][BLOCK_W];
+        UNROLL for (int i = 0; i < BLOCK_H * BLOCK_W; i++) block[i / BLOCK_W][i % BLOCK_W] = 0.0f;
+        for (index_t copy = 0; copy < copies; copy++) {
+            for (index_t slab = 0; slab < (SLABS ? s.slabs : 1); slab++) {
+                const index_t depth = source_depth(&s, b.depth, slab);
+                if (depth < 0) continue;
+                if (SLABS) read_taps(taps, w, &s.filter, share.channel * copies + copy, slab);
+                sweep(&s, block, taps, source, plane_at(&s.source, b.image, source_channel + copy, depth), b);
+            }
+        }
+        const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
+        UNROLL for (int r = 0; r < BLOCK_H; r++) {
+            const index_t row = b.row * BLOCK_H + r;
+            if (r == 0 || row < s.target.height)
+                write_line(&epilogue, block[r], &s.target, plane + row * s.target.stride.row, b.column, share.channel);
+        }
+    }
+}
+
+#else
+DEFINE_READ(read_target, 0, BLOCK_W, BLOCK_W, TARGET_VEC, TARGET_VEC)
+
+// Odd, so that the sums of different taps lie in different banks.
+#define PITCH (GROUP_SIZE | 1)
+
+// The grid's second axis is the slab. With several slices the sums go to `partial`, as [slice][slab][channel][tap].
+KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), EPILOGUE_PARAMETERS) {
+    const Epilogue epilogue = EPILOGUE;
+    const Share share = share_of(&s);
+    const index_t slab = get_group_id(1), source_channel = quotient(share.channel, s.multiplier);
+    Lane taps[TAPS];
+    UNROLL for (int tap = 0; tap < TAPS; tap++) taps[tap] = 0.0f;
+
+    for (index_t index = share.first; index < share.end; index += s.team) {
+        const Block b = block_at(&s, index);
+        const index_t depth = source_depth(&s, b.depth, slab);
+        if (depth < 0) continue;
+        const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
+        Lane block[BLOCK_H][BLOCK_W];
+        UNROLL for (int r = 0; r < BLOCK_H; r++)
+            read_target(block[r], y, &s.target, plane, b.row * BLOCK_H + r, b.column);
+        sweep(&s, block, taps, x, plane_at(&s.source, b.image, source_channel, depth), b);
+    }
+
+    local float sums[CHANNEL_LANES * TAPS * PITCH];
+    const int item = get_local_id(0);
+    UNROLL for (int tap = 0; tap < TAPS; tap++) {
+        Lanes lanes = {taps[tap]};
+        UNROLL for (int i = 1; i < BLOCK_LANES; i++) lanes.each[0] += lanes.each[i];
+        UNROLL for (int i = 0; i < CHANNEL_LANES; i++) sums[(i * TAPS + tap) * PITCH + item] = lanes.each[i];
+    }
+#if GROUP_SIZE > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+    const int results = min(s.group_channels * CHANNEL_LANES, s.channels - share.group_channel) * TAPS;
+    for (int i = item; i < results; i += GROUP_SIZE) {
+        const int team = i / (CHANNEL_LANES * TAPS), first = i % (CHANNEL_LANES * TAPS) * PITCH;
+        float sum = 0.0f;
+        for (int member = 0; member < s.team; member++)
+            sum += sums[first + (ALONG_CHANNELS ? member * s.group_channels + team : team * s.team + member)];
+        const index_t channel = share.group_channel + i / TAPS;
+        if (s.slices == 1) finish_one(&epilogue, sum, tap_at(&s.filter, channel, slab, i % TAPS), 0, 0);
+        else AT(float, partial)[((share.slice * s.slabs + slab) * s.channels + channel) * TAPS + i % TAPS] = sum;
+    }
+}
+
+KERNEL(GROUP_SIZE) depthwise_add_slices(Shape s, PLACE(partial), EPILOGUE_PARAMETERS) {
+    const Epilogue epilogue = EPILOGUE;
+    const index_t i = get_global_id(0), slab = get_group_id(1), count = s.channels * TAPS;
+    if (i >= count) return;
+    float sum = 0.0f;
+    _Pragma("unroll 16") for (index_t slice = 0; slice < s.slices; slice++)
+        sum += AT(float, partial)[(slice * s.slabs + slab) * count + i];
+    finish_one(&epilogue, sum, tap_at(&s.filter, i / TAPS, slab, i % TAPS), 0, 0);
+}
+#endif

@@ -1,0 +1,157 @@
+//! Convolutions with one input channel in each group, which are bound by memory and not by arithmetic.
+
+mod cost;
+mod geometry;
+mod tiling;
+
+use self::geometry::Geometry;
+use self::tiling::{Block, Sharing};
+use super::lines::{Grid, LINES_H};
+use super::{Algorithm, Candidate, Declined, Solver};
+use crate::ops::activation::ACTIVATION_H;
+use crate::ops::common::epilogue::{Epilogue, Factor, EPILOGUE_H};
+use crate::ops::common::index::{self, needs_64_bits, Divisor, INDEX_H};
+use crate::ops::common::TYPES_H;
+use crate::ops::conv::problem::{Direction, Problem};
+use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program, Source};
+
+pub const SOLVER: Solver = Solver { id: 6, name: "ConvDepthwise", algorithm: Algorithm::Direct, candidates };
+
+static SOURCE: Source = Source {
+    name: "depthwise",
+    parts: &[
+        TYPES_H,
+        INDEX_H,
+        ACTIVATION_H,
+        EPILOGUE_H,
+        LINES_H,
+        include_str!("blocks.h"),
+        include_str!("depthwise.cl"),
+    ],
+};
+
+const AXIS_DEFINES: [[&str; 8]; 2] = [
+    ["FILTER_H", "STRIDE_H", "DILATION_H", "PAD_H", "BLOCK_H", "STEP_H", "SPAN_H", "FIRST_H"],
+    ["FILTER_W", "STRIDE_W", "DILATION_W", "PAD_W", "BLOCK_W", "STEP_W", "SPAN_W", "FIRST_W"],
+];
+
+fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>, Declined> {
+    let geometry = Geometry::of(problem)?;
+    let mut candidates = Vec::new();
+    for block in Block::all(&geometry, device) {
+        for sharing in Sharing::all(&geometry, &block, device) {
+            let kernel = Kernel { geometry, block, sharing, epilogue: problem.epilogue };
+            if kernel.workspace_bytes() / 2 <= problem.tensor_bytes() {
+                candidates.push(Candidate {
+                    config: format!("{}x{}-team{}-run{}", block.rows, block.columns, sharing.team, sharing.run),
+                    microseconds: cost::microseconds(&geometry, &block, &sharing, device, problem.tensor_bytes()),
+                    workspace_bytes: kernel.workspace_bytes(),
+                    append: Box::new(move |plan, device, workspace| kernel.append_to(plan, device, workspace)),
+                });
+            }
+        }
+    }
+    Ok(candidates)
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Kernel {
+    geometry: Geometry,
+    block: Block,
+    sharing: Sharing,
+    epilogue: Epilogue,
+}
+
+impl Kernel {
+    fn channels(&self) -> usize {
+        self.geometry.target.lengths[1]
+    }
+
+    fn workspace_bytes(&self) -> usize {
+        let Self { geometry, sharing, .. } = self;
+        match geometry.is_weights() && sharing.slices > 1 {
+            true => sharing.slices.saturating_mul(4 * self.channels() * geometry.axes[0].filter * geometry.taps()),
+            false => 0,
+        }
+    }
+
+    fn is_wide(&self) -> bool {
+        let g = &self.geometry;
+        let [slabs, rows, columns] = g.axes.map(|axis| axis.filter);
+        let filter =
+            Grid { lengths: [g.multiplier * self.channels(), 1, slabs, rows, columns], strides: g.filter_strides };
+        let grids = [g.source, g.target, filter].map(|grid| grid.reach());
+        needs_64_bits(grids.into_iter().fold(self.workspace_bytes() / 4, usize::max))
+    }
+
+    fn program(&self, device: &DeviceFacts) -> Program {
+        let Self { geometry: g, block, .. } = self;
+        let [channel, _, _, row, column] = g.filter_strides;
+        let is_packed = [channel, row, column] == [g.taps(), g.axes[2].filter, 1] && !g.has_slabs();
+        let loads_runs = device.class == DeviceClass::Gpu && block.channel_lanes() > 1 && !g.is_weights();
+        let mut program = (self.epilogue.define(Program::new(&SOURCE), g.data_type))
+            .define("OUT_VEC", if g.is_weights() { 1 } else { block.target_vector })
+            .flag("OUT_ALONG_CHANNELS", block.channel_lanes() > 1)
+            .flag("INDEX_64", self.is_wide())
+            .define("DATA", g.data_type.kernel_name())
+            .define("GROUP_SIZE", block.group_size)
+            .flag("BACKWARD", g.is_backward())
+            .flag("WEIGHTS", g.is_weights())
+            .flag("SLABS", g.has_slabs())
+            .define("LANES", block.lanes)
+            .flag("ALONG_CHANNELS", block.along_channels)
+            .define("SOURCE_VEC", block.source_vector)
+            .define("EDGE_VEC", block.edge_vector)
+            .define("TARGET_VEC", block.target_vector)
+            .flag("PACKED_FILTERS", is_packed && loads_runs);
+        for (i, (window, length)) in block.windows(g).into_iter().zip([block.rows, block.columns]).enumerate() {
+            let (axis, [names @ .., first]) = (g.axes[i + 1], AXIS_DEFINES[i]);
+            let values = [axis.filter, axis.stride, axis.dilation, axis.pad, length, window.step, window.span()];
+            program = names.into_iter().zip(values).fold(program, |program, (name, n)| program.define(name, n));
+            program = program.define(first, format_args!("({})", window.first));
+        }
+        program
+    }
+
+    /// The kernel's `Shape`.
+    fn shape(&self) -> Vec<u8> {
+        let Self { geometry: g, block, sharing, .. } = self;
+        let (counts, slabs) = (block.counts(g), g.axes[0]);
+        let fastest = if block.along_channels { sharing.group_channels } else { sharing.team };
+        let divisors = [counts[0], counts[1], counts[2], sharing.channel_groups, fastest, g.multiplier, slabs.stride];
+        let [channel, _, depth, row, column] = g.filter_strides;
+        let indices = [
+            &g.source.fields()[..],
+            &g.target.fields(),
+            &[0, channel, depth, row, column],
+            &[self.channels(), sharing.group_channels, sharing.team, counts.iter().product()],
+            &[sharing.team * sharing.run, slabs.filter, slabs.dilation, slabs.pad, sharing.slices],
+        ];
+        index::structure(&divisors.map(Divisor::new), &indices.concat(), self.is_wide())
+    }
+
+    fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+        let (program, size) = (self.program(device), self.block.group_size);
+        let groups = self.sharing.channel_groups * self.sharing.slices;
+        let factors = ["alpha", "beta"].map(Factor::Scalar);
+        let finish = |launch: Launch, out: &'static str| self.epilogue.append_to(launch, out.into(), factors, 1);
+        let data = |source, target| {
+            finish(program.launch("depthwise", groups, size).bytes(self.shape()).buffer(source).buffer("w"), target)
+        };
+        match self.geometry.direction {
+            Direction::Forward => plan.push(data("x", "y")),
+            Direction::BackwardData => plan.push(data("y", "x")),
+            Direction::BackwardWeights => {
+                let slabs = self.geometry.axes[0].filter;
+                let start = |entry, groups| program.launch_grid(entry, [groups, slabs, 1], size).bytes(self.shape());
+                let is_split = self.sharing.slices > 1;
+                let partial = if is_split { workspace } else { Buffer::Null.into() };
+                plan.push(finish(start("depthwise_weights", groups).buffer("x").buffer("y").place(partial), "w"));
+                if is_split {
+                    let groups = (self.channels() * self.geometry.taps()).div_ceil(size);
+                    plan.push(finish(start("depthwise_add_slices", groups).place(partial), "w"));
+                }
+            }
+        }
+    }
+}

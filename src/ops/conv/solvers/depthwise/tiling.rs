@@ -1,0 +1,183 @@
+//! The choices for a depthwise kernel: its register block, and how blocks are shared out.
+
+use super::geometry::{Geometry, Window, MAX_TAPS};
+use crate::ops::conv::solvers::lines::{cpu_lanes, CHANNELS, COLUMNS};
+use crate::runtime::{DeviceClass, DeviceFacts};
+
+/// The compile-time choices; `blocks.h` and `lines.h` explain them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub rows: usize,
+    pub columns: usize,
+    pub lanes: usize,
+    pub along_channels: bool,
+    pub source_vector: usize,
+    pub edge_vector: usize,
+    pub target_vector: usize,
+    pub group_size: usize,
+}
+
+impl Block {
+    pub fn all(geometry: &Geometry, device: &DeviceFacts) -> Vec<Self> {
+        let is_cpu = device.class == DeviceClass::Cpu;
+        let along_channels = geometry.target.is_contiguous(CHANNELS);
+        let (lanes, shapes): (usize, Vec<[usize; 2]>) = match (along_channels, is_cpu) {
+            (true, _) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2], [7, 1]]),
+            (false, true) => match block_lanes(geometry, device) {
+                Some(lanes) => (lanes, vec![[4, 1], [7, 1]]),
+                None => (1, vec![[2, 4]]),
+            },
+            (false, false) => {
+                let columns = gpu_columns(geometry);
+                let wide = if columns < 4 { [2, 2 * columns] } else { [2, columns] };
+                (1, vec![wide, [4, columns], [7, columns]])
+            }
+        };
+        let mut blocks = Vec::new();
+        for [rows, columns] in shapes {
+            let whole = |length: usize, axis| match geometry.period(axis) {
+                period @ 2 if length % 2 == 1 => length * period,
+                period => length.next_multiple_of(period),
+            };
+            let rows = if geometry.target.lengths[3] == 1 { 1 } else { rows };
+            let block = Self::new(geometry, device, [whole(rows, 1), whole(columns, 2)], lanes, along_channels);
+            let fits = is_cpu || block.rows * block.columns * lanes <= 64;
+            if (fits || blocks.is_empty()) && !blocks.contains(&block) {
+                blocks.push(block);
+            }
+        }
+        blocks
+    }
+
+    fn new(
+        g: &Geometry,
+        device: &DeviceFacts,
+        [rows, columns]: [usize; 2],
+        lanes: usize,
+        along_channels: bool,
+    ) -> Self {
+        let window = g.window(2, columns);
+        let (mut source_vector, mut edge_vector, mut target_vector) = (lanes, lanes, lanes);
+        if lanes == 1 {
+            source_vector = g.source.vector(COLUMNS, window.step | widest(g));
+            edge_vector = window.halo().next_power_of_two().min(source_vector);
+            target_vector = g.target.vector(COLUMNS, columns | widest(g));
+        }
+        // The weight gradient adds up through local memory.
+        let item_bytes = 4 * g.taps() * if along_channels { lanes } else { 1 };
+        let room = if g.is_weights() { (device.local_memory_bytes / item_bytes).max(2) - 1 } else { usize::MAX };
+        let group_size = 1 << device.group_size().min(128).min(room).ilog2();
+        Self { rows, columns, lanes, along_channels, source_vector, edge_vector, target_vector, group_size }
+    }
+
+    pub fn channel_lanes(&self) -> usize {
+        if self.along_channels {
+            self.lanes
+        } else {
+            1
+        }
+    }
+
+    pub fn block_lanes(&self) -> usize {
+        self.lanes / self.channel_lanes()
+    }
+
+    pub fn windows(&self, geometry: &Geometry) -> [Window; 2] {
+        [geometry.window(1, self.rows), geometry.window(2, self.columns).in_pieces_of(self.edge_vector / self.lanes)]
+    }
+
+    /// Blocks across a row, down a plane, through the depth, and images.
+    pub fn counts(&self, geometry: &Geometry) -> [usize; 4] {
+        let [images, _, depth, height, width] = geometry.target.lengths;
+        [width.div_ceil(self.columns * self.block_lanes()), height.div_ceil(self.rows), depth, images]
+    }
+}
+
+/// The elements in a GPU's widest access.
+fn widest(geometry: &Geometry) -> usize {
+    16 / geometry.data_type.bytes()
+}
+
+fn channel_lanes(geometry: &Geometry, device: &DeviceFacts) -> usize {
+    let limit = match device.class {
+        _ if geometry.multiplier > 1 => 1,
+        DeviceClass::Cpu => cpu_lanes(device, geometry.target.lengths[CHANNELS]),
+        DeviceClass::Gpu => 1 << (MAX_TAPS / geometry.taps()).min(4).ilog2(),
+    };
+    geometry.source.vector(CHANNELS, geometry.target.vector(CHANNELS, limit))
+}
+
+/// The length of a CPU's vectors along a row, if the problem allows them.
+fn block_lanes(geometry: &Geometry, device: &DeviceFacts) -> Option<usize> {
+    let has_rows = geometry.source.has_vector_rows() && geometry.target.has_vector_rows();
+    (has_rows && geometry.axes[2].stride <= 2).then(|| cpu_lanes(device, geometry.axes[2].output))
+}
+
+/// Columns for which one access covers the block's own part of a row of x, so that neighbours' accesses adjoin.
+fn gpu_columns(geometry: &Geometry) -> usize {
+    if geometry.is_backward() {
+        return geometry.target.vector(COLUMNS, widest(geometry));
+    }
+    let vector = geometry.source.vector(COLUMNS, widest(geometry));
+    (vector / geometry.axes[2].stride.next_power_of_two()).max(1)
+}
+
+/// The run-time choices; see `Shape` in `blocks.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sharing {
+    pub group_channels: usize,
+    pub channel_groups: usize,
+    pub team: usize,
+    /// Blocks for each work-item.
+    pub run: usize,
+    pub slices: usize,
+}
+
+impl Sharing {
+    pub fn all(geometry: &Geometry, block: &Block, device: &DeviceFacts) -> Vec<Self> {
+        let counts = block.counts(geometry);
+        let blocks: usize = counts.iter().product();
+        let (image_blocks, size) = (blocks / counts[3], block.group_size);
+        let channels = geometry.target.lengths[CHANNELS] / block.channel_lanes();
+        let with = |group_channels: usize, team: usize, run: usize| {
+            let run = run.clamp(1, blocks.div_ceil(team));
+            let channel_groups = channels.div_ceil(group_channels);
+            Self { group_channels, channel_groups, team, run, slices: blocks.div_ceil(team * run) }
+        };
+        // Neighbouring work-items take neighbouring addresses: of one pixel, or of small planes that adjoin.
+        let (group_channels, team) = if block.along_channels {
+            let used = |&n: &usize| (size / n * channels * 64 / channels.div_ceil(n), n.is_power_of_two(), n);
+            let n = (channels.min(16).min(size)..=channels.min(64).min(size)).max_by_key(used).unwrap_or(1);
+            (n, size / n)
+        } else if image_blocks * 4 <= size && channels * image_blocks >= size {
+            (size / image_blocks, image_blocks)
+        } else {
+            (1, size)
+        };
+        let runs = match (device.class, geometry.is_weights()) {
+            (DeviceClass::Cpu, _) => vec![cpu_run(geometry, block, image_blocks)],
+            (DeviceClass::Gpu, false) => vec![1, 2, 4],
+            (DeviceClass::Gpu, true) => {
+                let steps = blocks.div_ceil(team) * channels.div_ceil(group_channels) * geometry.axes[0].filter;
+                [4, 16].map(|groups| steps.div_ceil(groups * device.compute_units).max(2)).to_vec()
+            }
+        };
+        let mut all: Vec<Self> = runs.into_iter().map(|run| with(group_channels, team, run)).collect();
+        if geometry.is_weights() {
+            let group_channels = if block.along_channels { channels.min(2).min(size) } else { 1 };
+            all.push(with(group_channels, size / group_channels, usize::MAX));
+        }
+        all.dedup();
+        all
+    }
+}
+
+/// Long enough to hide the start of a work-item, and short enough that the next channel finds its lines in the cache.
+fn cpu_run(geometry: &Geometry, block: &Block, image_blocks: usize) -> usize {
+    let positions = block.rows * block.columns * block.block_lanes();
+    if block.along_channels {
+        ((1 << 15) / geometry.target.lengths[CHANNELS]).max(128) / positions
+    } else {
+        ((1 << 14) / positions).min(4 * image_blocks)
+    }
+}
