@@ -11,7 +11,7 @@ target_include_directories(test_runtime PUBLIC runtime)
 target_link_libraries(test_runtime PUBLIC test_support ${CMAKE_DL_LIBS})
 
 # Tests that would learn nothing from a second class of kernels.
-set(single_class_tests ${runtime_tests})
+set(single_class_tests ${runtime_tests} find_solutions)
 
 # Each test_*.c is a program. It runs on the default device's own kernels, and again on the portable GPU kernels.
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
