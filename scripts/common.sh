@@ -60,6 +60,18 @@ prepare_machine() {
     has_device || fail "clinfo --list still shows no OpenCL device"
 }
 
+# python_packages NAME REQUIREMENT...: makes build/NAME a Python environment that holds these.
+python_packages() {
+    local folder=$root/build/$1
+    [[ -f $folder/installed && $(<"$folder/installed") == "${*:2}" ]] && return
+    need python3-venv "Python 3 with venv" python3 -c 'import ensurepip'
+    install_missing
+    say "Installing ${*:2} into build/$1 with pip"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+    echo "${*:2}" >"$folder/installed"
+}
+
 # configure NAME CMAKE_ARGUMENTS...: sets up build/NAME. All builds share cargo's folder, so nothing compiles twice.
 configure() {
     cmake -S "$root" -B "$root/build/$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \

@@ -5,13 +5,15 @@ target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_link_libraries(test_support PUBLIC MIOpen Threads::Threads m)
 
 # Tests of the runtime, which put a shim between the library and OpenCL.
-set(runtime_tests allocator builds cache concurrency devices faults handle log_levels long_runs)
+set(runtime_tests allocator bad_arguments builds cache concurrency devices faults handle log_levels long_runs)
 add_library(test_runtime OBJECT runtime/job.c runtime/queues.c runtime/shim.c)
 target_include_directories(test_runtime PUBLIC runtime)
 target_link_libraries(test_runtime PUBLIC test_support ${CMAKE_DL_LIBS})
 
 # Tests that would learn nothing from a second class of kernels.
-set(single_class_tests ${runtime_tests} find_solutions)
+set(single_class_tests ${runtime_tests})
+# Tests that are too heavy for ctest. scripts/prove runs them.
+set(unregistered_tests huge_tensors)
 
 # Each test_*.c is a program. It runs on the default device's own kernels, and again on the portable GPU kernels.
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
@@ -22,6 +24,9 @@ foreach(source IN LISTS test_sources)
     target_link_libraries(${program} PRIVATE test_support)
     if(name IN_LIST runtime_tests)
         target_link_libraries(${program} PRIVATE test_runtime)
+    endif()
+    if(name IN_LIST unregistered_tests)
+        continue()
     endif()
     add_suite_test(${name} ${program})
     if(NOT name IN_LIST single_class_tests)
@@ -35,6 +40,13 @@ add_suite_test(convolution.tensor_cores "test_convolution;16_bits" MIOPEN_DEVICE
 foreach(name batch_norm softmax reduce)
     add_suite_test(${name}.small_groups test_${name} MIOPEN_DEVICE_CLASS=gpu POCL_MAX_WORK_GROUP_SIZE=64)
 endforeach()
+
+find_package(Python3 3.9 REQUIRED)
+add_custom_command(OUTPUT exports.h
+    COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/drop_in/abi.py" exports exports.h
+    DEPENDS drop_in/abi.py ../tests/data/miopen-abi.json ../include/miopen/miopen.h)
+target_sources(test_bad_arguments PRIVATE exports.h)
+target_include_directories(test_bad_arguments PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 
 foreach(check abi consumers preload)
     add_suite_test(drop_in.${check}

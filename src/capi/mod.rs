@@ -16,7 +16,6 @@ pub mod ctc;
 pub mod dropout;
 /// cbindgen:ignore
 pub mod ext;
-pub mod fusion;
 pub mod handle;
 pub mod lrn;
 pub mod pooling;

@@ -59,7 +59,9 @@ impl Programs {
         let settings = settings::get();
         let folder = kernel_folder().map(|folder| folder.join(device.storage_name()));
         let prelude = format!(
-            "#define DEVICE_CPU {}\n#define DEVICE_DOUBLE {}\n#define DEVICE_PTX {}\n",
+            // Users can do nothing about a loop that the optimiser would not unroll.
+            "#pragma clang diagnostic ignored \"-Wpass-failed\"\n\
+             #define DEVICE_CPU {}\n#define DEVICE_DOUBLE {}\n#define DEVICE_PTX {}\n",
             u8::from(device.class == DeviceClass::Cpu),
             u8::from(device.has_double),
             device.compute_capability.map_or(0, |(major, minor)| major * 10 + minor),
@@ -178,10 +180,7 @@ impl Programs {
 /// NVIDIA's OpenCL compiler will not target sm_90a, but its driver takes such PTX as a program binary. Nor has
 /// OpenCL C a way to bound the registers, so that several work-groups fit a compute unit.
 fn enable_sm90a(ptx: &[u8], resident_groups: usize) -> String {
-    let ptx = String::from_utf8_lossy(ptx)
-        .replace(".target sm_90", ".target sm_90a")
-        .replace("exit; //WG", "")
-        .replace("//WG ", "");
+    let ptx = String::from_utf8_lossy(ptx).replace(".target sm_90", ".target sm_90a").replace("exit; //WG", "").replace("//WG ", "");
     ptx.replace(".reqntid", &format!(".minnctapersm {resident_groups}\n.reqntid"))
 }
 

@@ -111,8 +111,27 @@ def stand_in(folder: Path) -> None:
     (folder / "symbols.h").write_text("".join(f"SYMBOL({name})\n" for name in functions()))
 
 
+def exports(output: Path) -> None:
+    """For test_bad_arguments.c: a way to call each function with an array of values, and what its parameters are."""
+    callers, rows = [], []
+    for name, function in functions().items():
+        if function["returns"] != "miopenStatus_t":
+            continue
+        arguments, parameters = [], []
+        for index, (declared, parameter) in enumerate(function["params"]):
+            kind = declared.removeprefix("const ")
+            arguments.append(f"({declared})values[{index}].{'real' if kind in ('float', 'double') else 'word'}")
+            least, most = (pick(ABI["enums"].get(kind, {"": -1}).values()) for pick in (min, max))
+            is_const = int(declared != kind)
+            parameters.append(f'{{"{kind}", "{parameter}", {is_const}, {least}, {most}}}')
+        body = f"return {name}({', '.join(arguments)});"
+        callers.append(f"static miopenStatus_t call_{name}(const Value *values) {{ {body} }}")
+        rows.append(f'{{"{name}", call_{name}, {len(parameters)}, {{{", ".join(parameters)}}}}},')
+    output.write_text("\n".join([*callers, "static const Export EXPORTS[] = {", *rows, "};", ""]))
+
+
 def main() -> None:
-    commands = {"check": check, "stand-in": stand_in}
+    commands = {"check": check, "stand-in": stand_in, "exports": exports}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("path", type=Path, help="the install's prefix, or where to write")

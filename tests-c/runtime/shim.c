@@ -72,9 +72,14 @@ COUNTED(EVENTS, cl_event, Event)
     cl_int call(type object, cl_uint name, size_t size, void *to, size_t *got) { return STATUS_OF(call, object, name, size, to, got); }
 QUERY(clGetPlatformInfo, cl_platform_id)
 QUERY(clGetCommandQueueInfo, cl_command_queue)
-QUERY(clGetMemObjectInfo, cl_mem)
 QUERY(clGetProgramInfo, cl_program)
 QUERY(clGetEventInfo, cl_event)
+
+cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info name, size_t size, void *to, size_t *got) {
+    const cl_int code = STATUS_OF(clGetMemObjectInfo, buffer, name, size, to, got);
+    if (shim.buffers_are_endless && name == CL_MEM_SIZE) *(size_t *)to = SIZE_MAX;
+    return code;
+}
 
 cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info name, size_t size, void *to, size_t *got) {
     const cl_int code = STATUS_OF(clGetEventProfilingInfo, event, name, size, to, got);
@@ -121,6 +126,7 @@ cl_event clCreateUserEvent(cl_context owner, cl_int *code) { return CREATED(EVEN
 cl_program clCreateProgramWithSource(cl_context owner, cl_uint count, const char **texts, const size_t *lengths,
                                      cl_int *code) {
     shim.from_source++;
+    if (shim.refuse_builds) return *code = CL_OUT_OF_HOST_MEMORY, NULL;
     if (!shim.source_suffix) return CREATED(PROGRAMS, clCreateProgramWithSource, owner, count, texts, lengths);
     const char *both[] = {texts[0], shim.source_suffix};
     const size_t both_lengths[] = {lengths[0], strlen(shim.source_suffix)};

@@ -19,6 +19,8 @@ typedef struct {
     const char *source_suffix;  // appended to each program's source
     atomic_bool hold_builds;    // clBuildProgram does not return while this is set
     const char *device_name;    // replaces CL_DEVICE_NAME
+    bool refuse_builds;
+    bool buffers_are_endless;  // replaces CL_MEM_SIZE; safe only while no kernel can be built
     bool every_kernel_takes_1_ms;
 
     atomic_long from_source, from_binary, launches, waits, buffers_made;

@@ -1,4 +1,0 @@
-//! Fusion plans.
-
-pub mod arguments;
-pub mod plan;
