@@ -98,7 +98,8 @@ static void check_reduction(const Tensor *a, unsigned axes, miopenDataType_t c_t
     }
     expected_blend(want, c, floats[0], floats[1]);
     // Double's unit roundoff is 2^-29 of float's, and the reference then errs as much as the device.
-    for (size_t g = 0; g < groups.count && (wide || o.in_double) && c_type == miopenDouble; g++) want[g].bound *= 0x1p-28;
+    for (size_t g = 0; g < groups.count && (wide || o.in_double) && c_type == miopenDouble; g++)
+        want[g].bound *= 0x1p-28;
     CHECK_TENSOR(c, want);
     CHECK_TENSOR(indices, index_bytes ? want_indices : NULL);
 }
@@ -114,7 +115,8 @@ static void every_operation_matches_the_reference(void) {
             if (op != OP(ADD) && !c->every_op) break;
             test_case("%s, operation %d", c->name, op);
             Tensor *a = randomised(tensor_make(miopenFloat, c->shape, c->arrangement), op);
-            check_reduction(a, c->axes, miopenFloat, c->arrangement, (Options){op, .has_indices = true, .blends = true});
+            const Options blending = {op, .has_indices = true, .blends = true};
+            check_reduction(a, c->axes, miopenFloat, c->arrangement, blending);
             if (op == OP(MUL)) continue;
             // Integers make sums exact, and extremes tie.
             tensor_random_integers(a, -3, 4);

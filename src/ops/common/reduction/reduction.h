@@ -57,12 +57,12 @@ enum { BATCH_START = KEPT_TENSORS };
 // One launch. Both walks count vectors. A work-group takes `columns` outputs and one slice of their elements.
 typedef struct {
     Walk kept, reduced;
-    Divisor tiles;                     // sets of columns
-    long lane_strides[WALK_OPERANDS];  // from one lane of a vector to the next
-    long row_length;                   // elements along the axis that the vectors follow
+    Divisor tiles;                      // sets of columns
+    long lane_strides[WALK_OPERANDS];   // from one lane of a vector to the next
+    long row_length;                    // elements along the axis that the vectors follow
     long batch_strides[WALK_OPERANDS];  // from one vector of a batch to the next
-    long batch_count, longer_batches;  // those that start below longer_batches have one more than batch_count
-    long slice;                        // steps of the reduced walk
+    long batch_count, longer_batches;   // those that start below longer_batches have one more than batch_count
+    long slice;                         // steps of the reduced walk
     int columns;
     int gathers;   // it reads its slice of the inputs
     int partials;  // it merges this many of an earlier launch's states for each output
@@ -211,8 +211,10 @@ INLINE State read_partial(const Stage *stage, const Memory *memory, index_t spli
 }
 
 INLINE void write_partial(State state, const Stage *stage, const Memory *memory, index_t split, index_t output) {
-    UNROLL for (int f = 0; f < FIELDS; f++)
-        STORE_RAW(REAL, KEPT_WIDTH, KEPT_LANES(state.of[f]), memory->partials + partial_offset(stage, split, output, f));
+    UNROLL for (int f = 0; f < FIELDS; f++) {
+        global real *to = memory->partials + partial_offset(stage, split, output, f);
+        STORE_RAW(REAL, KEPT_WIDTH, KEPT_LANES(state.of[f]), to);
+    }
 }
 
 INLINE wholev element_numbers(const Stage *stage, index_t first) {
