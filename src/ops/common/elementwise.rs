@@ -17,9 +17,7 @@ const CPU_RUN_ELEMENTS: usize = 8192;
 pub enum Vectors {
     /// Any, since it touches its tensors only through `READ` and `WRITE`. These stay wide for all lengths.
     Ragged,
-    /// Only `VEC` consecutive elements of one row, since it makes its own accesses at `at.of`.
-    Whole,
-    /// As `Whole`, and `VEC` divides this number.
+    /// Only `VEC` consecutive elements of one row, where `VEC` divides this number. It may use `at.of` by itself.
     Dividing(usize),
 }
 
@@ -36,17 +34,6 @@ struct Access {
     ragged: bool,
     repeated: usize,
     gathered: usize,
-}
-
-/// As `launch_with`, for whole vectors.
-pub fn launch(
-    program: Program,
-    entry: &'static str,
-    device: &DeviceFacts,
-    lengths: &[usize],
-    views: &[View],
-) -> Launch {
-    launch_with(Vectors::Whole, program, entry, device, lengths, views)
 }
 
 /// A launch with the walk and each view's place as its first arguments. The first view is the output.
@@ -110,7 +97,7 @@ fn gpu_access(vectors: Vectors, walk: &Walk, views: &[View]) -> Access {
             let streamed = across().filter(|access| access.gathered == 0);
             streamed.or_else(|| in_rows(widest)).or_else(across).or_else(|| in_rows(4))
         }
-        _ => in_rows(widest).or_else(|| in_rows(4)),
+        Vectors::Dividing(_) => in_rows(widest).or_else(|| in_rows(4)),
     };
     access.unwrap_or(Access { width: 1, ..Access::default() })
 }

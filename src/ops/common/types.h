@@ -14,6 +14,11 @@
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"  // conditions on defines are meant
 #endif
 
+// A vector wider than the CPU's registers draws a warning about calling conventions, though every call is inlined.
+#ifdef __x86_64__
+#pragma clang diagnostic ignored "-Wpsabi"
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define KERNEL(group_size) kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
