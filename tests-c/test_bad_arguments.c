@@ -92,6 +92,8 @@ static const Export *export_named(const char *name) {
     return NULL;
 }
 
+static int random_shape(void) { return random_int(0, (may_be_huge ? COUNT(SHAPES) : SMALL_SHAPES) - 1); }
+
 // Spoils about two of a call's arguments.
 static void spoil_some(const Export *function, int *spoilings) {
     for (int i = 0; i < function->count; i++)
@@ -108,7 +110,7 @@ static intptr_t make_object(const ObjectType *type, int spoiling) {
     if (type->destroy) made[made_count].destroy = export_named(type->destroy), made[made_count++].object.word = object;
     if (spoiling == NEVER_SET) return object;
     if (type == OBJECT_TYPES) {
-        const int *own = spoiling == GOOD ? shape : SHAPES[random_int(0, (may_be_huge ? COUNT(SHAPES) : SMALL_SHAPES) - 1)];
+        const int *own = spoiling == GOOD ? shape : SHAPES[random_shape()];
         const miopenDataType_t own_type = spoiling % 2 ? (miopenDataType_t)random_int(0, miopenDouble) : data_type;
         miopenSetTensorDescriptor((miopenTensorDescriptor_t)object, own_type, own[0], own + 1, NULL);
         if (spoiling != GOOD) TELL("tensor(shape %td, type %d) ", (own - SHAPES[0]) / 6, own_type);
@@ -140,13 +142,15 @@ static intptr_t make_integer(const Parameter *parameter, int spoiling) {
     if (STARTS(name, "pad", "adj", "layer", "paramID", "biasID", "blank", "op_idx", "labels")) return 0;
     if (STARTS(name, "spatialDim", "nbDims", "requestedSpatialDim")) return 2;
     if (STARTS(name, "num_lens") || is(name, "dims")) return 4;
-    return counts_array ? 1 + 2 * is(name, "nInputs") : strstr(name, "Size") || strstr(name, "Bytes") ? BUFFER_BYTES : 1;
+    if (counts_array) return is(name, "nInputs") ? 3 : 1;
+    return strstr(name, "Size") || strstr(name, "Bytes") ? BUFFER_BYTES : 1;
 }
 
 // `room` is host memory for the argument to point to. It is left unwritten where the library is to write.
 static Value make_value(const Export *function, const Parameter *parameter, int spoiling, void *room) {
     const char *type = parameter->type, *name = parameter->name;
-    EACH(ObjectType, known, OBJECT_TYPES) if (is(type, known->type)) return (Value){.word = make_object(known, spoiling)};
+    EACH(ObjectType, known, OBJECT_TYPES)
+        if (is(type, known->type)) return (Value){.word = make_object(known, spoiling)};
     if (is(type, "float") || is(type, "double"))
         return (Value){.real = (double[]){0.5, 0, -1, 1, 2, NAN, INFINITY, -INFINITY, 1e30}[spoiling]};
     if (is(type, "bool")) return (Value){.word = spoiling % 2};
@@ -169,11 +173,13 @@ static Value make_value(const Export *function, const Parameter *parameter, int 
         const int value = (int)make_integer(parameter, spoiling == SPOILINGS ? NOTHING : spoiling);
         for (size_t i = 0; i < ROOM / sizeof(int); i++) ((int *)room)[i] = value;
     } else if (is(type, "miopenTensorDescriptor_t*") && strstr(function->name, "RNN")) {
-        const intptr_t first = make_object(OBJECT_TYPES, GOOD), rest = spoiling ? make_object(OBJECT_TYPES, spoiling - 1) : first;
+        const intptr_t first = make_object(OBJECT_TYPES, GOOD);
+        const intptr_t rest = spoiling ? make_object(OBJECT_TYPES, spoiling - 1) : first;
         for (size_t i = 0; i < ROOM / sizeof first; i++) ((intptr_t *)room)[i] = i ? rest : first;
     } else if (is(type, "miopenTensorArgument_t*")) {
         struct { int id; void *descriptor, *buffer; } *tensors = memset(room, 0, ROOM);
-        for (int i = 0; i < 9; i++) tensors[i].id = i + 1 + spoiling / 4, tensors[i].buffer = spoiling ? buffer : buffers[i];
+        for (int i = 0; i < 9; i++)
+            tensors[i].id = i + 1 + spoiling / 4, tensors[i].buffer = spoiling ? buffer : buffers[i];
     }
     return (Value){.word = (intptr_t)room};
 }
@@ -220,11 +226,11 @@ static intptr_t call(const Export *function, const int *spoilings, const ObjectT
 static void try_once(const Export *function, const int *spoilings, bool random_setting) {
     may_be_huge = !strstr(function->name, "CTCLossWork") && !is(function->name, "miopenCTCLoss");
     const int usual = strstr(function->name, "RNN") ? 4 : strstr(function->name, "CTC") ? 6 : 0;
-    const int index = random_setting ? random_int(0, (may_be_huge ? COUNT(SHAPES) : SMALL_SHAPES) - 1) : usual;
+    const int index = random_setting ? random_shape() : usual;
     shape = SHAPES[index];
     data_type = random_setting && random_int(0, 1) ? (miopenDataType_t)random_int(0, miopenDouble) : miopenFloat;
     shim.buffers_are_endless = random_setting && random_int(0, 3);
-    snprintf(story, sizeof story, "shape %d, type %d%s: ", index, data_type, shim.buffers_are_endless ? ", endless" : "");
+    snprintf(story, sizeof story, "shape %d, type %d, endless buffers %d: ", index, data_type, shim.buffers_are_endless);
     alarm(60);
     call(function, spoilings, NULL, 0);
     alarm(0);

@@ -140,7 +140,8 @@ static void damaged_files_are_ignored_and_rebuilt(void) {
         for (char **path = files->gl_pathv; path < files->gl_pathv + files->gl_pathc; path++) {
             const off_t size = size_of(*path);
             FILE *file = fopen(*path, "r+b");
-            if (damage == CUT_SHORT || damage == EMPTIED) CHECK(!truncate(*path, damage == EMPTIED ? 0 : size - 1), "%m");
+            if (damage == CUT_SHORT || damage == EMPTIED)
+                CHECK(!truncate(*path, damage == EMPTIED ? 0 : size - 1), "%m");
             for (off_t i = 0; damage == JUNK && i < size; i++) fputc(random_int(0, 255), file);
             if (damage == ONE_BYTE_CHANGED) fseek(file, -2, SEEK_END), fputc(0xa5, file);
             fclose(file);

@@ -157,7 +157,8 @@ static void setting_chooses_the_device(void) {
 }
 
 static void no_device_is_a_status_with_advice(void) {
-    const Child *child = RUN_CHILD("print_choice", test_format("OCL_ICD_VENDORS=%s", test_folder()), "OCL_ICD_FILENAMES");
+    const char *no_drivers = test_format("OCL_ICD_VENDORS=%s", test_folder());
+    const Child *child = RUN_CHILD("print_choice", no_drivers, "OCL_ICD_FILENAMES");
     CHECK_COUNT(child->out, "gave miopenStatusNotInitialized", 1);
     CHECK_COUNT(child->err, "no OpenCL device is available; install", 1);
 }

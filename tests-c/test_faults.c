@@ -11,7 +11,8 @@ static void arm(long n) {
 
 // The library may do without these: a build's log, a stored kernel, and a look at whether an old buffer is idle.
 static bool is_dispensable(const char *call) {
-    return strstr("clGetProgramBuildInfo clGetProgramInfo clCreateProgramWithBinary clBuildProgram clGetEventInfo", call);
+    return strstr("clGetProgramBuildInfo clGetProgramInfo clCreateProgramWithBinary clBuildProgram clGetEventInfo",
+                  call);
 }
 
 // Returns false once N has passed the last call.
@@ -19,7 +20,8 @@ static bool disarm_and_check(miopenStatus_t status, bool may_succeed) {
     shim.calls_until_failure = 0;
     const char *call = shim.failed_call, *message = miopenExtGetLastError();
     if (!call) return CHECK_OK(status), false;
-    if (status == miopenStatusSuccess) return CHECK(may_succeed || is_dispensable(call), "%s failed unnoticed", call), true;
+    if (status == miopenStatusSuccess)
+        return CHECK(may_succeed || is_dispensable(call), "%s failed unnoticed", call), true;
     CHECK(status != miopenStatusInternalError && strstr(message, call) && strstr(message, "CL_OUT_OF_"),
           "%s failed, and the message is \"%s\"", call, message);
     return true;

@@ -60,7 +60,8 @@ static void convolve(const Tensor *input, Expected *want) {
     CHECK_OK(miopenDestroyConvolutionDescriptor(convolution));
     for (size_t i = 0; i < input->count; i++) {
         const size_t k = i / TAIL % CHANNELS, first = i - k * TAIL;
-        for (size_t c = 0; c < CHANNELS; c++) want[i].value += w->values[k * CHANNELS + c] * input->values[first + c * TAIL];
+        for (size_t c = 0; c < CHANNELS; c++)
+            want[i].value += w->values[k * CHANNELS + c] * input->values[first + c * TAIL];
     }
 }
 

@@ -21,7 +21,8 @@ static void each_level_includes_those_before_it(void) {
         const Child *child = RUN_CHILD("succeed_and_fail", row->setting, "MIOPEN_GPU_SYNC=perhaps");
         CHECK_PASSED(child);
         CHECK_COUNT(child->err, "MIOpen Error: miopenGetKernelTime: time: is null", row->level >= 3);
-        CHECK_COUNT(child->err, "MIOpen(OpenCL): Warning [miopenCreate] MIOPEN_GPU_SYNC is \"perhaps\"", row->level >= 4);
+        CHECK_COUNT(child->err, "MIOpen(OpenCL): Warning [miopenCreate] MIOPEN_GPU_SYNC is \"perhaps\"",
+                    row->level >= 4);
         CHECK_COUNT(child->err, "MIOpen(OpenCL): Info [miopenCreate] device ", row->level >= 5);
         CHECK_COUNT(child->err, "] launch activation_forward", row->level >= 6);
         CHECK_COUNT(child->out, "\n", 3);  // the harness's own lines

@@ -180,7 +180,10 @@ impl Programs {
 /// NVIDIA's OpenCL compiler will not target sm_90a, but its driver takes such PTX as a program binary. Nor has
 /// OpenCL C a way to bound the registers, so that several work-groups fit a compute unit.
 fn enable_sm90a(ptx: &[u8], resident_groups: usize) -> String {
-    let ptx = String::from_utf8_lossy(ptx).replace(".target sm_90", ".target sm_90a").replace("exit; //WG", "").replace("//WG ", "");
+    let ptx = String::from_utf8_lossy(ptx)
+        .replace(".target sm_90", ".target sm_90a")
+        .replace("exit; //WG", "")
+        .replace("//WG ", "");
     ptx.replace(".reqntid", &format!(".minnctapersm {resident_groups}\n.reqntid"))
 }
 

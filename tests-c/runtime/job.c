@@ -118,7 +118,8 @@ static miopenStatus_t run_find(const Job *job) {
     int count;
     const miopenStatus_t status =
         miopenFindConvolutionForwardAlgorithm(job->handle, job->descs[X], job->mems[X], job->descs[W], job->mems[W],
-                                              job->operation, job->descs[Y], job->mems[Y], 1, &count, &best, NULL, 0, false);
+                                              job->operation, job->descs[Y], job->mems[Y], 1, &count, &best, NULL,
+                                              0, false);
     return status == miopenStatusSuccess ? convolve(job, best.fwd_algo) : status;
 }
 

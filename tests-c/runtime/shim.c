@@ -68,8 +68,10 @@ COUNTED(PROGRAMS, cl_program, Program)
 COUNTED(KERNELS, cl_kernel, Kernel)
 COUNTED(EVENTS, cl_event, Event)
 
-#define QUERY(call, type) \
-    cl_int call(type object, cl_uint name, size_t size, void *to, size_t *got) { return STATUS_OF(call, object, name, size, to, got); }
+#define QUERY(call, type)                                                        \
+    cl_int call(type object, cl_uint name, size_t size, void *to, size_t *got) { \
+        return STATUS_OF(call, object, name, size, to, got);                     \
+    }
 QUERY(clGetPlatformInfo, cl_platform_id)
 QUERY(clGetCommandQueueInfo, cl_command_queue)
 QUERY(clGetProgramInfo, cl_program)
