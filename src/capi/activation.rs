@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
@@ -124,6 +125,7 @@ pub unsafe extern "C" fn miopenActivationForward(
                 ("beta", beta.into()),
             ],
         };
+        commands::activation(activation, xDesc, false);
         handle.run(&Problem::forward(activation.mode, xDesc, yDesc)?, &call)
     })
 }
@@ -162,6 +164,7 @@ pub unsafe extern "C" fn miopenActivationBackward(
                 ("beta", beta.into()),
             ],
         };
+        commands::activation(activation, xDesc, true);
         handle.run(&Problem::backward(activation.mode, yDesc, dyDesc, xDesc, dxDesc)?, &call)
     })
 }

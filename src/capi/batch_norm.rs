@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands::{self, NormPass};
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
@@ -106,6 +107,9 @@ pub unsafe extern "C" fn miopenBatchNormalizationForwardTraining(
                 ("beta", beta.into()),
             ],
         };
+        let saved = !resultSaveMean.is_null() && !resultSaveInvVariance.is_null();
+        let running = !resultRunningMean.is_null() && !resultRunningVariance.is_null();
+        commands::batch_norm(mode, xDesc, NormPass::Training { saved, running });
         handle.run(&Forward::new(input, yDesc, Statistics::Training, PassThrough)?, &call)
     })
 }
@@ -156,6 +160,7 @@ pub unsafe extern "C" fn miopenBatchNormalizationForwardInference(
         };
         let lacks_one = estimatedMean.is_null() || estimatedVariance.is_null();
         let statistics = if lacks_one { Statistics::Batch } else { Statistics::Estimated };
+        commands::batch_norm(mode, xDesc, NormPass::Inference { estimated: !lacks_one });
         handle.run(&Forward::new(input, yDesc, statistics, PassThrough)?, &call)
     })
 }
@@ -215,6 +220,7 @@ pub unsafe extern "C" fn miopenBatchNormalizationBackward(
             ],
         };
         let saved = !savedMean.is_null() && !savedInvVariance.is_null();
+        commands::batch_norm(mode, xDesc, NormPass::Backward { saved });
         handle.run(&Backward::new(input, dyDesc, dxDesc, saved, PassThrough)?, &call)
     })
 }

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::{miopenDataType_t, miopenTensorDescriptor_t};
@@ -136,6 +137,7 @@ pub unsafe extern "C" fn miopenCTCLoss(
             problem([probsDesc, gradientsDesc], [labels, labelLengths, inputLengths], algo, ctcLossDesc)?;
         let workspace =
             arg::space(["workSpace", "workSpaceSize"], workSpace, workSpaceSize, problem.workspace_bytes())?;
+        commands::ctc(&problem.probs, &labels, (*ctcLossDesc).applies_softmax);
         let table = labels.table();
         let operands = [
             Operand::input("probs", &problem.probs, arg::mem("probs", probs)),

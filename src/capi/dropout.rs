@@ -4,6 +4,7 @@ use std::ffi::{c_ulonglong, c_void};
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
@@ -192,6 +193,7 @@ pub unsafe extern "C" fn miopenDropoutForward(
         let (xDesc, yDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
         let problem = Problem::forward(dropout, xDesc, yDesc, !reserveSpace.is_null())?;
         let tensors = [Operand::input("x", xDesc, arg::mem("x", x)), Operand::output("y", yDesc, arg::mem("y", y))];
+        commands::dropout(dropout, xDesc, false);
         let mask = reserve(reserveSpace, reserveSpaceSizeInBytes, xDesc.count())?;
         run(handle, dropout, &problem, noise_shape, tensors, mask)
     })
@@ -216,6 +218,7 @@ pub unsafe extern "C" fn miopenDropoutBackward(
         let problem = Problem::backward(dropout, dyDesc, dxDesc, !reserveSpace.is_null())?;
         let tensors =
             [Operand::input("dy", dyDesc, arg::mem("dy", dy)), Operand::output("dx", dxDesc, arg::mem("dx", dx))];
+        commands::dropout(dropout, dyDesc, true);
         let mask = reserve(reserveSpace, reserveSpaceSizeInBytes, dyDesc.count())?;
         run(handle, dropout, &problem, noise_shape, tensors, mask)
     })

@@ -8,7 +8,8 @@ use super::arg;
 use super::status::{guard, miopenStatus_t};
 use crate::cl;
 use crate::error::{require, Error, Result};
-use crate::runtime::{choice, Handle};
+use crate::ops::numerics;
+use crate::runtime::{choice, settings, Handle};
 
 /// A device, a queue, and the kernels built for them. Threads may share one: their calls take turns.
 pub type miopenHandle_t = *mut Handle;
@@ -30,6 +31,15 @@ unsafe fn queue(name: &str, raw: cl_command_queue) -> Result<cl::Queue> {
     })
 }
 
+/// The scan is an operation, of which the runtime knows nothing, so a new handle gets it here.
+pub(super) fn with_diagnostics(handle: Handle) -> Result<Handle> {
+    handle.with(|engine| {
+        engine.inspector = (settings::get().check_numerics != 0).then_some(numerics::execute_and_scan);
+        Ok(())
+    })?;
+    Ok(handle)
+}
+
 /// The release of MIOpen whose interface this library offers. Any pointer may be null.
 #[no_mangle]
 pub unsafe extern "C" fn miopenGetVersion(major: *mut usize, minor: *mut usize, patch: *mut usize) -> miopenStatus_t {
@@ -46,7 +56,7 @@ pub unsafe extern "C" fn miopenGetVersion(major: *mut usize, minor: *mut usize, 
 #[no_mangle]
 pub unsafe extern "C" fn miopenCreate(handle: *mut miopenHandle_t) -> miopenStatus_t {
     guard("miopenCreate", || {
-        arg::out("handle", handle)?.set_object(Handle::on_device(choice::choose(None)?.1)?);
+        arg::out("handle", handle)?.set_object(with_diagnostics(Handle::on_device(choice::choose(None)?.1)?)?);
         Ok(())
     })
 }
@@ -58,7 +68,7 @@ pub unsafe extern "C" fn miopenCreateWithStream(
     stream: miopenAcceleratorQueue_t,
 ) -> miopenStatus_t {
     guard("miopenCreateWithStream", || {
-        arg::out("handle", handle)?.set_object(Handle::on_queue(queue("stream", stream)?)?);
+        arg::out("handle", handle)?.set_object(with_diagnostics(Handle::on_queue(queue("stream", stream)?)?)?);
         Ok(())
     })
 }

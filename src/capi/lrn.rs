@@ -4,6 +4,7 @@ use std::ffi::{c_uint, c_void};
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
@@ -119,6 +120,7 @@ pub unsafe extern "C" fn miopenLRNForward(
         let (xDesc, yDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
         let (x, y, saves_scales) = (arg::mem("x", x), arg::mem("y", y), arg::value("do_backward", do_backward));
         let problem = Problem::forward(lrn, settings::get().compat_2_1, xDesc, yDesc, saves_scales)?;
+        commands::lrn(lrn, xDesc, false);
         require_apart(("y", y), ("x", x))?;
         let operands = [
             Operand::input("x", xDesc, x),
@@ -153,6 +155,7 @@ pub unsafe extern "C" fn miopenLRNBackward(
         let (xDesc, dxDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("dxDesc", dxDesc)?);
         let (y, dy, dx) = (arg::mem("y", y), arg::mem("dy", dy), arg::mem("dx", dx));
         let problem = Problem::backward(lrn, settings::get().compat_2_1, yDesc, dyDesc, xDesc, dxDesc)?;
+        commands::lrn(lrn, xDesc, true);
         require_apart(("dx", dx), ("dy", dy))?;
         require_apart(("dx", dx), ("y", y))?;
         let operands = [

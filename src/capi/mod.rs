@@ -8,6 +8,8 @@
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 mod arg;
+/// cbindgen:ignore
+mod commands;
 
 pub mod activation;
 pub mod batch_norm;

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
@@ -305,6 +306,7 @@ pub unsafe extern "C" fn miopenPoolingForward(
         let (alpha, beta) = (arg::scalar::<f32>("alpha", alpha)?, arg::scalar::<f32>("beta", beta)?);
         let (xDesc, yDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
         let problem = Problem::forward(pooling, xDesc, yDesc, arg::value("do_backward", do_backward))?;
+        commands::pooling(pooling, xDesc, yDesc, do_backward);
         let (size, needed) = (arg::value("workSpaceSize", workSpaceSize), problem.workspace_bytes()?);
         require!(size >= needed, "workSpaceSize", "is {size}, but the indices need {needed} bytes");
         let operands = [
@@ -340,6 +342,7 @@ pub unsafe extern "C" fn miopenPoolingBackward(
         let problem = Problem::backward(pooling, dyDesc, dxDesc)?;
         arg::tensor("yDesc", yDesc)?.require_like("yDesc", dyDesc)?;
         arg::tensor("xDesc", xDesc)?.require_like("xDesc", dxDesc)?;
+        commands::pooling(pooling, dxDesc, dyDesc, true);
         _ = (arg::value("y", y), arg::value("x", x));
         let operands = [
             Operand::input("dy", dyDesc, arg::mem("dy", dy)).role("pooled"),

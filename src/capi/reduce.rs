@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::{miopenDataType_t, miopenTensorDescriptor_t};
@@ -244,6 +245,8 @@ pub unsafe extern "C" fn miopenReduceTensor(
             DataType::Double => arg::scalar::<f64>(name, pointer),
             _ => arg::scalar::<f32>(name, pointer).map(f64::from),
         };
+        let blend = [scalar("alpha", alpha)?, scalar("beta", beta)?];
+        commands::reduction(reduction, aDesc, cDesc, blend);
         let operands = [
             Operand::input("A", aDesc, arg::mem("A", A)).role("input"),
             Operand::output("C", cDesc, arg::mem("C", C)).role("result"),
@@ -252,10 +255,7 @@ pub unsafe extern "C" fn miopenReduceTensor(
         let call = Call {
             // Where there are no indices, their pointer may hold anything.
             operands: &operands[..if needed > 0 { 3 } else { 2 }],
-            scalars: &[
-                ("alpha", problem.scalar(scalar("alpha", alpha)?)),
-                ("beta", problem.scalar(scalar("beta", beta)?)),
-            ],
+            scalars: &[("alpha", problem.scalar(blend[0])), ("beta", problem.scalar(blend[1]))],
         };
         handle.run(&problem, &call)
     })

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
+use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
@@ -134,6 +135,7 @@ unsafe fn forward(
         operands: &[Operand::input("x", xDesc, arg::mem("x", x)), Operand::output("y", yDesc, arg::mem("y", y))],
         scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
     };
+    commands::softmax(algorithm, mode, xDesc, [alpha, beta], false);
     handle.run(&Problem::forward(algorithm, mode, xDesc, yDesc)?, &call)
 }
 
@@ -157,5 +159,6 @@ unsafe fn backward(
         ],
         scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
     };
+    commands::softmax(algorithm, mode, yDesc, [alpha, beta], true);
     handle.run(&Problem::backward(algorithm, mode, yDesc, dyDesc, dxDesc)?, &call)
 }

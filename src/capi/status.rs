@@ -44,6 +44,7 @@ pub(super) fn guard(function: &'static str, body: impl FnOnce() -> Result<()>) -
     };
     let outcome = catch_unwind(AssertUnwindSafe(logged)).unwrap_or_else(|panic| Err(Error::from_panic(panic)));
     let status = outcome.map_or_else(|error| report(function, &error), |()| miopenStatus_t::miopenStatusSuccess);
+    logging::forget_command();
     logging::enter(outer);
     status
 }

@@ -8,6 +8,7 @@ pub mod ctc;
 pub mod dropout;
 pub mod gemm;
 pub mod lrn;
+pub mod numerics;
 pub mod pooling;
 pub mod reduce;
 pub mod rnn;

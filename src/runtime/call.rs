@@ -14,13 +14,13 @@ pub struct Call<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Operand<'a> {
     /// The argument's name in the header, for messages.
-    pub(super) name: &'static str,
+    pub name: &'static str,
     /// The name by which plans refer to it.
-    role: &'static str,
-    pub(super) mem: Mem,
-    pub(super) tensor: Option<&'a Tensor>,
+    pub role: &'static str,
+    pub mem: Mem,
+    pub tensor: Option<&'a Tensor>,
     bytes: usize,
-    pub(super) is_output: bool,
+    pub is_output: bool,
     is_optional: bool,
     /// Host data for the start of the buffer.
     pub(super) upload: &'a [u8],

@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 use super::plan::Arg;
 use super::programs::Programs;
 use super::scratch::Scratch;
-use super::{settings, Buffer, Call, DeviceFacts, Launch, Plan};
+use super::{dump, settings, Buffer, Call, DeviceFacts, Launch, Plan};
 use crate::cl::{self, Mem};
 use crate::error::Result;
 
@@ -33,6 +33,9 @@ pub struct Ready {
     scratch_bytes: usize,
 }
 
+/// Executes a plan in the engine's place, to look at the call's tensors with kernels of its own.
+pub type Inspector = fn(&mut Engine, &Ready, &Call) -> Result<()>;
+
 /// A handle's state. Only one call at a time has it.
 pub struct Engine {
     // First, so that it is freed while the queue and its context still live.
@@ -44,6 +47,7 @@ pub struct Engine {
     programs: Programs,
     device: Rc<DeviceFacts>,
     queue: cl::Queue,
+    pub inspector: Option<Inspector>,
     pub profiling: bool,
     pub kernel_milliseconds: f32,
 }
@@ -67,6 +71,7 @@ impl Engine {
             programs: Programs::new(&device),
             device: Rc::new(device),
             queue,
+            inspector: None,
             profiling: false,
             kernel_milliseconds: 0.0,
         })
@@ -180,6 +185,7 @@ impl Engine {
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {
         self.build([&plan])?;
+        dump::launches(&plan.launches);
         let launches = plan.launches.into_iter().filter(|launch| !launch.groups.contains(&0));
         let launches =
             launches.map(|launch| self.programs.kernel(&launch.program, launch.entry).map(|kernel| (launch, kernel)));
@@ -188,6 +194,10 @@ impl Engine {
 
     /// Enqueues a plan whose call has passed `check`.
     pub fn execute(&mut self, ready: &Ready, call: &Call) -> Result<()> {
+        self.inspector.unwrap_or(Self::execute_uninspected)(self, ready, call)
+    }
+
+    pub fn execute_uninspected(&mut self, ready: &Ready, call: &Call) -> Result<()> {
         self.scratch.free_idle();
         let scratch = self.reserve_scratch(ready)?;
         let tracked = !scratch.is_null() && self.scratch.tracks_use();

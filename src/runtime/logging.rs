@@ -1,6 +1,6 @@
 //! Log lines on stderr, in MIOpen's format.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt::{Display, Write as _};
 use std::io::Write;
 use std::sync::Once;
@@ -14,14 +14,47 @@ use super::settings;
 /// Records with this target are printed whatever the level, with the prefix alone.
 const UNLEVELLED: &str = "miopen-unlevelled";
 
+const DRIVER: &str = "./bin/MIOpenDriver";
+
 thread_local! {
     /// The exported function that this thread is in.
     static FUNCTION: Cell<&'static str> = const { Cell::new("miopen") };
+    /// The driver command of the call that this thread is in, kept only for the kernel dump.
+    static COMMAND: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
 /// Names `function` in this thread's log lines from now on, and returns the name that it replaces.
 pub fn enter(function: &'static str) -> &'static str {
     FUNCTION.replace(function)
+}
+
+/// Tells of the driver command that reproduces this call. `label` stands in the line for the function's name.
+pub fn command(label: Option<&str>, arguments: impl FnOnce() -> String) {
+    if !settings::get().log_commands {
+        return remember_command(arguments);
+    }
+    let arguments = arguments();
+    unlevelled(format_args!("Command [{}] {DRIVER} {arguments}", label.unwrap_or(FUNCTION.get())));
+    remember_command(|| arguments);
+}
+
+pub fn remember_command(arguments: impl FnOnce() -> String) {
+    if settings::get().dump_folder.is_some() {
+        _ = COMMAND.try_with(|command| command.replace(Some(arguments())));
+    }
+}
+
+/// The call has ended.
+pub fn forget_command() {
+    if settings::get().dump_folder.is_some() {
+        _ = COMMAND.try_with(RefCell::take);
+    }
+}
+
+/// The function that this thread is in, and its driver command if it has one.
+pub(super) fn origin() -> String {
+    let command = COMMAND.try_with(|command| command.borrow().clone()).ok().flatten();
+    format!("[{}]{}", FUNCTION.get(), command.map_or(String::new(), |arguments| format!(" {DRIVER} {arguments}")))
 }
 
 /// A line that its own setting asked for, so that the log level does not apply.

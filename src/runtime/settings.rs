@@ -47,9 +47,13 @@ pub struct Settings {
     pub build_timeout: Duration,
     pub gpu_sync: bool,
     pub dump_folder: Option<PathBuf>,
+    /// A bit mask; 0 is off.
+    pub check_numerics: u64,
+    pub tensor_dump_prefix: Option<PathBuf>,
 
     pub log_level: log::LevelFilter,
     pub log_calls: bool,
+    pub log_commands: bool,
     pub log_thread_ids: bool,
     pub log_elapsed_time: bool,
 
@@ -89,6 +93,8 @@ impl Settings {
         };
         let find_enforce = env.choice("MIOPEN_FIND_ENFORCE", Level::Error, FIND_ENFORCES).unwrap_or(FindEnforce::None);
         let find_mode = env.choice("MIOPEN_FIND_MODE", Level::Error, FIND_MODES).unwrap_or(FindMode::Hybrid);
+        // No solver has these algorithms, so there is nothing to leave out; a bad value still gets its warning.
+        _ = ["MIOPEN_DEBUG_CONV_GEMM", "MIOPEN_DEBUG_CONV_FFT"].map(|name| env.switch(name, true));
         Self {
             device: env.text("MIOPEN_DEVICE"),
             device_class: env.choice("MIOPEN_DEVICE_CLASS", Level::Warn, DEVICE_CLASSES),
@@ -97,8 +103,11 @@ impl Settings {
             build_timeout: env.seconds("MIOPEN_BUILD_TIMEOUT").unwrap_or(Duration::from_secs(50)),
             gpu_sync: env.switch("MIOPEN_GPU_SYNC", false),
             dump_folder: env.path("MIOPEN_DUMP_KERNELS"),
+            check_numerics: env.parsed("MIOPEN_CHECK_NUMERICS", Level::Warn, "a number", parse_number).unwrap_or(0),
+            tensor_dump_prefix: env.path("MIOPEN_DUMP_TENSOR_PATH"),
             log_level: env.choice("MIOPEN_LOG_LEVEL", Level::Warn, LOG_LEVELS).unwrap_or(LevelFilter::Warn),
             log_calls: env.switch("MIOPEN_ENABLE_LOGGING", false),
+            log_commands: env.switch("MIOPEN_ENABLE_LOGGING_CMD", false),
             log_thread_ids: env.switch("MIOPEN_ENABLE_LOGGING_MPMT", false),
             log_elapsed_time: env.switch("MIOPEN_ENABLE_LOGGING_ELAPSED_TIME", false),
             disable_cache: env.switch("MIOPEN_DISABLE_CACHE", false),

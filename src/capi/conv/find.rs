@@ -6,6 +6,7 @@ use super::algorithms::miopenConvAlgorithm_t;
 use super::descriptor::miopenConvolutionDescriptor_t;
 use super::{workspace, ConvArgs};
 use crate::capi::arg;
+use crate::capi::commands::{self, Caller};
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
@@ -42,6 +43,7 @@ impl ConvArgs<'_> {
         let (count, results) =
             (arg::out("returnedAlgoCount", returnedAlgoCount)?, arg::out("perfResults", perfResults)?);
         let exhaustive = arg::value("exhaustiveSearch", exhaustiveSearch);
+        commands::convolution(&self.request, Caller::Find, None);
         let find = Find { request: &self.request, buffers: self.buffers(buffers), workspace, exhaustive };
         let entries = self.handle.with(|engine| find.algorithms(engine, most))?;
         count.set(entries.len() as c_int);

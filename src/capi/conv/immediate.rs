@@ -6,6 +6,7 @@ use super::algorithms::miopenConvAlgorithm_t;
 use super::descriptor::miopenConvolutionDescriptor_t;
 use super::{workspace, ConvArgs};
 use crate::capi::arg;
+use crate::capi::commands::{self, Caller};
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
@@ -65,6 +66,7 @@ impl ConvArgs<'_> {
     }
 
     fn compile_solution(&self, id: u64) -> Result<()> {
+        commands::convolution(&self.request, Caller::Compile, Some(id));
         let offer = Offer::Workspace(self.solution(id)?.candidate.workspace_bytes);
         self.handle.with(|engine| Choice::new(&self.request, Wish::Solver(id), offer).ready(engine).map(drop))
     }

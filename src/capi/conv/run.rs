@@ -7,6 +7,7 @@ use super::algorithms::{miopenConvBwdDataAlgorithm_t, miopenConvBwdWeightsAlgori
 use super::descriptor::miopenConvolutionDescriptor_t;
 use super::{workspace, ConvArgs};
 use crate::capi::arg;
+use crate::capi::commands::{self, Caller};
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
@@ -30,6 +31,7 @@ impl ConvArgs<'_> {
         workspace: Workspace,
         blend: [f32; 2],
     ) -> Result<()> {
+        commands::convolution(&self.request, Caller::Run, matches!(wish, Wish::Solver(_)).then_some(0));
         let buffers = self.buffers(buffers);
         self.handle.with(|engine| choice::run(engine, &self.request, wish, buffers, workspace, blend))
     }

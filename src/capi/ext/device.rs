@@ -3,7 +3,7 @@ use std::ffi::{c_char, c_int, CStr};
 use opencl_sys::cl_device_id;
 
 use crate::capi::arg;
-use crate::capi::handle::miopenHandle_t;
+use crate::capi::handle::{miopenHandle_t, with_diagnostics};
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::cl;
 use crate::error::{require, Result};
@@ -129,7 +129,7 @@ pub unsafe extern "C" fn miopenExtCreateOnDevice(
     selector: *const c_char,
 ) -> miopenStatus_t {
     guard("miopenExtCreateOnDevice", || {
-        arg::out("handle", handle)?.set_object(Handle::on_device(choose(selector)?.1)?);
+        arg::out("handle", handle)?.set_object(with_diagnostics(Handle::on_device(choose(selector)?.1)?)?);
         Ok(())
     })
 }

@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use super::descriptor::miopenRNNDescriptor_t;
 use super::Batch;
 use crate::capi::arg;
+use crate::capi::commands::{self, RnnPass};
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
@@ -87,6 +88,8 @@ unsafe fn forward(
     reserved: Option<Space>,
 ) -> Result<()> {
     let (handle, network) = (arg::object("handle", handle)?, batch.runnable(["xDesc", "x"], xDesc)?);
+    let kind = if reserved.is_some() { RnnPass::Training } else { RnnPass::Inference };
+    commands::rnn(&batch.rnn, &batch.dropout, &network.input, kind);
     let names = [["hxDesc", "hx"], ["cxDesc", "cx"], ["hyDesc", "hy"], ["cyDesc", "cy"]];
     let ((states, buffers), wDesc) = (states(&network, names, given)?, weights(&network, "wDesc", wDesc)?);
     let pass = Forward::new(network, batch.steps(["yDesc", "y"], yDesc)?, states, &batch.dropout, reserved.is_some())?;
@@ -172,6 +175,7 @@ pub unsafe extern "C" fn miopenRNNBackwardData(
         let (handle, batch) = (arg::object("handle", handle)?, Batch::new(rnnDesc, "sequenceLen", sequenceLen)?);
         unread(["yDesc", "y", "hxDesc", "hx", "cxDesc", "cx"], [yDesc.cast(), y, hxDesc.cast(), hx, cxDesc.cast(), cx]);
         let network = batch.runnable(["dxDesc", "dx"], dxDesc)?;
+        commands::rnn(&batch.rnn, &batch.dropout, &network.input, RnnPass::BackwardData);
         let names = [["dhyDesc", "dhy"], ["dcyDesc", "dcy"], ["dhxDesc", "dhx"], ["dcxDesc", "dcx"]];
         let given = [(dhyDesc, dhy), (dcyDesc, dcy), (dhxDesc, dhx.cast_const()), (dcxDesc, dcx.cast_const())];
         let ((states, buffers), wDesc) = (states(&network, names, given)?, weights(&network, "wDesc", wDesc)?);
@@ -212,6 +216,7 @@ pub unsafe extern "C" fn miopenRNNBackwardWeights(
         let (handle, batch) = (arg::object("handle", handle)?, Batch::new(rnnDesc, "sequenceLen", sequenceLen)?);
         unread(["hxDesc", "hx", "yDesc", "y"], [hxDesc.cast(), hx, yDesc.cast(), y]);
         let pass = BackwardWeights(batch.runnable(["xDesc", "x"], xDesc)?);
+        commands::rnn(&batch.rnn, &batch.dropout, &pass.0.input, RnnPass::BackwardWeights);
         let (network, dwDesc) = (&pass.0, weights(&pass.0, "dwDesc", dwDesc)?);
         let operands = [
             network.input.input(arg::mem("x", x)),

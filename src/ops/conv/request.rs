@@ -93,6 +93,10 @@ impl<'a> Request<'a> {
         Ok(Self { problem, deterministic: conv.deterministic, tensors, output, buffer_names: names.buffers, roles })
     }
 
+    pub fn is_transposed(&self) -> bool {
+        self.roles[0] == "y"
+    }
+
     /// x, w, y and the workspace, under the roles that the problem's plans use.
     pub fn operands(&self, buffers: [Mem; 3], workspace: Workspace) -> [Operand<'a>; 4] {
         let [x, w, y] = [0, 1, 2].map(|i| {

@@ -10,8 +10,8 @@ const LONGEST_LABEL: i32 = 1 << 28;
 
 pub struct Labels<'a> {
     /// Each sequence's label and its number of time steps.
-    sequences: Vec<(&'a [i32], i32)>,
-    blank: i32,
+    pub sequences: Vec<(&'a [i32], i32)>,
+    pub blank: i32,
 }
 
 impl<'a> Labels<'a> {

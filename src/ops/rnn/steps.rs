@@ -58,6 +58,10 @@ impl Steps {
         Ok(Self { role, batches, runs: runs.collect::<Result<_>>()? })
     }
 
+    pub fn batches(&self) -> &[usize] {
+        &self.batches
+    }
+
     pub fn rows(&self) -> usize {
         self.batches.iter().sum()
     }
