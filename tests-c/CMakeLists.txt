@@ -54,3 +54,4 @@ foreach(check abi consumers preload)
     set_tests_properties(drop_in.${check} PROPERTIES RESOURCE_LOCK install_manifest)
 endforeach()
 
+include(driver/driver.cmake)

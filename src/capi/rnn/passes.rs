@@ -43,6 +43,8 @@ unsafe fn states(
         buffers[i] = arg::mem(names[1], buffer);
         if !buffers[i].is_null() && (i % 2 == 0 || network.has_cell_state()) {
             states[i] = Some(State::new(names, network, arg::tensor(names[0], descriptor)?)?);
+        } else {
+            arg::value(names[0], descriptor);
         }
     }
     Ok((states, buffers))
