@@ -83,8 +83,8 @@ static miopenStatus_t forward(const Function *f, float alpha, const Tensor *x, f
 
 static miopenStatus_t backward(const Function *f, float alpha, const Tensor *y, const Tensor *dy, const Tensor *x,
                                float beta, const Tensor *dx) {
-    return miopenActivationBackward(handle, describe(f), &alpha, y->desc, y->mem, dy->desc, dy->mem, x->desc, x->mem, &beta,
-                                    dx->desc, dx->mem);
+    return miopenActivationBackward(handle, describe(f), &alpha, y->desc, y->mem, dy->desc, dy->mem, x->desc, x->mem,
+                                    &beta, dx->desc, dx->mem);
 }
 
 // Multiples of 1 / 64 from -4 to 4, with the functions' corners first.
@@ -103,7 +103,8 @@ static void check_both_directions(const Function *f, const Tensor *x, Arrangemen
         CHECK_TENSOR(y, expected_blend(outputs(f, x), y, alpha, beta));
 
         for (size_t i = 0; i < x->count; i++) y->values[i] = activate(f, x->values[i]);
-        const Tensor *dy = tensor_make_random(x->type, x->shape, PACKED), *dx = tensor_make_output(x->type, x->shape, y_as, beta);
+        const Tensor *dy = tensor_make_random(x->type, x->shape, PACKED),
+                     *dx = tensor_make_output(x->type, x->shape, y_as, beta);
         CHECK_OK(backward(f, alpha, tensor_upload(y), dy, x, beta, dx));
         CHECK_TENSOR(dx, expected_blend(gradients(f, x, y, dy), dx, alpha, beta));
     }
@@ -129,7 +130,8 @@ static void types_and_layouts(void) {
         Arrangement x_as, y_as;
     } CASES[] = {
         {"halves", miopenActivationRELU, miopenHalf, SHAPE(8197), PACKED, PACKED},
-        {"bfloat16 into channels last", miopenActivationELU, miopenBFloat16, SHAPE(2, 9, 3, 4, 5), PACKED, CHANNELS_LAST},
+        {"bfloat16 into channels last", miopenActivationELU, miopenBFloat16, SHAPE(2, 9, 3, 4, 5), PACKED,
+         CHANNELS_LAST},
         {"gaps", miopenActivationRELU, miopenFloat, SHAPE(2, 3, 5, 9), CHANNELS_LAST, GAPPED},
         {"an empty batch", miopenActivationRELU, miopenFloat, SHAPE(0, 3, 5, 8), PACKED, PACKED},
     };
@@ -168,7 +170,8 @@ static void nan_and_extremes(void) {
 
 static void packed_tensors_pair_in_memory_order(void) {
     const Function *relu = &FUNCTIONS[miopenActivationRELU];
-    const Tensor *x = inputs(miopenFloat, (Shape)SHAPE(6, 5), PACKED), *y = tensor_make(miopenFloat, (Shape)SHAPE(2, 5, 3), PACKED);
+    const Tensor *x = inputs(miopenFloat, (Shape)SHAPE(6, 5), PACKED),
+                 *y = tensor_make(miopenFloat, (Shape)SHAPE(2, 5, 3), PACKED);
     CHECK_OK(forward(relu, 1, x, 0, y));
     CHECK_TENSOR(y, outputs(relu, x));
 }

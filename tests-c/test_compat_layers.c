@@ -24,14 +24,15 @@ static void check_even_window(miopenLRNMode_t mode, Shape shape, const double *w
     x->values[x->count / 2] = 1;
     const Tensor *y = tensor_make(miopenFloat, shape, PACKED), *scale = tensor_make(miopenFloat, shape, PACKED);
     Expected *want = expected_make(x);
-    CHECK_OK(miopenLRNForward(handle, lrn, &ONE, x->desc, tensor_upload(x)->mem, &ZERO, y->desc, y->mem, true, scale->mem));
+    CHECK_OK(
+        miopenLRNForward(handle, lrn, &ONE, x->desc, tensor_upload(x)->mem, &ZERO, y->desc, y->mem, true, scale->mem));
     for (size_t i = 0; i < x->count; i++) want[i].value = want_scale[i];
     CHECK_TENSOR(scale, want);
 
     // With the lone 1 as dy and ones elsewhere, dx is 1 - 2 at its place and -2 in the rest of its window.
     const Tensor *ones = tensor_fill(tensor_make(miopenFloat, shape, PACKED), 1), *dy = x, *dx = y;
-    CHECK_OK(miopenLRNBackward(handle, lrn, &ONE, ones->desc, ones->mem, dy->desc, dy->mem, ones->desc, ones->mem, &ZERO,
-                               dx->desc, dx->mem, ones->mem));
+    CHECK_OK(miopenLRNBackward(handle, lrn, &ONE, ones->desc, ones->mem, dy->desc, dy->mem, ones->desc, ones->mem,
+                               &ZERO, dx->desc, dx->mem, ones->mem));
     for (size_t i = 0; i < x->count; i++) want[i] = (Expected){want_dx[i], 16 * FLOAT_EPSILON};
     CHECK_TENSOR(dx, want);
     CHECK_OK(miopenDestroyLRNDescriptor(lrn));

@@ -39,6 +39,7 @@ static const Row ROWS[] = {
     {CONV("dilation", 2, 5, 6, {13, 11}, {3, 3}, {2, 3}, {1, 1}, {2, 3}), F},
     {CONV("dilation shares a factor with the stride", 1, 3, 5, {17, 15}, {3, 3}, {1, 2}, {2, 4}, {2, 6}), F},
     {CONV("3x3 with no padding", 2, 19, 21, {10, 7}, {3, 3}), F},
+    {CONV("3x3 with padding that crops the gradient", 3, 16, 18, {5, 18}, {3, 3}, {2, 3}), F_MIXED},
     {CONV("padding beyond the filter's reach", 1, 3, 5, {5, 5}, {3, 1}, {4, 2}), F},
     {CONV("the filter is larger than the padded input", 2, 3, 5, {2, 3}, {5, 4}), F},
     {CONV("the filter covers the input", 5, 6, 7, {5, 5}, {5, 5}), F},

@@ -54,7 +54,8 @@ static Expected *outputs(const Case *t, const Tensor *x, const Expected *scale) 
     Expected *want = expected_make(x);
     for (size_t i = 0; i < x->count; i++) {
         want[i].value = x->values[i] * pow(scale[i].value, -t->b);
-        want[i].bound = fabs(want[i].value) * (t->b * scale[i].bound / scale[i].value + OTHER_ROUNDOFFS * FLOAT_EPSILON);
+        want[i].bound =
+            fabs(want[i].value) * (t->b * scale[i].bound / scale[i].value + OTHER_ROUNDOFFS * FLOAT_EPSILON);
     }
     return want;
 }
@@ -65,7 +66,8 @@ static Expected *gradients(const Case *t, const Tensor *x, const Tensor *y, cons
         double sum = dy->values[i] * pow(scale->values[i], -t->b), size = fabs(sum), terms = OTHER_ROUNDOFFS;
         for (size_t j = 0; j < x->count; j++) {
             if (!window_holds(t, j, i)) continue;
-            const double term = 2 * t->b * sum_factor(t) * x->values[i] * dy->values[j] * y->values[j] / scale->values[j];
+            const double term =
+                2 * t->b * sum_factor(t) * x->values[i] * dy->values[j] * y->values[j] / scale->values[j];
             sum -= term, size += fabs(term), terms++;
         }
         want[i] = (Expected){sum, terms * FLOAT_EPSILON * size};
@@ -75,11 +77,12 @@ static Expected *gradients(const Case *t, const Tensor *x, const Tensor *y, cons
 
 static miopenStatus_t forward(miopenLRNDescriptor_t lrn, float alpha, const Tensor *x, float beta, const Tensor *y,
                               const Tensor *scale) {
-    return miopenLRNForward(handle, lrn, &alpha, x->desc, x->mem, &beta, y->desc, y->mem, scale, scale ? scale->mem : NULL);
+    return miopenLRNForward(handle, lrn, &alpha, x->desc, x->mem, &beta, y->desc, y->mem, scale,
+                            scale ? scale->mem : NULL);
 }
 
-static miopenStatus_t backward(miopenLRNDescriptor_t lrn, float alpha, const Tensor *y, const Tensor *dy, const Tensor *x,
-                               float beta, const Tensor *dx, cl_mem workspace) {
+static miopenStatus_t backward(miopenLRNDescriptor_t lrn, float alpha, const Tensor *y, const Tensor *dy,
+                               const Tensor *x, float beta, const Tensor *dx, cl_mem workspace) {
     return miopenLRNBackward(handle, lrn, &alpha, y->desc, y->mem, dy->desc, dy->mem, x->desc, x->mem, &beta, dx->desc,
                              dx->mem, workspace);
 }
@@ -91,20 +94,23 @@ static void forward_and_backward(void) {
     static const Case CASES[] = {
         {"across channels, in vectors", ACROSS, 5, 0.75, miopenFloat, SHAPE(2, 7, 4, 4), PACKED, PACKED},
         {"across channels, even, odd planes", ACROSS, 4, 0.6, miopenFloat, SHAPE(2, 8, 3, 3), PACKED, PACKED},
-        {"across channels that lie last", ACROSS, 3, 0.75, miopenFloat, SHAPE(2, 8, 2, 3), CHANNELS_LAST, CHANNELS_LAST},
+        {"across channels that lie last", ACROSS, 3, 0.75, miopenFloat, SHAPE(2, 8, 2, 3), CHANNELS_LAST,
+         CHANNELS_LAST},
         {"the widest window", ACROSS, 4294967295u, 2, miopenFloat, SHAPE(1, 5, 1, 3), GAPPED, CHANNELS_LAST},
         {"across one channel", ACROSS, 3, 0.75, miopenFloat, SHAPE(2, 1, 4, 4), PACKED, PACKED},
         {"across channels of halves", ACROSS, 2, 0.75, miopenHalf, SHAPE(2, 5, 4, 4), PACKED, PACKED},
         {"within a channel", WITHIN, 3, 0.75, miopenFloat, SHAPE(2, 2, 5, 8), PACKED, PACKED},
         {"within a channel, even, with gaps", WITHIN, 4, 1.25, miopenFloat, SHAPE(2, 2, 5, 6), CHANNELS_LAST, GAPPED},
-        {"within channels that lie last", WITHIN, 2, 0.75, miopenBFloat16, SHAPE(2, 16, 3, 4), CHANNELS_LAST, CHANNELS_LAST},
+        {"within channels that lie last", WITHIN, 2, 0.75, miopenBFloat16, SHAPE(2, 16, 3, 4), CHANNELS_LAST,
+         CHANNELS_LAST},
         {"a window of one", WITHIN, 1, 0.5, miopenFloat, SHAPE(1, 2, 1, 3), PACKED, PACKED},
         {"an empty batch", ACROSS, 5, 0.75, miopenFloat, SHAPE(0, 7, 4, 4), PACKED, PACKED},
     };
     EACH(Case, t, CASES) {
         test_case("%s", t->name);
         const miopenLRNDescriptor_t lrn = describe(t);
-        const Tensor *x = tensor_make_random(t->type, t->shape, t->x_as), *dy = tensor_make_random(t->type, t->shape, t->x_as);
+        const Tensor *x = tensor_make_random(t->type, t->shape, t->x_as),
+                     *dy = tensor_make_random(t->type, t->shape, t->x_as);
         Tensor *y = tensor_make(t->type, t->shape, t->y_as), *scale = tensor_make(t->type, t->shape, t->y_as);
         const Expected *want_scale = scales(t, x);
         CHECK_OK(forward(lrn, 1, x, 0, y, scale));
@@ -139,7 +145,8 @@ static void gradient_matches_finite_differences(void) {
     };
     EACH(Case, t, CASES) {
         test_case("%s", t->name);
-        const Tensor *x = tensor_make_random(t->type, t->shape, PACKED), *dy = tensor_make_random(t->type, t->shape, PACKED);
+        const Tensor *x = tensor_make_random(t->type, t->shape, PACKED),
+                     *dy = tensor_make_random(t->type, t->shape, PACKED);
         Tensor *y = tensor_make(t->type, t->shape, PACKED), *scale = tensor_make(t->type, t->shape, PACKED);
         const Tensor *dx = tensor_make(t->type, t->shape, PACKED);
         CHECK_OK(forward(describe(t), 1, x, 0, y, scale));
@@ -183,7 +190,8 @@ static void refusals(void) {
     const Case t = {"", ACROSS, 3, 0.75, miopenFloat, SHAPE(2, 3, 4, 5), PACKED, PACKED};
     const miopenLRNDescriptor_t lrn = describe(&t), no_k = describe(NULL);
     const Tensor *x = tensor_make_random(t.type, t.shape, PACKED), *y = tensor_make_random(t.type, t.shape, PACKED);
-    const Tensor *small = tensor_make(t.type, (Shape)SHAPE(2, 3, 4, 4), PACKED), *flat = tensor_make(t.type, (Shape)SHAPE(6), PACKED);
+    const Tensor *small = tensor_make(t.type, (Shape)SHAPE(2, 3, 4, 4), PACKED),
+                 *flat = tensor_make(t.type, (Shape)SHAPE(6), PACKED);
     CHECK_REFUSED(forward(no_k, 1, x, 0, y, NULL), "lrnDesc");
     CHECK_OK(miopenSetLRNDescriptor(no_k, ACROSS, 3, 1, 1, 0));
     CHECK_REFUSED(forward(no_k, 1, x, 0, y, NULL), "lrnDesc");

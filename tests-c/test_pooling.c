@@ -8,7 +8,7 @@ typedef struct {
     int window[3], pad[3], stride[3];
     Arrangement x_as, y_as;
     miopenIndexType_t index_type;
-    bool counts_in_image, rounds_up;
+    bool counts_in_image, rounds_up, blends;
 } Case;
 
 static void destroy_pooling(void *pooling) { CHECK_OK(miopenDestroyPoolingDescriptor(pooling)); }
@@ -37,7 +37,9 @@ static Shape output_shape(const Case *t) {
     return y;
 }
 
-static size_t product(const int *numbers, int count) { return count ? (size_t)*numbers * product(numbers + 1, count - 1) : 1; }
+static size_t product(const int *numbers, int count) {
+    return count ? (size_t)*numbers * product(numbers + 1, count - 1) : 1;
+}
 
 // The element of x under this tap of an output's window, or -1 in the padding.
 static long element_under(const Case *t, const Shape *y, size_t output, size_t tap) {
@@ -76,7 +78,9 @@ static Reference reference(const Case *t, const Tensor *x, const Tensor *dy) {
             largest = at, want.indices[output] = t->counts_in_image ? (size_t)at % plane : tap;
         }
         if (t->mode == miopenPoolingMax) {
-            const double lowest = t->type == miopenFloat ? -0x1.fffffep127 : t->type == miopenHalf ? -65504 : -0x1.fep127;
+            const double lowest = t->type == miopenFloat  ? -0x1.fffffep127
+                                  : t->type == miopenHalf ? -65504
+                                                          : -0x1.fep127;
             want.y[output].value = largest < 0 ? lowest : x->values[largest];
             if (largest >= 0) add_term(&want.dx[largest], dy->values[output], taps);
             continue;
@@ -106,18 +110,20 @@ static void check_both_directions(const Case *t, const Tensor *x, float alpha, f
     test_case("%s, beta %g", t->name, beta);
     const miopenPoolingDescriptor_t pooling = describe(t);
     const Tensor *y = tensor_make_output(t->type, output_shape(t), t->y_as, beta);
-    const Tensor *dy = tensor_make_random(t->type, y->shape, t->y_as), *dx = tensor_make_output(t->type, t->x, t->x_as, beta);
+    const Tensor *dy = tensor_make_random(t->type, y->shape, t->y_as),
+                 *dx = tensor_make_output(t->type, t->x, t->x_as, beta);
     const Reference want = reference(t, x, dy);
     size_t bytes;
     CHECK_OK(miopenPoolingGetWorkSpaceSizeV2(pooling, y->desc, &bytes));
     CHECK_EQUAL(bytes, t->mode == miopenPoolingMax ? y->count << t->index_type : 0);
     const Buffer *workspace = buffer_make(bytes);
 
-    CHECK_OK(miopenPoolingForward(handle, pooling, &alpha, x->desc, x->mem, &beta, y->desc, y->mem, true, workspace->mem, bytes));
+    CHECK_OK(miopenPoolingForward(handle, pooling, &alpha, x->desc, x->mem, &beta, y->desc, y->mem, true,
+                                  workspace->mem, bytes));
     CHECK_TENSOR(y, expected_blend(want.y, y, alpha, beta));
     if (bytes) check_indices(workspace, want.indices, y->count);
-    CHECK_OK(miopenPoolingBackward(handle, pooling, &alpha, y->desc, NULL, dy->desc, dy->mem, x->desc, NULL, &beta, dx->desc,
-                                   dx->mem, workspace->mem));
+    CHECK_OK(miopenPoolingBackward(handle, pooling, &alpha, y->desc, NULL, dy->desc, dy->mem, x->desc, NULL, &beta,
+                                   dx->desc, dx->mem, workspace->mem));
     CHECK_TENSOR(dx, expected_blend(want.dx, dx, alpha, beta));
 }
 
@@ -130,15 +136,18 @@ static void check_both_directions(const Case *t, const Tensor *x, float alpha, f
 static void forward_and_backward(void) {
     static const Case CASES[] = {
         {"3 x 3 by 2, over several work-groups", MAX, miopenFloat, SHAPE(3, 5, 26, 30), SQUARE(3, 1, 2)},
-        {"3 x 3 by 2, vectors of columns", MAX, miopenHalf, SHAPE(2, 3, 11, 16), SQUARE(3, 1, 2), .counts_in_image = true},
-        {"3 x 3 by 2, vectors of columns, rounded up", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 0, 2), .rounds_up = true,
-         .index_type = miopenIndexUint32},
-        {"average, vectors of columns", AVERAGE, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 1, 2)},
-        {"3 x 3 by 2, indices in the image", MAX, miopenFloat, SHAPE(2, 3, 13, 14), SQUARE(3, 1, 2), .counts_in_image = true},
-        {"3 x 3 by 2, narrower than the window", MAX, miopenFloat, SHAPE(2, 3, 5, 2), SQUARE(3, 3, 2), .counts_in_image = true},
-        {"3 x 3 by 2, odd, rounded up", MAX, miopenHalf, SHAPE(2, 3, 12, 11), .window = {3, 3}, .pad = {0, 1}, .stride = {2, 2},
-         .x_as = GAPPED, .rounds_up = true, .index_type = miopenIndexUint16},
-        {"3 x 3 by 2, channels last", MAX, miopenBFloat16, SHAPE(2, 64, 9, 11), SQUARE(3, 1, 2), NHWC},
+        {"3 x 3 by 2, vectors of columns", MAX, miopenHalf, SHAPE(2, 3, 11, 16), SQUARE(3, 1, 2), .blends = true,
+         .counts_in_image = true},
+        {"3 x 3 by 2, vectors of columns, rounded up", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 0, 2),
+         .rounds_up = true, .index_type = miopenIndexUint32},
+        {"average, vectors of columns", AVERAGE, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 1, 2), .blends = true},
+        {"3 x 3 by 2, indices in the image", MAX, miopenFloat, SHAPE(2, 3, 13, 14), SQUARE(3, 1, 2),
+         .counts_in_image = true},
+        {"3 x 3 by 2, narrower than the window", MAX, miopenFloat, SHAPE(2, 3, 5, 2), SQUARE(3, 3, 2),
+         .counts_in_image = true},
+        {"3 x 3 by 2, odd, rounded up", MAX, miopenHalf, SHAPE(2, 3, 12, 11), .window = {3, 3}, .pad = {0, 1},
+         .stride = {2, 2}, .x_as = GAPPED, .rounds_up = true, .index_type = miopenIndexUint16},
+        {"3 x 3 by 2, channels last", MAX, miopenBFloat16, SHAPE(2, 64, 9, 11), SQUARE(3, 1, 2), NHWC, .blends = true},
         {"2 x 2 by 2, a row left over", MAX, miopenFloat, SHAPE(2, 3, 9, 28), SQUARE(2, 0, 2)},
         {"3 x 3 by 1, channels last and odd", MAX, miopenFloat, SHAPE(2, 5, 6, 7), SQUARE(3, 1, 1), NHWC,
          .index_type = miopenIndexUint32, .counts_in_image = true},
@@ -146,23 +155,28 @@ static void forward_and_backward(void) {
         {"inclusive, 3 x 3 by 2", INCLUSIVE, miopenFloat, SHAPE(2, 16, 8, 9), SQUARE(3, 1, 2), NHWC, .rounds_up = true},
         {"oblong, with gaps between windows", MAX, miopenFloat, SHAPE(2, 3, 9, 11), .window = {4, 2}, .pad = {2, 0},
          .stride = {1, 3}, .x_as = CHANNELS_LAST, .y_as = GAPPED, .index_type = miopenIndexUint64},
-        {"windows wholly in the padding", MAX, miopenFloat, SHAPE(1, 2, 3, 4), SQUARE(1, 2, 1), .index_type = miopenIndexUint64},
-        {"a window larger than the image", MAX, miopenFloat, SHAPE(1, 2, 3, 4), SQUARE(20, 0, 1), .index_type = miopenIndexUint64},
-        {"3-D, indices in the window", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {2, 3, 4}, {1, 0, 2}, {2, 1, 3}, NHWC},
+        {"windows wholly in the padding", MAX, miopenFloat, SHAPE(1, 2, 3, 4), SQUARE(1, 2, 1),
+         .index_type = miopenIndexUint64},
+        {"a window larger than the image", MAX, miopenFloat, SHAPE(1, 2, 3, 4), SQUARE(20, 0, 1),
+         .index_type = miopenIndexUint64},
+        {"3-D, indices in the window", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {2, 3, 4}, {1, 0, 2}, {2, 1, 3}, NHWC,
+         .blends = true},
         {"3-D, indices in the image", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {3, 2, 2}, {1, 1, 0}, {1, 2, 2}, NHWC,
-         .counts_in_image = true},
-        {"3-D average", AVERAGE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3}, .rounds_up = true},
-        {"3-D inclusive", INCLUSIVE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3}, .rounds_up = true},
+         .blends = true, .counts_in_image = true},
+        {"3-D average", AVERAGE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3},
+         .rounds_up = true},
+        {"3-D inclusive", INCLUSIVE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3},
+         .rounds_up = true},
         {"an empty image", AVERAGE, miopenBFloat16, SHAPE(2, 3, 0, 4), SQUARE(2, 0, 2)},
-        {"whole planes", AVERAGE, miopenFloat, SHAPE(3, 37, 7, 7), SQUARE(7, 0, 1)},
+        {"whole planes", AVERAGE, miopenFloat, SHAPE(3, 37, 7, 7), SQUARE(7, 0, 1), .blends = true},
         {"whole planes, channels last", INCLUSIVE, miopenHalf, SHAPE(2, 24, 7, 7), SQUARE(7, 0, 7), NHWC},
         {"an empty batch", MAX, miopenFloat, SHAPE(0, 3, 8, 8), SQUARE(2, 0, 2)},
     };
     EACH(Case, t, CASES) {
         Tensor *x = tensor_make(t->type, t->x, t->x_as);
-        check_both_directions(t, tensor_random(x, -2, 1), 0.5f, 2);
+        check_both_directions(t, tensor_random(x, -2, 1), t->blends ? 0.5f : 1, t->blends ? 2 : 0);
         // Few distinct values make many ties.
-        check_both_directions(t, tensor_random_integers(x, -3, 0), 1, 0);
+        check_both_directions(t, tensor_random_integers(x, -3, 0), t->blends ? 0.5f : 1, 0);
     }
 }
 
@@ -174,18 +188,21 @@ static void maximum_skips_nan_and_keeps_infinity(void) {
     EACH(Case, t, CASES) {
         Tensor *x = tensor_make(t->type, t->x, PACKED);
         // Every window holds a number, since the gradient of one with none is not defined.
-        for (size_t i = 0; i < x->count; i++) x->values[i] = i % 2 && random_int(0, 1) ? NAN : random_int(0, 5) ? -INFINITY : -1;
+        for (size_t i = 0; i < x->count; i++)
+            x->values[i] = i % 2 && random_int(0, 1) ? NAN : random_int(0, 5) ? -INFINITY : -1;
         check_both_directions(t, tensor_upload(x), 1, 0);
     }
 }
 
 static void inference_needs_no_workspace(void) {
     // The image has more positions than uint8 indices could count.
-    static const Case t = {"2 x 2", MAX, miopenFloat, SHAPE(2, 16, 18, 18), SQUARE(2, 0, 2), NHWC, .counts_in_image = true};
+    static const Case t = {
+        "2 x 2", MAX, miopenFloat, SHAPE(2, 16, 18, 18), SQUARE(2, 0, 2), NHWC, .counts_in_image = true};
     Tensor *x = tensor_make_random(t.type, t.x, t.x_as);
     x->values[0] = x->values[1] = x->values[18] = x->values[19] = NAN;
     const Tensor *y = tensor_make(t.type, output_shape(&t), t.y_as);
-    CHECK_OK(miopenPoolingForward(handle, describe(&t), &ONE, x->desc, tensor_upload(x)->mem, &ZERO, y->desc, y->mem, false, NULL, 0));
+    CHECK_OK(miopenPoolingForward(handle, describe(&t), &ONE, x->desc, tensor_upload(x)->mem, &ZERO, y->desc, y->mem,
+                                  false, NULL, 0));
     CHECK_TENSOR(y, reference(&t, x, y).y);
 }
 
@@ -204,13 +221,15 @@ static void descriptors(void) {
     CHECK_OK(miopenSetNdPoolingDescriptor(pooling, MAX, 3, (int[]){1, 2, 3}, (int[]){4, 5, 6}, (int[]){7, 8, 9}));
     CHECK_OK(miopenGetPoolingIndexType(pooling, &index_type));
     CHECK_OK(miopenGetPoolingWorkSpaceIndexMode(pooling, &index_mode));
-    CHECK(index_type == miopenIndexUint8 && index_mode == miopenPoolingWorkspaceIndexImage, "the indices were not reset");
+    CHECK(index_type == miopenIndexUint8 && index_mode == miopenPoolingWorkspaceIndexImage,
+          "the indices were not reset");
     CHECK_OK(miopenGetNdPoolingDescriptor(pooling, 2, &mode, &count, v, v + 3, v + 6));
     CHECK(mode == MAX && count == 3 && !memcmp(v, (int[]){1, 2, 0, 4, 5, 0, 7, 8, 0}, sizeof v), "wrong axes");
     CHECK_OK(miopenGetNdPoolingDescriptor(pooling, 3, NULL, NULL, NULL, NULL, NULL));
     CHECK_REFUSED(miopenGet2dPoolingDescriptor(pooling, &mode, v, v, v, v, v, v), "poolDesc");
     CHECK_REFUSED(miopenGetPoolingNdForwardOutputDim(pooling, x->desc, 4, v), "tensorDesc");
-    CHECK_OK(miopenGetPoolingNdForwardOutputDim(pooling, tensor_make(miopenFloat, (Shape)SHAPE(2, 3, 7, 9, 1), PACKED)->desc, 5, v));
+    CHECK_OK(miopenGetPoolingNdForwardOutputDim(
+        pooling, tensor_make(miopenFloat, (Shape)SHAPE(2, 3, 7, 9, 1), PACKED)->desc, 5, v));
     CHECK(!memcmp(v, (int[]){2, 3, 3, 3, 2}, 5 * sizeof *v), "wrong 3-D output lengths");
 
     CHECK_OK(miopenSet2dPoolingDescriptor(pooling, AVERAGE, 3, 9, 0, 1, 2, 4));
@@ -235,17 +254,19 @@ static void descriptors(void) {
 }
 
 static miopenStatus_t forward(const Case *t, const Tensor *x, const Tensor *y, cl_mem workspace, size_t bytes) {
-    return miopenPoolingForward(handle, describe(t), &ONE, x->desc, x->mem, &ZERO, y->desc, y->mem, true, workspace, bytes);
+    return miopenPoolingForward(handle, describe(t), &ONE, x->desc, x->mem, &ZERO, y->desc, y->mem, true, workspace,
+                                bytes);
 }
 
 static miopenStatus_t backward(const Case *t, const Tensor *y, const Tensor *dy, const Tensor *dx, cl_mem workspace) {
-    return miopenPoolingBackward(handle, describe(t), &ONE, y->desc, NULL, dy->desc, dy->mem, dx->desc, NULL, &ZERO, dx->desc,
-                                 dx->mem, workspace);
+    return miopenPoolingBackward(handle, describe(t), &ONE, y->desc, NULL, dy->desc, dy->mem, dx->desc, NULL, &ZERO,
+                                 dx->desc, dx->mem, workspace);
 }
 
 static void refusals(void) {
     Case t = {"2 x 2", MAX, miopenFloat, SHAPE(1, 2, 16, 16), SQUARE(2, 0, 2)};
-    const Tensor *x = tensor_make_random(t.type, t.x, PACKED), *y = tensor_make_random(t.type, output_shape(&t), PACKED);
+    const Tensor *x = tensor_make_random(t.type, t.x, PACKED),
+                 *y = tensor_make_random(t.type, output_shape(&t), PACKED);
     const Tensor *too_wide = tensor_make(t.type, (Shape)SHAPE(1, 2, 8, 9), PACKED);
     const Tensor *integers = tensor_make(miopenInt32, t.x, PACKED);
     const cl_mem workspace = buffer_make(128)->mem, short_workspace = buffer_make(127)->mem;

@@ -1,4 +1,5 @@
 #include <limits.h>
+#include <malloc.h>
 
 #include "rnn.h"
 
@@ -155,6 +156,25 @@ static void gradients_match_finite_differences(void) {
     }
 }
 
+// Each number of rows in hx is a new plan of over 100 launches, and the first ones fill the handle's cache.
+static void memory_stays_flat_over_many_long_plans(void) {
+    enum { FIRST = 320, MORE = 80 };
+    const Rnn rnn = rnn_make(&(RnnCase){"many plans", TANH, miopenFloat, 10, 1, 7, 11, RAGGED, .absent = NO_HY,
+                                        .spare_sequences = FIRST + MORE});
+    Shape shape = rnn.hx->shape;
+    long heap[2];
+    for (int half = 0; half < 2; half++) {
+        for (int i = 0; i < (half ? MORE : FIRST); i++, shape.lengths[1]--) {
+            CHECK_OK(miopenSetTensorDescriptor(rnn.hx->desc, miopenFloat, 3, shape.lengths, rnn.hx->strides));
+            CHECK_OK(rnn_infer(&rnn));
+            REQUIRE_CL(clFinish(queue));
+        }
+        heap[half] = (long)mallinfo2().uordblks;
+    }
+    CHECK(heap[1] - heap[0] < MORE * 8192, "the heap grew by %ld bytes", heap[1] - heap[0]);
+    CHECK_TENSOR(rnn.y.all, rnn_reference(&rnn, false).y);
+}
+
 #define REFUSED_AFTER(change, call, argument) \
     do {                                      \
         Rnn bad = good;                       \
@@ -214,4 +234,5 @@ static void bad_arguments_change_nothing(void) {
 TEST_MAIN(TEST(all_passes_match_the_reference), TEST(the_reference_notices_one_changed_weight),
           TEST(repeated_runs_give_equal_bits), TEST(steps_may_have_strides_of_their_own),
           TEST(states_may_be_updated_in_place), TEST(the_dropout_descriptor_is_borrowed),
-          TEST(gradients_match_finite_differences), TEST(bad_arguments_change_nothing))
+          TEST(gradients_match_finite_differences), TEST(memory_stays_flat_over_many_long_plans),
+          TEST(bad_arguments_change_nothing))

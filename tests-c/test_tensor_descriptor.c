@@ -52,7 +52,8 @@ static void four_axes(void) {
     CHECK_OK(miopenSet4dTensorDescriptor(desc, miopenFloat, 0, 3, 4, 5));
     check_descriptor(desc, miopenFloat, (Shape)SHAPE(0, 3, 4, 5), (int[]){60, 20, 5, 1}, 0);
     CHECK_OK(miopenSet4dTensorDescriptor(desc, miopenFloat, 1024, 1024, 1024, 1024));
-    check_descriptor(desc, miopenFloat, (Shape)SHAPE(1024, 1024, 1024, 1024), (int[]){1 << 30, 1 << 20, 1024, 1}, 1ul << 40);
+    check_descriptor(desc, miopenFloat, (Shape)SHAPE(1024, 1024, 1024, 1024), (int[]){1 << 30, 1 << 20, 1024, 1},
+                     1ul << 40);
 }
 
 static void any_rank(void) {
@@ -105,7 +106,8 @@ static void refusals(void) {
     CHECK_REFUSED(miopenSetTensorDescriptor(desc, miopenFloat, 9, lengths, NULL), "nbDims");
     CHECK_REFUSED(miopenSetTensorDescriptor(desc, miopenFloat, 2, NULL, NULL), "dimsA");
     CHECK_REFUSED(miopenSetTensorDescriptor(desc, miopenFloat, 2, lengths, negative), "stridesA");
-    CHECK_REFUSED(miopenSetNdTensorDescriptorWithLayout(desc, miopenFloat, (miopenTensorLayout_t)9, lengths, 4), "tensorLayout");
+    CHECK_REFUSED(miopenSetNdTensorDescriptorWithLayout(desc, miopenFloat, (miopenTensorLayout_t)9, lengths, 4),
+                  "tensorLayout");
     CHECK_REFUSED(miopenSetNdTensorDescriptorWithLayout(desc, miopenFloat, miopenTensorNHWC, lengths, 5), "lens");
     CHECK_REFUSED(miopenSetNdTensorDescriptorWithLayout(desc, miopenFloat, miopenTensorNCHWc4, lengths, 4), "lens");
     CHECK_REFUSED(miopenGet4dTensorDescriptor(desc, &type, v, v, v, v, v, v, v, v), "tensorDesc");

@@ -46,10 +46,12 @@ static void op_tensor_combines(void) {
         for (miopenTensorOp_t op = miopenTensorOpAdd; op <= miopenTensorOpMax; op++) {
             for (float beta = 0; beta <= 2; beta += 2) {
                 test_case("%s, op %d, beta %g", t->name, op, beta);
-                const Tensor *a = tensor_make_random(t->type, t->c, t->a_as), *b = tensor_make_random(t->type, t->b, t->b_as);
+                const Tensor *a = tensor_make_random(t->type, t->c, t->a_as),
+                             *b = tensor_make_random(t->type, t->b, t->b_as);
                 const Tensor *c = tensor_make_output(t->type, t->c, t->c_as, beta);
                 Expected *want = expected_make(c);
-                for (size_t i = 0; i < c->count; i++) want[i] = combined(op, 0.5 * a->values[i], -3 * broadcast(b, c, i));
+                for (size_t i = 0; i < c->count; i++)
+                    want[i] = combined(op, 0.5 * a->values[i], -3 * broadcast(b, c, i));
                 CHECK_OK(op_tensor(op, 0.5f, a, -3, b, beta, c));
                 CHECK_TENSOR(c, expected_blend(want, c, 1, beta));
             }
@@ -105,9 +107,11 @@ static void op_tensor_keeps_the_digits_of_other_types(void) {
     EACH(struct Case, t, CASES) {
         test_case("%s", type_name(t->type));
         const Tensor *abc[3];
-        for (int i = 0; i < 3; i++) abc[i] = tensor_random_integers(tensor_make(t->type, shape, PACKED), -t->largest, t->largest);
+        for (int i = 0; i < 3; i++)
+            abc[i] = tensor_random_integers(tensor_make(t->type, shape, PACKED), -t->largest, t->largest);
         Expected *want = expected_make(abc[2]);
-        for (size_t i = 0; i < abc[2]->count; i++) want[i].value = 3 * abc[0]->values[i] - abc[1]->values[i] + 2 * abc[2]->values[i];
+        for (size_t i = 0; i < abc[2]->count; i++)
+            want[i].value = 3 * abc[0]->values[i] - abc[1]->values[i] + 2 * abc[2]->values[i];
         CHECK_OK(op_tensor(miopenTensorOpAdd, 3, abc[0], -1, abc[1], 2, abc[2]));
         CHECK_TENSOR(abc[2], want);
     }
@@ -133,9 +137,11 @@ static void forward_bias(void) {
             const float alpha = BLENDS[blend][0], beta = BLENDS[blend][1];
             test_case("%s, alpha %g, beta %g", t->name, alpha, beta);
             const Shape channels = {t->y.rank, {1, t->y.lengths[1], 1, 1, 1}};
-            const Tensor *y = tensor_make_random(t->type, t->y, t->arrangement), *b = tensor_make_random(t->type, channels, PACKED);
+            const Tensor *y = tensor_make_random(t->type, t->y, t->arrangement),
+                         *b = tensor_make_random(t->type, channels, PACKED);
             Expected *want = expected_make(y);
-            for (size_t i = 0; i < y->count; i++) want[i] = combined(miopenTensorOpAdd, y->values[i], broadcast(b, y, i));
+            for (size_t i = 0; i < y->count; i++)
+                want[i] = combined(miopenTensorOpAdd, y->values[i], broadcast(b, y, i));
             CHECK_OK(miopenConvolutionForwardBias(handle, &alpha, b->desc, b->mem, &beta, y->desc, y->mem));
             CHECK_TENSOR(y, expected_blend(want, y, alpha, beta));
         }
@@ -149,9 +155,10 @@ static void set_and_scale(void) {
         double value;
         bool scales;
     } CASES[] = {
-        {miopenFloat, PACKED, -1.5, true},    {miopenFloat, GAPPED, 0, true},           {miopenHalf, CHANNELS_LAST, 0.75, true},
-        {miopenBFloat16, GAPPED, 3, false},   {miopenInt8, PACKED, -7, false},          {miopenInt8x4, PACKED, 100, false},
-        {miopenInt32, GAPPED, 16777217, true}, {miopenDouble, GAPPED, 1 + 0x1p-40, true},
+        {miopenFloat, PACKED, -1.5, true},       {miopenFloat, GAPPED, 0, true},
+        {miopenHalf, CHANNELS_LAST, 0.75, true}, {miopenBFloat16, GAPPED, 3, false},
+        {miopenInt8, PACKED, -7, false},         {miopenInt8x4, PACKED, 100, false},
+        {miopenInt32, GAPPED, 16777217, true},   {miopenDouble, GAPPED, 1 + 0x1p-40, true},
     };
     const Shape shape = SHAPE(2, 3, 5, 7);
     EACH(struct Case, t, CASES) {
@@ -176,7 +183,8 @@ static void set_and_scale(void) {
 
 static void refusals(void) {
     const Shape shape = SHAPE(2, 3, 4);
-    const Tensor *c = tensor_make_random(miopenFloat, shape, PACKED), *half = tensor_make_random(miopenHalf, shape, PACKED);
+    const Tensor *c = tensor_make_random(miopenFloat, shape, PACKED),
+                 *half = tensor_make_random(miopenHalf, shape, PACKED);
     const Tensor *narrow = tensor_make_random(miopenFloat, (Shape)SHAPE(2, 1, 4), PACKED);
     const Tensor *uneven = tensor_make_random(miopenFloat, (Shape)SHAPE(2, 2, 4), PACKED);
     const Tensor *flat = tensor_make_random(miopenFloat, (Shape)SHAPE(3, 4), PACKED);
@@ -193,9 +201,12 @@ static void refusals(void) {
     CHECK_REFUSED(op_tensor(add, 1, c, 1, flat, 0, c), "bDesc");
     CHECK_REFUSED(op_tensor(add, 1, c, 1, c, 0, repeating), "C");
     CHECK_REFUSED(op_tensor(add, 1, integers, 0.5f, integers, 0, integers), "alpha2");
-    CHECK_REFUSED(miopenOpTensor(handle, add, &ONE, c->desc, c->mem, &ONE, c->desc, flat->mem, &ONE, c->desc, c->mem), "B");
-    CHECK_REFUSED(miopenOpTensor(handle, add, &ONE, c->desc, c->mem, &ONE, c->desc, c->mem, NULL, c->desc, c->mem), "beta");
-    CHECK_REFUSED(miopenConvolutionForwardBias(handle, &ONE, uneven->desc, uneven->mem, &ONE, c->desc, c->mem), "bDesc");
+    CHECK_REFUSED(miopenOpTensor(handle, add, &ONE, c->desc, c->mem, &ONE, c->desc, flat->mem, &ONE, c->desc, c->mem),
+                  "B");
+    CHECK_REFUSED(miopenOpTensor(handle, add, &ONE, c->desc, c->mem, &ONE, c->desc, c->mem, NULL, c->desc, c->mem),
+                  "beta");
+    CHECK_REFUSED(miopenConvolutionForwardBias(handle, &ONE, uneven->desc, uneven->mem, &ONE, c->desc, c->mem),
+                  "bDesc");
     CHECK_REFUSED(miopenConvolutionForwardBias(handle, &ONE, narrow->desc, NULL, &ONE, c->desc, c->mem), "b");
     CHECK_REFUSED(miopenSetTensor(handle, c->desc, c->mem, NULL), "alpha");
     CHECK_REFUSED(miopenSetTensor(handle, c->desc, flat->mem, &ONE), "y");

@@ -1,8 +1,8 @@
 #include "tensor.h"
 
 static miopenStatus_t transform(miopenDataType_t scalars, double alpha, const Tensor *x, double beta, const Tensor *y) {
-    return miopenTransformTensor(handle, type_scalar(scalars, alpha), x->desc, x->mem, type_scalar(scalars, beta), y->desc,
-                                 y->mem);
+    return miopenTransformTensor(handle, type_scalar(scalars, alpha), x->desc, x->mem, type_scalar(scalars, beta),
+                                 y->desc, y->mem);
 }
 
 static void check_transform(const Tensor *x, const Tensor *y, float alpha, float beta) {
@@ -55,7 +55,8 @@ static void every_half_survives_a_copy(void) {
     Tensor *x = tensor_make(miopenHalf, shape, PACKED);
     for (size_t i = 0; i < x->count; i++) {
         const int exponent = (int)(i / 1024 % 31), fraction = (int)(i % 1024);
-        x->values[i] = (i < x->count / 2 ? 1 : -1) * (exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24));
+        x->values[i] =
+            (i < x->count / 2 ? 1 : -1) * (exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24));
     }
     x->values[0] = INFINITY, x->values[x->count / 2] = NAN;
     check_transform(tensor_upload(x), tensor_fill(tensor_make(miopenHalf, shape, PACKED), 1), 1, 0);
@@ -104,7 +105,8 @@ static void bytes_are_repacked(void) {
     EACH(struct Case, t, CASES) {
         for (int beta = 0; beta <= 1; beta++) {
             test_case("%s, beta %d", t->name, beta);
-            const Shape x_shape = SHAPE(2, t->x_channels, t->edge, t->edge), y_shape = SHAPE(2, t->y_channels, t->edge, t->edge);
+            const Shape x_shape = SHAPE(2, t->x_channels, t->edge, t->edge),
+                        y_shape = SHAPE(2, t->y_channels, t->edge, t->edge);
             const Tensor *x = tensor_random_integers(tensor_make(t->from, x_shape, PACKED), -128, 127);
             const Tensor *y = tensor_random_integers(tensor_make(t->to, y_shape, PACKED), -128, 127);
             Expected *want = expected_make(y);

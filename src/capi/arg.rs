@@ -64,7 +64,7 @@ pub unsafe fn any_tensor<'a>(name: &str, pointer: *const Tensor) -> Result<&'a T
 /// A descriptor that has been set, and not to a vector layout.
 pub unsafe fn tensor<'a>(name: &str, pointer: *const Tensor) -> Result<&'a Tensor> {
     let tensor = any_tensor(name, pointer)?;
-    require!(tensor.vector_width() == 1, name, "has a vector layout, which only convolutions take");
+    tensor.require_plain_layout(name)?;
     Ok(tensor)
 }
 

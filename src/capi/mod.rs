@@ -18,6 +18,7 @@ pub mod ctc;
 pub mod dropout;
 /// cbindgen:ignore
 pub mod ext;
+pub mod fusion;
 pub mod handle;
 pub mod lrn;
 pub mod pooling;

@@ -10,7 +10,7 @@ use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
 use crate::error::{require, Result};
 use crate::ops::pooling::{Axis, IndexMode, IndexType, Mode, Pooling, Problem};
-use crate::runtime::{settings, Call, Operand, Scalar};
+use crate::runtime::{settings, Call, Handle, Operand};
 
 /// A pooling's mode, window, padding and stride, and the form of the indices that max pooling saves.
 pub type miopenPoolingDescriptor_t = *mut Pooling;
@@ -281,8 +281,10 @@ pub unsafe extern "C" fn miopenPoolingGetWorkSpaceSizeV2(
     })
 }
 
-fn scalars(problem: &Problem, alpha: f32, beta: f32) -> [(&'static str, Scalar); 3] {
-    [("alpha", alpha.into()), ("beta", beta.into()), ("alpha_per_element", problem.per_element(alpha).into())]
+fn run(handle: &Handle, problem: Problem, operands: &[Operand], alpha: f32, beta: f32) -> Result<()> {
+    let per_element = problem.per_element(alpha);
+    let scalars = [("alpha", alpha.into()), ("beta", beta.into()), ("alpha_per_element", per_element.into())];
+    handle.run(&problem.for_scalars(alpha, beta), &Call { operands, scalars: &scalars })
 }
 
 /// y = alpha * pool(x) + beta * y, where y's lengths may be rounded down or up. With `do_backward`, max pooling saves
@@ -314,7 +316,7 @@ pub unsafe extern "C" fn miopenPoolingForward(
             Operand::output("y", yDesc, arg::mem("y", y)).role("pooled"),
             Operand::bytes("workSpace", needed, arg::mem("workSpace", workSpace)),
         ];
-        handle.run(&problem, &Call { operands: &operands, scalars: &scalars(&problem, alpha, beta) })
+        run(handle, problem, &operands, alpha, beta)
     })
 }
 
@@ -349,7 +351,7 @@ pub unsafe extern "C" fn miopenPoolingBackward(
             Operand::output("dx", dxDesc, arg::mem("dx", dx)).role("image"),
             Operand::bytes("workSpace", problem.workspace_bytes()?, arg::mem("workSpace", workSpace)),
         ];
-        handle.run(&problem, &Call { operands: &operands, scalars: &scalars(&problem, alpha, beta) })
+        run(handle, problem, &operands, alpha, beta)
     })
 }
 

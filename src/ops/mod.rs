@@ -6,6 +6,7 @@ pub mod common;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
+pub mod fusion;
 pub mod gemm;
 pub mod lrn;
 pub mod numerics;

@@ -110,6 +110,12 @@ impl Tensor {
         self.axes().zip(packed_strides(&self.lengths)).all(|((length, stride), packed)| length <= 1 || stride == packed)
     }
 
+    /// True if both put elements of one type at the same offsets. The stride of an axis of length 1 plays no part.
+    pub fn lies_like(&self, other: &Tensor) -> bool {
+        (self.data_type, &self.lengths, self.channel_vector) == (other.data_type, &other.lengths, other.channel_vector)
+            && self.axes().zip(&other.strides).all(|((length, stride), &theirs)| length <= 1 || stride == theirs)
+    }
+
     /// True if a stride of 0 makes several elements share an address, which only an input may do.
     pub fn repeats_elements(&self) -> bool {
         !self.is_empty() && self.axes().any(|(length, stride)| length > 1 && stride == 0)
@@ -133,6 +139,11 @@ impl Tensor {
             argument,
             format_args!("the type is {}, but must be {}", self.data_type, names.join(" or ")),
         ))
+    }
+
+    pub fn require_plain_layout(&self, argument: &str) -> Result<()> {
+        require!(self.channel_vector.is_none(), argument, "has a vector layout, which only convolutions take");
+        Ok(())
     }
 
     pub fn require_lengths(&self, argument: &str, needed: &[usize]) -> Result<()> {

@@ -4,7 +4,7 @@ use super::descriptor::ChannelVector;
 use super::{packed_strides, DataType, Dims, Tensor};
 use crate::error::{require, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Layout {
     Nchw,
     Nhwc,
@@ -46,6 +46,16 @@ impl Tensor {
         let mut tensor = Self::new(argument, data_type, &stored, &strides)?;
         tensor.channel_vector = Some(ChannelVector { width: width as u8, batch_last: order[0] == 1 });
         Ok(tensor)
+    }
+
+    /// The layout that the tensor was made with, if that is a vector layout.
+    pub fn vector_layout(&self) -> Option<Layout> {
+        self.channel_vector.map(|vector| match (vector.batch_last, vector.width) {
+            (false, 4) => Layout::NchwC4,
+            (false, _) => Layout::NchwC8,
+            (true, 4) => Layout::ChwnC4,
+            (true, _) => Layout::ChwnC8,
+        })
     }
 
     /// A vector layout's lengths and strides in N, C / width, H, W order; any other tensor's as they are.

@@ -20,7 +20,9 @@ use crate::ops::conv::request::Workspace;
 impl ConvArgs<'_> {
     unsafe fn query_workspace(&self, workSpaceSize: *mut usize) -> Result<()> {
         let out = arg::out("workSpaceSize", workSpaceSize)?;
-        out.set(self.handle.with(|engine| ranking::workspace_bytes(&self.request.problem, &engine.device()))?);
+        out.set(
+            self.handle.with(|engine| ranking::workspace_bytes(&self.request.problem, &engine.device(), usize::MAX))?,
+        );
         Ok(())
     }
 

@@ -8,9 +8,11 @@
 //   RAGGED     a vector may be cut short, or on a GPU run on into the next row
 //   REPEATED   on a GPU, bit i: tensor i is constant in a vector
 //   GATHERED   on a GPU, bit i: tensor i is read lane by lane
+//   SHORT_ROWS on a GPU, a vector may lie in more than two rows
 typedef FLOATS(VEC) floatv;
 
 typedef struct {
+    const Walk *walk;
     index_t index;                // of the first element, in the output's memory order
     index_t of[WALK_OPERANDS];
     index_t step[WALK_OPERANDS];  // from lane to lane
@@ -21,7 +23,7 @@ typedef struct {
 
 INLINE Spot spot_at(const Walk *walk, index_t index) {
     const Offsets offsets = walk_to(walk, index);
-    Spot at = {.index = index, .lanes = VEC, .lanes_in_row = VEC, .whole = true};
+    Spot at = {.walk = walk, .index = index, .lanes = VEC, .lanes_in_row = VEC, .whole = true};
     UNROLL for (int i = 0; i < WALK_OPERANDS; i++) at.of[i] = offsets.of[i], at.step[i] = (index_t)walk->strides[i][0];
     return at;
 }
@@ -71,13 +73,14 @@ INLINE void next_in_row(Cursor *cursor, Spot *at) {
 #define IS_REPEATED(i, at) (REPEATED >> (i) & 1)
 #define IS_CONTIGUOUS(i, at) (at.whole && !(GATHERED >> (i) & 1))
 #define FOR_EACH_LANE(lane, at) UNROLL for (int lane = 0; lane < VEC; lane++) if (at.whole || lane < at.lanes)
-#define LANE_OFFSET(i, at, lane) (at.of[i] + lane * at.step[i] + (lane < at.lanes_in_row ? 0 : at.jump[i]))
+#define LANE_OFFSET(i, at, lane)                               \
+    (SHORT_ROWS ? walk_to(at.walk, at.index + lane).of[i] \
+                : at.of[i] + lane * at.step[i] + (lane < at.lanes_in_row ? 0 : at.jump[i]))
 
-// Rows hold at least VEC elements, so a vector lies in at most two.
 INLINE Spot ragged_spot_at(const Walk *walk, index_t index) {
     Spot at = spot_at(walk, index);
     at.lanes = (int)min((index_t)walk->count - index, (index_t)VEC);
-    if (!GATHERED) return at;
+    if (!GATHERED || SHORT_ROWS) return at;
     const index_t next_row = row_end(walk, index);
     const Offsets next = walk_to(walk, min(next_row, (index_t)walk->count - 1));
     at.lanes_in_row = (int)min(next_row - index, (index_t)VEC);

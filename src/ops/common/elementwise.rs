@@ -34,6 +34,7 @@ struct Access {
     ragged: bool,
     repeated: usize,
     gathered: usize,
+    short_rows: bool,
 }
 
 /// A launch with the walk and each view's place as its first arguments. The first view is the output.
@@ -60,7 +61,8 @@ pub fn launch_with(
         .define("RUN", per_item)
         .flag("RAGGED", access.ragged)
         .define("REPEATED", access.repeated)
-        .define("GATHERED", access.gathered);
+        .define("GATHERED", access.gathered)
+        .flag("SHORT_ROWS", access.short_rows);
     let launch = program.launch(entry, walk.count().div_ceil(per_item * device.group_size()), device.group_size());
     views.iter().fold(launch.bytes(walk.argument(rank)), |launch, view| launch.place(view.place))
 }
@@ -81,11 +83,10 @@ pub fn item_width(device: &DeviceFacts) -> usize {
 fn cpu_access(vectors: Vectors, walk: &Walk, device: &DeviceFacts) -> Access {
     let (widest, row) = (cpu_vector_width(device), walk.axes[0]);
     let fits = |&width: &usize| row.length.is_multiple_of(width) && row.strides.iter().all(|&stride| stride <= 1);
-    let width = match vectors {
-        Vectors::Ragged => widest,
-        _ => [widest, 4].into_iter().filter(|&width| vectors.allows(width)).find(fits).unwrap_or(1),
-    };
-    Access { width, ragged: vectors == Vectors::Ragged, ..Access::default() }
+    // Filling a vector lane by lane costs more than it saves where every row is that short.
+    let ragged = vectors == Vectors::Ragged && (row.length >= 4 || walk.axes.len() == 1);
+    let whole = [widest, 4].into_iter().filter(|&width| vectors.allows(width)).find(fits);
+    Access { width: if ragged { widest } else { whole.unwrap_or(1) }, ragged, ..Access::default() }
 }
 
 fn gpu_access(vectors: Vectors, walk: &Walk, views: &[View]) -> Access {
@@ -127,10 +128,6 @@ fn across_rows(width: usize, walk: &Walk, views: &[View]) -> Option<Access> {
         views[i].starts_aligned(width) && walk.axes.iter().try_fold(1, after).is_some()
     };
     let gathered = mask(views, |i| !is_streamed(i));
-    (is_streamed(0) && (walk.axes.len() == 1 || walk.axes[0].length >= width)).then_some(Access {
-        width,
-        ragged: true,
-        repeated: 0,
-        gathered,
-    })
+    let short_rows = walk.axes.len() > 1 && walk.axes[0].length < width;
+    is_streamed(0).then_some(Access { width, ragged: true, repeated: 0, short_rows, gathered })
 }

@@ -1,5 +1,5 @@
 // to = alpha * from + beta * to, where the two tensors' fastest axes differ.
-// A work-group moves one tile. On each side a row is a run of consecutive elements, so `from`'s rows are `to`'s columns.
+// A work-group moves one tile. On each side a row is a run of consecutive elements: `from`'s rows are `to`'s columns.
 // The walk is over tiles, and gives the first element's offset in `to` and in `from`, then its column in each.
 // Compile time: TO, FROM, PLAIN (as in copy.cl), GROUP_SIZE, and on a GPU
 //   ITEM_ELEMENTS          the most elements that a work-item moves
@@ -83,7 +83,8 @@ INLINE uint next_lane(Access *access, bool wraps) {
     return SKEW(staged);
 }
 
-KERNEL(GROUP_SIZE) transpose(Walk tiles, PLACE(to), PLACE(from), Side to_side, Side from_side, float alpha, float beta) {
+KERNEL(GROUP_SIZE) transpose(Walk tiles, PLACE(to), PLACE(from), Side to_side, Side from_side, float alpha,
+                             float beta) {
     local float staged[STAGED_FLOATS];
     const Offsets tile = walk_to(&tiles, (index_t)get_group_id(0));
     global STORAGE(TO) *to = AT(STORAGE(TO), to) + tile.of[0];

@@ -143,7 +143,13 @@ pub fn run(
 
 /// Immediate mode's list: each solver's best candidate, best first.
 pub fn solutions(engine: &mut Engine, problem: &Problem, deterministic: bool) -> Result<Vec<Entry>> {
-    Ok(ranking::best_of_each(ranking::ranked(engine, problem, deterministic, usize::MAX)?, |solver| solver.id))
+    let ranked = ranking::ranked(engine, problem, deterministic, usize::MAX)?;
+    let mut entries = ranking::first_of_each(ranked, |solver| solver.id);
+    // Callers sort by time, so an estimate must not overtake what ranks before it.
+    for i in 1..entries.len() {
+        entries[i].microseconds = entries[i].microseconds.max(entries[i - 1].microseconds);
+    }
+    Ok(entries)
 }
 
 pub fn solution(engine: &mut Engine, problem: &Problem, deterministic: bool, id: u64) -> Result<Entry> {

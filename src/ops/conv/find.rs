@@ -3,6 +3,7 @@
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::choice::Choice;
+use super::loan::Loan;
 use super::problem::Problem;
 use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
@@ -78,7 +79,7 @@ impl Find<'_> {
 
     /// The best entry of each algorithm, up to `most`. From now on a call that names one of them gets it.
     pub fn algorithms(&self, engine: &mut Engine, most: usize) -> Result<Vec<Entry>> {
-        let mut entries = ranking::best_of_each(self.run(engine)?, |solver| solver.algorithm);
+        let mut entries = ranking::first_of_each(self.run(engine)?, |solver| solver.algorithm);
         entries.truncate(most);
         Record::of(engine, &self.request.problem).reported =
             entries.iter().map(|entry| entry.solver.algorithm).collect();
@@ -138,15 +139,18 @@ impl Find<'_> {
     fn search(&self, engine: &mut Engine, call: &Call, entries: &[Entry], record: &mut Record) -> Result<()> {
         let problem = &self.request.problem;
         let progress = Progress::new(problem, entries.len());
-        let verifier = Verifier::new(engine, self.request, self.workspace, entries)?;
         let mut trials = Vec::new();
-        for batch in entries.chunks(SEARCH_BATCH) {
-            for mut trial in Trial::build(engine, &batch.iter().collect::<Vec<_>>())? {
-                trial.verify(engine, &verifier, problem)?;
-                trials.push(trial);
+        Loan::during(engine, |engine, loan| {
+            let verifier = Verifier::new(engine, loan, self.request, self.workspace, entries)?;
+            for batch in entries.chunks(SEARCH_BATCH) {
+                for mut trial in Trial::build(engine, &batch.iter().collect::<Vec<_>>())? {
+                    trial.verify(engine, &verifier, problem)?;
+                    trials.push(trial);
+                }
+                progress.advance(batch.len());
             }
-            progress.advance(batch.len());
-        }
+            Ok(())
+        })?;
         time(engine, call, &mut trials)?;
         trials.iter().for_each(|trial| trial.note(problem, record));
         Ok(())

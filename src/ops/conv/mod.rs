@@ -3,10 +3,14 @@
 pub mod choice;
 pub mod descriptor;
 pub mod find;
+pub mod fused;
+mod loan;
 pub mod problem;
 pub mod ranking;
 pub mod request;
 mod results;
+mod saved;
+pub mod solution;
 pub mod solvers;
 mod text;
 mod verifier;

@@ -156,9 +156,13 @@ pub fn fitting(problem: &Problem, device: &DeviceFacts, workspace_bytes: usize) 
     Ok(entries)
 }
 
-/// Enough for every candidate.
-pub fn workspace_bytes(problem: &Problem, device: &DeviceFacts) -> Result<usize> {
-    Ok(candidates(problem, device)?.iter().map(|entry| entry.candidate.workspace_bytes).max().unwrap_or(0))
+/// Enough for every candidate that needs no more than `limit`.
+pub fn workspace_bytes(problem: &Problem, device: &DeviceFacts, limit: usize) -> Result<usize> {
+    Ok(fitting(problem, device, limit.min(device.max_allocation_bytes))?
+        .iter()
+        .map(|entry| entry.candidate.workspace_bytes)
+        .max()
+        .unwrap_or(0))
 }
 
 /// The candidates that fit, best first.
@@ -197,14 +201,12 @@ pub(super) fn by_results(mut entries: Vec<Entry>, record: &Record) -> Vec<Entry>
     entries
 }
 
-/// The first entry of each kind, with times that never fall.
-pub fn best_of_each<K: PartialEq>(entries: Vec<Entry>, kind: impl Fn(&Solver) -> K) -> Vec<Entry> {
-    let mut best: Vec<Entry> = Vec::new();
-    for mut entry in entries {
-        if best.iter().all(|known| kind(known.solver) != kind(entry.solver)) {
-            entry.microseconds = entry.microseconds.max(best.last().map_or(0.0, |last| last.microseconds));
-            best.push(entry);
+pub fn first_of_each<K: PartialEq>(entries: Vec<Entry>, kind: impl Fn(&Solver) -> K) -> Vec<Entry> {
+    let mut firsts: Vec<Entry> = Vec::new();
+    for entry in entries {
+        if firsts.iter().all(|first| kind(first.solver) != kind(entry.solver)) {
+            firsts.push(entry);
         }
     }
-    best
+    firsts
 }

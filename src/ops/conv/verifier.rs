@@ -1,12 +1,11 @@
 //! Checks a candidate's output against a trusted candidate's, on data of our own: the caller's may be zeros or NaN.
 
 use half::{bf16, f16};
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
 
+use super::loan::Loan;
 use super::ranking::Entry;
 use super::request::{Request, Workspace};
-use crate::cl::{self, Allocation, Mem};
+use crate::cl::Mem;
 use crate::error::Result;
 use crate::runtime::{Call, Engine, Ready};
 use crate::tensor::{DataType, Tensor};
@@ -14,48 +13,9 @@ use crate::tensor::{DataType, Tensor};
 /// Past this estimate the fallback would dominate the search, and the default choice is trusted instead.
 const FALLBACK_MICROSECONDS: f64 = 3e6;
 
-/// Buffers from the allocator, which go back to it only when the queue is done with them.
-pub struct Loan {
-    queue: cl::Queue,
-    buffers: Vec<Allocation>,
-}
-
-impl Loan {
-    pub fn new(engine: &Engine) -> Result<Self> {
-        Ok(Self { queue: cl::Queue::new(engine.queue().context(), engine.queue().device())?, buffers: Vec::new() })
-    }
-
-    pub fn bytes(&mut self, engine: &Engine, bytes: usize) -> Result<Mem> {
-        if bytes == 0 {
-            return Ok(Mem::NULL);
-        }
-        let buffer = engine.allocate(bytes)?;
-        let mem = buffer.mem();
-        self.buffers.push(buffer);
-        // A pool may hand out a buffer that work on the caller's queue still uses.
-        engine.queue().finish()?;
-        Ok(mem)
-    }
-
-    /// A tensor of small whole numbers, none of them 0: sums are exact in any order, and every term counts.
-    pub fn seeded(&mut self, engine: &Engine, tensor: &Tensor, seed: usize) -> Result<Mem> {
-        let mem = self.bytes(engine, tensor.bytes())?;
-        let values = [-2.0, -1.0, 1.0, 2.0].map(|value| encode(tensor.data_type(), value));
-        let (mut random, mut bytes) = (SmallRng::seed_from_u64(seed as u64), Vec::with_capacity(tensor.bytes()));
-        for _ in 0..tensor.span() {
-            bytes.extend_from_slice(&values[random.next_u32() as usize % values.len()]);
-        }
-        if !bytes.is_empty() {
-            mem.write(&self.queue, 0, &bytes)?;
-        }
-        Ok(mem)
-    }
-}
-
 pub struct Verifier<'a> {
     request: &'a Request<'a>,
     workspace: Workspace,
-    loan: Loan,
     buffers: [Mem; 3],
     trusted: Vec<u8>,
     /// The root mean square of the trusted output.
@@ -64,8 +24,14 @@ pub struct Verifier<'a> {
 
 impl<'a> Verifier<'a> {
     /// `entries` are in the order of their estimates.
-    pub fn new(engine: &mut Engine, request: &'a Request, workspace: Workspace, entries: &[Entry]) -> Result<Self> {
-        let (device, mut loan, mut buffers) = (engine.device(), Loan::new(engine)?, [Mem::NULL; 3]);
+    pub fn new(
+        engine: &mut Engine,
+        loan: &mut Loan,
+        request: &'a Request,
+        workspace: Workspace,
+        entries: &[Entry],
+    ) -> Result<Self> {
+        let (device, mut buffers) = (engine.device(), [Mem::NULL; 3]);
         for (i, tensor) in request.tensors.into_iter().enumerate() {
             buffers[i] = loan.seeded(engine, tensor, i)?;
         }
@@ -74,7 +40,7 @@ impl<'a> Verifier<'a> {
         let stand_ins = if fallback.microseconds > FALLBACK_MICROSECONDS { entries } else { &[] };
         let trusted = stand_ins.iter().find_map(|entry| prepare(entry).ok()).map_or_else(|| prepare(&fallback), Ok)?;
 
-        let mut verifier = Self { request, workspace, loan, buffers, trusted: Vec::new(), typical: 0.0 };
+        let mut verifier = Self { request, workspace, buffers, trusted: Vec::new(), typical: 0.0 };
         verifier.trusted = verifier.output_of(engine, &trusted)?;
         let squares: f64 = verifier.values(&verifier.trusted).filter(|v| v.is_finite()).map(|v| v * v).sum();
         verifier.typical = (squares / verifier.output().count() as f64).sqrt();
@@ -93,11 +59,11 @@ impl<'a> Verifier<'a> {
     /// The buffer starts as NaN, so that an element that is not written shows, as does a write into a gap.
     fn output_of(&self, engine: &mut Engine, ready: &Ready) -> Result<Vec<u8>> {
         let (output, mut bytes) = (self.buffers[self.request.output], vec![0xff; self.output().bytes()]);
-        output.write(&self.loan.queue, 0, &bytes)?;
+        output.write(engine.queue(), 0, &bytes)?;
         let operands = self.request.operands(self.buffers, self.workspace);
         let call = Call { operands: &operands, scalars: &[("alpha", 1f32.into()), ("beta", 0f32.into())] };
         engine.measure(ready, &call, 1)?;
-        output.read(&self.loan.queue, 0, &mut bytes)?;
+        output.read(engine.queue(), 0, &mut bytes)?;
         Ok(bytes)
     }
 
@@ -122,17 +88,6 @@ impl<'a> Verifier<'a> {
         let mut pairs = self.values(&bytes).zip(self.values(&self.trusted)).enumerate();
         let first = pairs.find(|&(_, (got, want))| !agree(got, want));
         Ok(first.map(|(offset, (got, want))| format!("the element at offset {offset} is {got}, but must be {want}")))
-    }
-}
-
-fn encode(data_type: DataType, value: f32) -> Vec<u8> {
-    match data_type {
-        DataType::Half => f16::from_f32(value).to_ne_bytes().into(),
-        DataType::BFloat16 => bf16::from_f32(value).to_ne_bytes().into(),
-        DataType::Float => value.to_ne_bytes().into(),
-        DataType::Double => f64::from(value).to_ne_bytes().into(),
-        DataType::Int32 => (value as i32).to_ne_bytes().into(),
-        DataType::Int8 | DataType::Int8x4 => (value as i8).to_ne_bytes().into(),
     }
 }
 

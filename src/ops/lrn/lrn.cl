@@ -27,7 +27,8 @@ INLINE Span span_at(Reach reach, index_t index) {
     for (index_t row = rows.first; row <= rows.last; row++)                                \
         for (index_t column = columns.first; column <= columns.last; column++)
 
-#define NEIGHBOUR(name, i, at) READ(DATA, name, i, moved(at, i, row * (index_t)outer.strides[i] + column * (index_t)inner.strides[i]))
+#define NEIGHBOUR(name, i, at) \
+    READ(DATA, name, i, moved(at, i, row * (index_t)outer.strides[i] + column * (index_t)inner.strides[i]))
 
 INLINE Spot moved(Spot at, int i, index_t by) {
     at.of[i] += by;

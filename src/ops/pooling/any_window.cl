@@ -15,7 +15,7 @@ INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
             const index_t row = (d - start[D]) * index_step(g, D) + (h - start[H]) * index_step(g, H) - start[W];
             floatv row_sum = 0.0f;
             for (index_t w = first[W]; w < end[W]; w++) {
-                const floatv x = LOAD(DATA, VEC, item.image + OFFSET(g->image, d, h, w));
+                const floatv x = LOAD(DATA, VEC, ELEMENT(image, d, h, w));
                 row_sum += x;
                 if (!MAXIMUM) continue;
                 index = x > result || result != result ? (positionv)(row + w) : index;
@@ -41,11 +41,11 @@ INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
     for (index_t d = first[D]; d < end[D]; d++) {
         for (index_t h = first[H]; h < end[H]; h++) {
             for (index_t w = first[W]; w < end[W]; w++) {
-                const floatv dy = LOAD(DATA, VEC, item.pooled + OFFSET(g->pooled, d, h, w));
+                const floatv dy = LOAD(DATA, VEC, ELEMENT(pooled, d, h, w));
 #if MAXIMUM
-                const index_t start = window_start(g, D, d) * index_step(g, D) + window_start(g, H, h) * index_step(g, H) +
-                                      window_start(g, W, w);
-                const positionv index = load_indices(g, item.indices + OFFSET(g->indices, d, h, w));
+                const index_t start = window_start(g, D, d) * index_step(g, D) +
+                                      window_start(g, H, h) * index_step(g, H) + window_start(g, W, w);
+                const positionv index = load_indices(g, item, OFFSET(indices, d, h, w));
                 dx += index == (positionv)(g->counts_in_image ? own : own - start) ? dy : (floatv)0.0f;
 #else
                 dx += dy / (counted(g, D, d) * counted(g, H, h) * counted(g, W, w));
@@ -53,6 +53,6 @@ INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
             }
         }
     }
-    BLEND(DATA, VEC, dx, alpha, beta, item.image + OFFSET(g->image, item.of[D], item.of[H], item.of[W]));
+    BLEND(DATA, VEC, dx, alpha, beta, ELEMENT(image, item.of[D], item.of[H], item.of[W]));
 }
 #endif

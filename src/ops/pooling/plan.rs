@@ -22,6 +22,9 @@ static SMALL_WINDOW: Source =
 /// position, because the indices lie position by position.
 const GPU_NEIGHBOUR_VECTORS: usize = 4;
 
+/// Items hold many registers, so larger groups would leave a unit with too few to overlap loads and arithmetic.
+const GPU_GROUP_SIZE: usize = 128;
+
 /// Enough for one work-item on a CPU to hide the cost of starting it.
 const CPU_RUN_ITEMS: usize = 512;
 
@@ -44,6 +47,7 @@ struct Geometry {
     pad: [u64; 3],
     image_lengths: [u64; 3],
     pooled_lengths: [u64; 3],
+    index_steps: [u64; 3],
     image_strides: [u64; 5],
     pooled_strides: [u64; 5],
     index_strides: [u64; 5],
@@ -94,6 +98,16 @@ impl Problem {
         (is_square && matches!(class, (2, 2) | (3, 2) | (3, 1)) && !self.image.is_empty()).then_some(class)
     }
 
+    /// A bit for each column of a small window that never lies in the padding.
+    fn inside_columns(&self) -> usize {
+        let Axis { window, pad, stride } = self.pooling.axes[1];
+        let last_start = (self.pooled.lengths()[3] - 1) * stride;
+        (pad..window)
+            .filter(|column| last_start + column - pad < self.image.lengths()[3])
+            .map(|column| 1 << column)
+            .sum()
+    }
+
     fn has_channels_last(&self) -> bool {
         self.image.lengths()[1] > 1 && self.image.strides()[1] == 1
     }
@@ -135,6 +149,7 @@ impl Problem {
             Lanes::Channels(width) => (width, 1),
             Lanes::Columns(width) => (1, width),
         };
+        let has_column_lanes = matches!(lanes, Lanes::Columns(_));
         let output = if self.is_backward { &self.image } else { &self.pooled };
         let [batch, channels, slices, mut strips, mut columns] = with_depth(output.lengths(), 1);
         let mut program = Program::new(&ANY_WINDOW);
@@ -148,7 +163,8 @@ impl Problem {
                 .define("STRIDE", stride)
                 .define("ROWS", rows)
                 .define("ROW_PHASE", phase(0, self.is_backward))
-                .define("COLUMN_PHASE", phase(1, self.is_backward || matches!(lanes, Lanes::Columns(_))))
+                .define("COLUMN_PHASE", phase(1, self.is_backward || has_column_lanes))
+                .define("INSIDE_COLUMNS", if self.is_backward || has_column_lanes { 0 } else { self.inside_columns() })
                 .define("TWICE_VEC", 2 * item_columns);
         }
         let vectors = channels / item_channels;
@@ -164,18 +180,20 @@ impl Problem {
         let count = batch * digits[2..].iter().product::<usize>() * if is_cpu { 1 } else { neighbours * columns };
         let count = if output.is_empty() { 0 } else { count };
         let run = if is_cpu { CPU_RUN_ITEMS.div_ceil((neighbours * columns).max(1)) } else { 1 };
+        let group_size = device.group_size().min(GPU_GROUP_SIZE);
         let index_type = if self.is_indexed { self.pooling.index_type } else { Default::default() };
         program
             .define("DATA", self.image.data_type().kernel_name())
             .flag("BACKWARD", self.is_backward)
             .flag("MAXIMUM", self.pooling.mode == Mode::Max)
             .flag("INDEXED", self.is_indexed)
+            .flag("BLENDS", self.blends)
             .define("INDEX_TYPE", index_type.kernel_name())
             .define("VEC", item_channels * item_columns)
-            .flag("COLUMN_LANES", matches!(lanes, Lanes::Columns(_)))
-            .define("GROUP_SIZE", device.group_size())
+            .flag("COLUMN_LANES", has_column_lanes)
+            .define("GROUP_SIZE", group_size)
             .flag("INDEX_64", self.needs_64_bits())
-            .launch("pool", count.div_ceil(run * device.group_size()), device.group_size())
+            .launch("pool", count.div_ceil(run * group_size), group_size)
             .value(self.geometry(count, run, digits))
             .buffer("image")
             .buffer("pooled")
@@ -188,19 +206,24 @@ impl Problem {
         let axes = &self.pooling.axes;
         let axes = if axes.len() == 2 { [Axis::UNIT, axes[0], axes[1]] } else { [axes[0], axes[1], axes[2]] };
         let strides = |strides: &[usize]| with_depth(strides, 0).map(|stride| stride as u64);
+        let (image_lengths, window) =
+            (spatial(with_depth(self.image.lengths(), 1)), axes.map(|axis| axis.window as u64));
+        let counts_in_image = self.pooling.index_mode == IndexMode::Image;
+        let [_, rows, columns] = if counts_in_image { image_lengths } else { window };
         Geometry {
             count: count as u64,
             run: run as u64,
             digits: digits.map(Divisor::new),
             stride: axes.map(|axis| Divisor::new(axis.stride)),
-            window: axes.map(|axis| axis.window as u64),
+            window,
             pad: axes.map(|axis| axis.pad as u64),
-            image_lengths: spatial(with_depth(self.image.lengths(), 1)),
+            image_lengths,
             pooled_lengths: spatial(with_depth(self.pooled.lengths(), 1)),
+            index_steps: [rows * columns, columns, 1],
             image_strides: strides(self.image.strides()),
             pooled_strides: strides(self.pooled.strides()),
             index_strides: strides(&packed_strides(self.pooled.lengths())),
-            counts_in_image: (self.pooling.index_mode == IndexMode::Image).into(),
+            counts_in_image: counts_in_image.into(),
             counts_padding: (self.pooling.mode == Mode::AverageInclusive).into(),
         }
     }

@@ -2,7 +2,8 @@ use super::{Mode, Pooling};
 use crate::error::{require, Result};
 use crate::tensor::{DataType, Tensor};
 
-/// Its operands are `image` (x or dx), `pooled` (y or dy) and `workSpace`. Its scalars are `alpha` and `beta`.
+/// Its operands are `image` (x or dx), `pooled` (y or dy) and `workSpace`. Its scalars are `alpha`,
+/// `alpha_per_element` and `beta`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub(super) pooling: Pooling,
@@ -11,6 +12,8 @@ pub struct Problem {
     pub(super) is_backward: bool,
     /// The indices are written, or read.
     pub(super) is_indexed: bool,
+    /// Alpha is not 1, or beta not 0.
+    pub(super) blends: bool,
 }
 
 impl Problem {
@@ -49,7 +52,19 @@ impl Problem {
             pooling.index_type,
             pooling.index_mode
         );
-        Ok(Self { pooling: pooling.clone(), image: image.clone(), pooled: pooled.clone(), is_backward, is_indexed })
+        Ok(Self {
+            pooling: pooling.clone(),
+            image: image.clone(),
+            pooled: pooled.clone(),
+            is_backward,
+            is_indexed,
+            blends: true,
+        })
+    }
+
+    /// Narrows the problem to calls with these scalars.
+    pub fn for_scalars(self, alpha: f32, beta: f32) -> Self {
+        Self { blends: alpha != 1.0 || beta != 0.0, ..self }
     }
 
     /// The bytes of `workSpace` that the call touches.

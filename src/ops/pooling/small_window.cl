@@ -1,21 +1,23 @@
-// Pooling in two dimensions with a square WINDOW and STRIDE, unrolled. An item is a strip of ROWS windows down a column,
-// which share the rows where they overlap. A load outside the tensor goes to its edge instead and is then disregarded,
+// Pooling in two dimensions with a square WINDOW and STRIDE, unrolled. An item is a column of ROWS windows,
+// which share the rows where they overlap. A load outside the tensor goes to an edge instead and is then disregarded,
 // so that no branch lies between loads and all of them are in flight together.
-// Compile time, also: ROW_PHASE and COLUMN_PHASE, the padding modulo STRIDE.
+// Compile time, also: ROW_PHASE and COLUMN_PHASE, the padding modulo STRIDE, and INSIDE_COLUMNS (bit j:
+// column j of every window lies in the image).
 // With COLUMN_LANES the stride is 2, the padding is its phase, and the image is twice as wide as the pooled tensor. So
 // an item's part of a row of the image is one aligned vector of TWICE_VEC, and at most one more element beside it.
-INLINE index_t nearest(index_t position, long length) { return clamp(position, (index_t)0, (index_t)length - 1); }
+INLINE index_t within(index_t position, long length) { return min((offset_t)position, (offset_t)length - 1); }
 
 // The lanes from `by` (-1 or 1) further along the row; `entering` is the one that was not among them.
-#define SHIFTED(type, scalar)                                                             \
-    INLINE type shifted_##type(type lanes, int by, scalar entering) {                     \
-        scalar row[VEC + 2];                                                              \
-        row[0] = row[VEC + 1] = entering;                                                 \
-        VSTORE(VEC, lanes, row + 1);                                                      \
-        return VLOAD(VEC, row + 1 + by);                                                  \
-    }
-SHIFTED(floatv, float)
-SHIFTED(positionv, position_t)
+#define SHIFTED(type, lanes, by, entering) \
+    ((by) < 0 ? (type)(entering JOIN(BUT_LAST_, VEC)(lanes)) : (type)(JOIN(BUT_FIRST_, VEC)(lanes) entering))
+#define BUT_LAST_1(v)
+#define BUT_LAST_2(v) , v.s0
+#define BUT_LAST_4(v) , v.s012
+#define BUT_LAST_8(v) , v.s0123, v.s456
+#define BUT_FIRST_1(v)
+#define BUT_FIRST_2(v) v.s1,
+#define BUT_FIRST_4(v) v.s123,
+#define BUT_FIRST_8(v) v.s1234, v.s567,
 
 #if !BACKWARD
 #define IMAGE_ROWS ((ROWS - 1) * STRIDE + WINDOW)
@@ -37,20 +39,22 @@ INLINE floatv sum_of(const floatv *values) {
     return sum;
 }
 
-INLINE void load_window_row(const Geometry *g, global const data_t *row, index_t column, floatv *values) {
+INLINE void load_window_row(const Geometry *g, Item item, index_t h, floatv *values) {
+    const index_t column = item.of[W];
 #if COLUMN_LANES
-    const FLOATS(TWICE_VEC) own = LOAD(DATA, TWICE_VEC, row + 2 * column);
+    const FLOATS(TWICE_VEC) own = LOAD(DATA, TWICE_VEC, ELEMENT(image, 0, h, 2 * column));
     values[COLUMN_PHASE] = own.even, values[COLUMN_PHASE + 1] = own.odd;
 #if WINDOW == 3
-    const index_t beside = 2 * column + (COLUMN_PHASE ? -1 : TWICE_VEC), w = nearest(beside, g->image_lengths[W]);
-    const float x = LOAD(DATA, 1, row + w), entering = w == beside ? x : OUTSIDE;
-    if (COLUMN_PHASE) values[0] = shifted_floatv(own.odd, -1, entering);
-    else values[2] = shifted_floatv(own.even, 1, entering);
+    const index_t beside = 2 * column + (COLUMN_PHASE ? -1 : TWICE_VEC), w = within(beside, g->image_lengths[W]);
+    const float x = LOAD(DATA, 1, ELEMENT(image, 0, h, w)), entering = w == beside ? x : OUTSIDE;
+    if (COLUMN_PHASE) values[0] = SHIFTED(floatv, own.odd, -1, entering);
+    else values[2] = SHIFTED(floatv, own.even, 1, entering);
 #endif
 #else
     UNROLL for (int j = 0; j < WINDOW; j++) {
-        const index_t wanted = window_start(g, W, column) + j, w = nearest(wanted, g->image_lengths[W]);
-        const floatv x = LOAD(DATA, VEC, row + OFFSET(g->image, 0, 0, w));
+        const index_t wanted = window_start(g, W, column) + j;
+        const index_t w = INSIDE_COLUMNS >> j & 1 ? wanted : within(wanted, g->image_lengths[W]);
+        const floatv x = LOAD(DATA, VEC, ELEMENT(image, 0, h, w));
         values[j] = w == wanted ? x : (floatv)OUTSIDE;
     }
 #endif
@@ -62,10 +66,10 @@ INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
     positionv columns[IMAGE_ROWS], zeros[WINDOW];
     UNROLL for (int j = 0; j < WINDOW; j++) zeros[j] = 0;
     UNROLL for (int i = 0; i < IMAGE_ROWS; i++) {
-        const index_t wanted = window_start(g, H, item.of[H]) + i, h = nearest(wanted, g->image_lengths[H]);
+        const index_t wanted = window_start(g, H, item.of[H]) + i, h = within(wanted, g->image_lengths[H]);
         floatv values[WINDOW];
-        load_window_row(g, item.image + OFFSET(g->image, 0, h, 0), item.of[W], values);
-        const floatv row = MAXIMUM ? largest_of(values, zeros, 1, &columns[i]) : sum_of(values);
+        load_window_row(g, item, h, values);
+        const floatv row = MAXIMUM ? largest_of(values, zeros, index_step(g, W), &columns[i]) : sum_of(values);
         rows[i] = h == wanted ? row : (floatv)OUTSIDE;
     }
     UNROLL for (int i = 0; i < ROWS; i++, item.of[H]++) {
@@ -92,65 +96,66 @@ typedef struct {
 } Gradient;
 
 // Of the window `q` columns from this one; 0 if there is none.
-INLINE Gradient load_gradient(const Geometry *g, Item item, index_t h, index_t column, int q) {
-    global const data_t *dy = item.pooled + OFFSET(g->pooled, 0, h, 0);
-    global const INDEX_TYPE *indices = item.indices + OFFSET(g->indices, 0, h, 0);
+INLINE Gradient load_gradient(const Geometry *g, Item item, index_t row, index_t column, int q) {
+    const index_t h = within(row, g->pooled_lengths[H]);
     Gradient window = {0.0f, 0};
 #if COLUMN_LANES
-    window.dy = LOAD(DATA, VEC, dy + column);
-    if (MAXIMUM) window.index = load_indices(g, indices + column);
+    window.dy = LOAD(DATA, VEC, ELEMENT(pooled, 0, h, column));
+    if (MAXIMUM) window.index = load_indices(g, item, OFFSET(indices, 0, h, column));
     if (q != 0) {
-        const index_t beside = column + (q < 0 ? -1 : VEC), w = nearest(beside, g->pooled_lengths[W]);
-        const float entering = LOAD(DATA, 1, dy + w);
-        window.dy = shifted_floatv(window.dy, q, w == beside ? entering : 0.0f);
-        if (MAXIMUM) window.index = shifted_positionv(window.index, q, (index_t)indices[w]);
+        const index_t beside = column + (q < 0 ? -1 : VEC), w = within(beside, g->pooled_lengths[W]);
+        const float loaded = LOAD(DATA, 1, ELEMENT(pooled, 0, h, w)), entering = w == beside ? loaded : 0.0f;
+        window.dy = SHIFTED(floatv, window.dy, q, entering);
+        if (MAXIMUM) window.index = SHIFTED(positionv, window.index, q, (POSITION_TYPE)*ELEMENT(indices, 0, h, w));
     }
+    window.dy = h == row ? window.dy : (floatv)0.0f;
 #else
-    const index_t w = nearest(column + q, g->pooled_lengths[W]);
-    const floatv loaded = LOAD(DATA, VEC, dy + OFFSET(g->pooled, 0, 0, w));
-    window.dy = w == column + q ? loaded : (floatv)0.0f;
-    if (MAXIMUM) window.index = load_indices(g, indices + w);
+    const index_t w = within(column + q, g->pooled_lengths[W]);
+    const floatv loaded = LOAD(DATA, VEC, ELEMENT(pooled, 0, h, w));
+    window.dy = h == row && w == column + q ? loaded : (floatv)0.0f;
+    if (MAXIMUM) window.index = load_indices(g, item, OFFSET(indices, 0, h, w));
 #endif
     if (MAXIMUM) window.index -= first_indices(g, h, column + q);
     else window.dy /= counted(g, H, h) * counted_columns(g, column + q);
     return window;
 }
 
-INLINE void store_cell_row(const Geometry *g, global data_t *row, index_t column, const floatv *dx, float alpha,
-                           float beta) {
+INLINE void store_cell_row(const Geometry *g, Item item, index_t h, const floatv *dx, float alpha, float beta) {
+    const index_t column = item.of[W];
 #if COLUMN_LANES
     FLOATS(TWICE_VEC) own;
     own.even = dx[0], own.odd = dx[1];
-    BLEND(DATA, TWICE_VEC, own, alpha, beta, row + 2 * column);
+    BLEND(DATA, TWICE_VEC, own, alpha, beta, ELEMENT(image, 0, h, 2 * column));
 #else
     UNROLL for (int j = 0; j < STRIDE; j++)
         if (j == 0 || column * STRIDE + j < (index_t)g->image_lengths[W])
-            BLEND(DATA, VEC, dx[j], alpha, beta, row + OFFSET(g->image, 0, 0, column * STRIDE + j));
+            BLEND(DATA, VEC, dx[j], alpha, beta, ELEMENT(image, 0, h, column * STRIDE + j));
 #endif
 }
 
 INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
     floatv dx[ROWS * STRIDE][STRIDE];
-    UNROLL for (int i = 0; i < ROWS * STRIDE; i++) UNROLL for (int j = 0; j < STRIDE; j++) dx[i][j] = 0.0f;
+    bool is_reached[ROWS * STRIDE][STRIDE];  // known at compile time; it saves adding to 0
+    UNROLL for (int i = 0; i < ROWS * STRIDE; i++)
+        UNROLL for (int j = 0; j < STRIDE; j++) dx[i][j] = 0.0f, is_reached[i][j] = false;
     const index_t top = item.of[H] * ROWS + (index_t)g->pad[H] / STRIDE;
     const index_t left = item.of[W] + (COLUMN_LANES ? 0 : (index_t)g->pad[W] / STRIDE);
     UNROLL for (int p = FIRST_WINDOW(ROW_PHASE); p <= LAST_WINDOW(ROW_PHASE, ROWS * STRIDE); p++) {
-        const index_t h = nearest(top + p, g->pooled_lengths[H]);
         UNROLL for (int q = FIRST_WINDOW(COLUMN_PHASE); q <= LAST_WINDOW(COLUMN_PHASE, STRIDE); q++) {
-            const Gradient window = load_gradient(g, item, h, left, q);
-            const floatv dy = h == top + p ? window.dy : (floatv)0.0f;
+            const Gradient window = load_gradient(g, item, top + p, left, q);
             UNROLL for (int r = 0; r < WINDOW; r++) UNROLL for (int s = 0; s < WINDOW; s++) {
                 const int i = p * STRIDE - ROW_PHASE + r, j = q * STRIDE - COLUMN_PHASE + s;
                 if (i < 0 || i >= ROWS * STRIDE || j < 0 || j >= STRIDE) continue;
-                if (!MAXIMUM) dx[i][j] += dy;
-                else dx[i][j] = window.index == (positionv)(r * index_step(g, H) + s) ? dx[i][j] + dy : dx[i][j];
+                const floatv sum = is_reached[i][j] ? dx[i][j] + window.dy : window.dy;
+                dx[i][j] = !MAXIMUM ? sum : window.index == (positionv)(r * index_step(g, H) + s) ? sum : dx[i][j];
+                is_reached[i][j] = true;
             }
         }
     }
     UNROLL for (int i = 0; i < ROWS * STRIDE; i++) {
         const index_t h = item.of[H] * ROWS * STRIDE + i;
         if (i == 0 || h < (index_t)g->image_lengths[H])
-            store_cell_row(g, item.image + OFFSET(g->image, 0, h, 0), item.of[W], dx[i], alpha, beta);
+            store_cell_row(g, item, h, dx[i], alpha, beta);
     }
 }
 #endif

@@ -132,6 +132,8 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
             if (index >= end) continue;
             const Step step = step_at(stage, &spot, index);
             load_batch(&batch, stage, memory, step);
+            // Never true. Without a branch here, NVIDIA's scheduler waits for the first loads before issuing the last.
+            if (stage->partials) continue;
             UNROLL for (int i = 0; i < BATCH; i++) {
                 if (i >= step.count) continue;
                 state = absorb(state, element_of(&batch, i, stage, step), &constants, arguments);

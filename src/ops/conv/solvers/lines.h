@@ -27,6 +27,13 @@ INLINE index_t plane_at(const Grid *grid, index_t image, index_t channel, index_
     return image * grid->stride.image + channel * grid->stride.channel + depth * grid->stride.depth;
 }
 
+// On a CPU the accesses branch, and unrolled they would crowd the arithmetic out of the registers.
+#if DEVICE_CPU
+#define EACH_LINE(i, count) _Pragma("nounroll") for (int i = 0; i < (count); i++)
+#else
+#define EACH_LINE(i, count) UNROLL for (int i = 0; i < (count); i++)
+#endif
+
 #define PIECE(N)                \
     union {                     \
         FLOATS(N) whole;        \

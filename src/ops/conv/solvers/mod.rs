@@ -4,6 +4,7 @@ mod depthwise;
 pub mod fallback;
 mod implicit_gemm;
 mod lines;
+mod winograd;
 
 use super::problem::Problem;
 use crate::runtime::{DeviceFacts, Place, Plan};
@@ -49,4 +50,5 @@ pub static SOLVERS: &[Solver] = &[
     implicit_gemm::SPLIT_TF32,
     implicit_gemm::TF32,
     depthwise::SOLVER,
+    winograd::SOLVER,
 ];

@@ -6,9 +6,12 @@ DEFINE_READ(read_source, FIRST_W, SPAN_W, STEP_W, SOURCE_VEC, EDGE_VEC)
 // Forms each product of one block with one plane of the source, and adds it to the block or, for WEIGHTS, to the tap.
 // A tap takes nothing from the part of a block that overhangs the target, where 0 times Inf would make it NaN.
 INLINE void sweep(const Shape *s, Lane block[BLOCK_H][BLOCK_W], Lane taps[TAPS], Input source, index_t plane, Block b) {
+    const index_t top = b.row * STEP_H + FIRST_H;
+    Lane lines[SPAN_H][SPAN_W];
+    if (DEVICE_CPU) EACH_LINE(i, SPAN_H) read_source(lines[i], source, &s->source, plane, top + i, b.column);
     UNROLL for (int row = FIRST_H; row < FIRST_H + SPAN_H; row++) {
-        Lane line[SPAN_W];
-        read_source(line, source, &s->source, plane, b.row * STEP_H + row, b.column);
+        Lane *line = lines[row - FIRST_H];
+        if (!DEVICE_CPU) read_source(line, source, &s->source, plane, top + row - FIRST_H, b.column);
         UNROLL for (int r = 0; r < BLOCK_H; r++) {
             const int reach = BACKWARD ? r + PAD_H - row * STRIDE_H : row + PAD_H - r * STRIDE_H;
             if (reach < 0 || reach % DILATION_H != 0 || reach / DILATION_H >= FILTER_H) continue;
@@ -74,7 +77,7 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
             }
         }
         const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
-        UNROLL for (int r = 0; r < BLOCK_H; r++) {
+        EACH_LINE(r, BLOCK_H) {
             const index_t row = b.row * BLOCK_H + r;
             if (r == 0 || row < s.target.height)
                 write_line(&epilogue, block[r], &s.target, plane + row * s.target.stride.row, b.column, share.channel);
@@ -102,8 +105,7 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), 
         if (depth < 0) continue;
         const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
         Lane block[BLOCK_H][BLOCK_W];
-        UNROLL for (int r = 0; r < BLOCK_H; r++)
-            read_target(block[r], y, &s.target, plane, b.row * BLOCK_H + r, b.column);
+        EACH_LINE(r, BLOCK_H) read_target(block[r], y, &s.target, plane, b.row * BLOCK_H + r, b.column);
         sweep(&s, block, taps, x, plane_at(&s.source, b.image, source_channel, depth), b);
     }
 

@@ -1,0 +1,4 @@
+//! Fusion plans.
+
+pub mod arguments;
+pub mod plan;

@@ -1,0 +1,112 @@
+//! Launches the transforms of `images.cl`.
+
+use std::ops::Range;
+
+use super::points::Points;
+use super::{source, FACTORS};
+use crate::ops::common::epilogue::Epilogue;
+use crate::ops::common::index::{self, needs_64_bits, Divisor};
+use crate::ops::conv::solvers::lines::{cpu_lanes, Grid, CHANNELS, COLUMNS};
+use crate::runtime::{DeviceClass, DeviceFacts, Launch, Place, Program, Source};
+use crate::tensor::DataType;
+
+static SOURCE: Source = source!("winograd_images", "images.cl");
+
+#[derive(Clone, Copy, Debug)]
+pub enum Stage {
+    /// With its padding above and to the left, which is negative where it crops.
+    Input([isize; 2]),
+    GradientOfOutput,
+    Output(Epilogue),
+}
+
+/// x or y, and its part in the convolution.
+#[derive(Clone, Copy, Debug)]
+pub struct Image {
+    role: &'static str,
+    grid: Grid,
+    stage: Stage,
+    /// Tiles down and across one plane.
+    tiles: [usize; 2],
+    along_channels: bool,
+    pub lanes: usize,
+}
+
+impl Image {
+    pub fn new(role: &'static str, grid: Grid, stage: Stage, tiles: [usize; 2], device: &DeviceFacts) -> Self {
+        let along_channels = grid.is_contiguous(CHANNELS);
+        let lanes = match (device.class, along_channels) {
+            (DeviceClass::Gpu, true) => grid.vector(CHANNELS, 4),
+            (DeviceClass::Cpu, true) => grid.vector(CHANNELS, cpu_lanes(device, grid.lengths[CHANNELS])),
+            (DeviceClass::Cpu, false) if grid.has_vector_rows() => cpu_lanes(device, tiles[1]),
+            _ => 1,
+        };
+        Self { role, grid, stage, tiles, along_channels, lanes }
+    }
+
+    pub fn channels(&self) -> usize {
+        self.grid.lengths[CHANNELS]
+    }
+
+    /// Matrices of channels by tiles, for up to `rows` rows of tiles.
+    pub fn points(&self, place: Place, rows: usize) -> Points {
+        let tiles = rows * self.tiles[1];
+        if self.along_channels {
+            return Points::new(place, [1, self.channels()], tiles * self.channels());
+        }
+        let pitch = (tiles + self.lanes - 1).next_multiple_of(8);
+        Points::new(place, [pitch, 1], pitch * self.channels())
+    }
+
+    /// The lanes of channels, and the lanes across a row of tiles.
+    pub fn counts(&self) -> [usize; 2] {
+        match self.along_channels {
+            true => [self.channels() / self.lanes, self.tiles[1]],
+            false => [self.channels(), self.tiles[1].div_ceil(self.lanes)],
+        }
+    }
+
+    /// Transforms these rows of tiles into `points`, or for the output, out of them.
+    pub fn launch(&self, rows: Range<usize>, points: &Points, device: &DeviceFacts) -> Launch {
+        let ([channels, across], size) = (self.counts(), device.group_size());
+        let run = match device.class {
+            DeviceClass::Cpu => across * if self.along_channels { channels } else { rows.len() },
+            DeviceClass::Gpu => 1,
+        };
+        let (stage, [pad_h, pad_w], epilogue) = match self.stage {
+            Stage::Input(pads) => (0, pads, Epilogue::default()),
+            Stage::GradientOfOutput => (1, [0, 0], Epilogue::default()),
+            Stage::Output(epilogue) => (2, [0, 0], epilogue),
+        };
+        let vector =
+            if self.lanes == 1 && (0..=2).contains(&pad_w) { self.grid.vector(COLUMNS, 2) } else { self.lanes };
+        let wide = needs_64_bits(self.grid.reach().max(points.floats()).max(rows.end));
+        let program = (epilogue.define(Program::new(&SOURCE), DataType::Float))
+            .define("OUT_VEC", vector)
+            .flag("OUT_ALONG_CHANNELS", self.along_channels && self.lanes > 1)
+            .flag("INDEX_64", wide)
+            .define("GROUP_SIZE", size)
+            .define("LANES", self.lanes)
+            .flag("ALONG_CHANNELS", self.along_channels)
+            .define("TARGET_VEC", vector)
+            .define("DATA", "f32")
+            .define("BLOCK_W", 2)
+            .define("STAGE", stage)
+            .define("PAD_W", format_args!("({pad_w})"));
+        let count = channels * across * rows.len();
+        let indices = [
+            &self.grid.fields()[..],
+            &[rows.start, self.tiles[1], pad_h as usize, count, run, points.point_stride],
+            &points.strides,
+        ];
+        let divisors = [across, self.tiles[0], channels, rows.len()].map(Divisor::new);
+        let chunk = index::structure(&divisors, &indices.concat(), wide);
+        let start = |entry| program.launch(entry, count.div_ceil(run * size), size).bytes(chunk);
+        match self.stage {
+            Stage::Output(_) => {
+                epilogue.append_to(start("winograd_gather").place(points.place), self.role.into(), FACTORS, 1)
+            }
+            _ => start("winograd_spread").buffer(self.role).place(points.place),
+        }
+    }
+}
