@@ -132,18 +132,6 @@ typedef enum {
 } miopenConvolutionAttrib_t;
 
 /**
- * The family to which a solver belongs.
- */
-typedef enum {
-  miopenConvolutionAlgoGEMM = 0,
-  miopenConvolutionAlgoDirect = 1,
-  miopenConvolutionAlgoFFT = 2,
-  miopenConvolutionAlgoWinograd = 3,
-  miopenConvolutionAlgoImplicitGEMM = 5,
-  miopenConvolutionAlgoStaticCompiledGEMM = 6,
-} miopenConvAlgorithm_t;
-
-/**
  * A hint for the forward pass.
  * Any value gives the right result; one that Find has reported for the problem selects that algorithm.
  */
@@ -155,6 +143,18 @@ typedef enum {
   miopenConvolutionFwdAlgoImplicitGEMM = 5,
   miopenConvolutionFwdAlgoStaticCompiledGEMM = 6,
 } miopenConvFwdAlgorithm_t;
+
+/**
+ * The family to which a solver belongs.
+ */
+typedef enum {
+  miopenConvolutionAlgoGEMM = 0,
+  miopenConvolutionAlgoDirect = 1,
+  miopenConvolutionAlgoFFT = 2,
+  miopenConvolutionAlgoWinograd = 3,
+  miopenConvolutionAlgoImplicitGEMM = 5,
+  miopenConvolutionAlgoStaticCompiledGEMM = 6,
+} miopenConvAlgorithm_t;
 
 /**
  * A hint for the gradient of the data, like `miopenConvFwdAlgorithm_t`.
@@ -177,6 +177,33 @@ typedef enum {
   miopenConvolutionBwdWeightsAlgoWinograd = 3,
   miopenConvolutionBwdWeightsAlgoImplicitGEMM = 5,
 } miopenConvBwdWeightsAlgorithm_t;
+
+/**
+ * Which tensor a problem computes: Y, X or W.
+ */
+typedef enum {
+  miopenProblemDirectionForward = 0,
+  miopenProblemDirectionBackward = 1,
+  miopenProblemDirectionBackwardWeights = 2,
+} miopenProblemDirection_t;
+
+/**
+ * The tensors by their parts in the forward pass, whatever the direction and the mode.
+ */
+typedef enum {
+  miopenTensorArgumentIdInvalid = 0,
+  miopenTensorConvolutionX = 1,
+  miopenTensorConvolutionW = 2,
+  miopenTensorConvolutionY = 3,
+} miopenTensorArgumentId_t;
+
+/**
+ * What `miopenFindSolutions` sorts by, least first.
+ */
+typedef enum {
+  miopenFindResultsOrderByTime = 0,
+  miopenFindResultsOrderByWorkspaceSize = 1,
+} miopenFindResultsOrder_t;
 
 /**
  * The type of a tensor's elements.
@@ -204,6 +231,14 @@ typedef enum {
 typedef enum {
   MIOPEN_RNG_PSEUDO_XORWOW = 0,
 } miopenRNGType_t;
+
+/**
+ * Only a vertical plan compiles.
+ */
+typedef enum {
+  miopenVerticalFusion = 0,
+  miopenHorizontalFusion = 1,
+} miopenFusionDirection_t;
 
 /**
  * Where the window lies.
@@ -497,6 +532,33 @@ typedef struct {
 } miopenConvSolution_t;
 
 /**
+ * A convolution, a direction and three tensor descriptors.
+ */
+typedef struct miopenProblem *miopenProblem_t;
+
+/**
+ * How `miopenFindSolutions` searches, and what it may borrow.
+ */
+typedef struct miopenFindOptions *miopenFindOptions_t;
+
+/**
+ * A problem with one way to compute it. It belongs to no handle.
+ */
+typedef struct miopenSolution *miopenSolution_t;
+
+/**
+ * One tensor of `miopenRunSolution`.
+ */
+typedef struct {
+  miopenTensorArgumentId_t id;
+  /**
+   * Points to the buffer's descriptor, or is null for the problem's own.
+   */
+  miopenTensorDescriptor_t *descriptor;
+  void *buffer;
+} miopenTensorArgument_t;
+
+/**
  * Which class is the blank, and whether the inputs are raw scores.
  */
 typedef struct miopenCTCLossDescriptor *miopenCTCLossDescriptor_t;
@@ -505,6 +567,22 @@ typedef struct miopenCTCLossDescriptor *miopenCTCLossDescriptor_t;
  * A dropout rate, and the random generator that masks are drawn from.
  */
 typedef struct miopenDropoutDescriptor *miopenDropoutDescriptor_t;
+
+/**
+ * The buffers and scalars of a plan's operations. They may be set before or after compiling, and set again.
+ * The alpha and beta of the `miopenSetOpArgs` calls are never read.
+ */
+typedef struct miopenOperatorArgs *miopenOperatorArgs_t;
+
+/**
+ * One operation. Its plan owns it.
+ */
+typedef struct miopenFusionOpDescriptor *miopenFusionOpDescriptor_t;
+
+/**
+ * A chain of operations, each fed by the one before, that runs with no pass over memory between them.
+ */
+typedef struct miopenFusionPlanDescriptor *miopenFusionPlanDescriptor_t;
 
 /**
  * The queue on which a handle's work is enqueued.
@@ -685,6 +763,12 @@ MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionBackwardDataAlgorithm(miopenHa
 MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionBackwardWeightsAlgorithm(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, void *dw, int requestAlgoCount, int *returnedAlgoCount, miopenConvAlgoPerf_t *perfResults, void *workSpace, size_t workSpaceSize, bool exhaustiveSearch);
 
 /**
+ * y = activation(alpha1 * conv(x, w) + alpha2 * z + bias), with one bias for each channel. A null alpha means 1, and a
+ * null z drops its term. z may be y. The algorithm and the workspace are hints.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenConvolutionBiasActivationForward(miopenHandle_t handle, const void *alpha1, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenConvFwdAlgorithm_t algo, void *workspace, size_t workspaceSizeInBytes, const void *alpha2, miopenTensorDescriptor_t zDesc, const void *z, miopenTensorDescriptor_t biasDesc, const void *bias, miopenActivationDescriptor_t activationDesc, miopenTensorDescriptor_t yDesc, void *y);
+
+/**
  * Counts the solvers that take the forward pass.
  */
 MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetSolutionCount(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, size_t *solutionCount);
@@ -790,6 +874,108 @@ MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetWorkSpaceSize(mi
 MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeights(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenConvBwdWeightsAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceSize);
 
 /**
+ * Makes a problem from a copy of the convolution descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateConvProblem(miopenProblem_t *problem, miopenConvolutionDescriptor_t operatorDesc, miopenProblemDirection_t direction);
+
+/**
+ * Frees a problem. Its solutions live on.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyProblem(miopenProblem_t problem);
+
+/**
+ * Copies a descriptor into the problem, in place of any earlier one with this id.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem, miopenTensorArgumentId_t id, miopenTensorDescriptor_t descriptor);
+
+/**
+ * Makes the default options: no tuning, order by time, no workspace limit, nothing preallocated.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateFindOptions(miopenFindOptions_t *options);
+
+/**
+ * Frees the options.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyFindOptions(miopenFindOptions_t options);
+
+/**
+ * Any value but 0 asks for an exhaustive search.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionTuning(miopenFindOptions_t options, int value);
+
+/**
+ * Sets the order of the solutions.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionResultsOrder(miopenFindOptions_t options, miopenFindResultsOrder_t value);
+
+/**
+ * Leaves out the solutions that need more bytes of workspace than this.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionWorkspaceLimit(miopenFindOptions_t options, size_t value);
+
+/**
+ * Lends a workspace, whose size is then a limit too. Null takes the loan back.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionPreallocatedWorkspace(miopenFindOptions_t options, void *buffer, size_t size);
+
+/**
+ * Lends a tensor's buffer. The output's may be overwritten. Null takes the loan back.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionPreallocatedTensor(miopenFindOptions_t options, miopenTensorArgumentId_t id, void *buffer);
+
+/**
+ * Runs a Find, on buffers from the allocator where none were lent, and gives up to `maxSolutions` solutions, each of
+ * another solver. The caller destroys each. `options` and `numSolutions` may be null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFindSolutions(miopenHandle_t handle, miopenProblem_t problem, miopenFindOptions_t options, miopenSolution_t *solutions, size_t *numSolutions, size_t maxSolutions);
+
+/**
+ * Runs a solution with alpha 1 and beta 0. `tensors` holds X, W and Y in any order. Any workspace will do.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenRunSolution(miopenHandle_t handle, miopenSolution_t solution, size_t nInputs, const miopenTensorArgument_t *tensors, void *workspace, size_t workspaceSize);
+
+/**
+ * Frees a solution.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroySolution(miopenSolution_t solution);
+
+/**
+ * Makes a solution from the bytes that `miopenSaveSolution` wrote, in any process. Foreign or damaged bytes give
+ * `miopenStatusBadParm`, and those of another format version `miopenStatusVersionMismatch`.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenLoadSolution(miopenSolution_t *solution, const char *data, size_t size);
+
+/**
+ * Writes as many bytes as `miopenGetSolutionSize` gives. They hold no compiled code.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSaveSolution(miopenSolution_t solution, char *data);
+
+/**
+ * Gives the size in bytes of the saved solution.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionSize(miopenSolution_t solution, size_t *size);
+
+/**
+ * Gives the bytes of workspace that the solution needs to run as it was timed.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionWorkspaceSize(miopenSolution_t solution, size_t *workspaceSize);
+
+/**
+ * Gives its time in milliseconds.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionTime(miopenSolution_t solution, float *time);
+
+/**
+ * Gives its solver, as a solution id of immediate mode.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionSolverId(miopenSolution_t solution, uint64_t *solverId);
+
+/**
+ * Gives the algorithm to which a solver belongs.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolverIdConvAlgorithm(uint64_t solverId, miopenConvAlgorithm_t *result);
+
+/**
  * Makes a descriptor for float, with blank 0 and softmax on.
  */
 MIOPEN_EXPORT miopenStatus_t miopenCreateCTCLossDescriptor(miopenCTCLossDescriptor_t *ctcLossDesc);
@@ -868,6 +1054,131 @@ MIOPEN_EXPORT miopenStatus_t miopenDropoutForward(miopenHandle_t handle, miopenD
  * Applies the forward call's mask to dy: from reserveSpace, or drawn again if that is null. dx may be dy.
  */
 MIOPEN_EXPORT miopenStatus_t miopenDropoutBackward(miopenHandle_t handle, miopenDropoutDescriptor_t dropoutDesc, miopenTensorDescriptor_t noise_shape, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, void *reserveSpace, size_t reserveSpaceSizeInBytes);
+
+/**
+ * Makes an empty set of arguments.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOperatorArgs(miopenOperatorArgs_t *args);
+
+/**
+ * Frees the set, and none of the buffers that it names.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyOperatorArgs(miopenOperatorArgs_t args);
+
+/**
+ * Sets a convolution's weights.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsConvForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t convOp, const void *alpha, const void *beta, const void *w);
+
+/**
+ * Sets a bias's values.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBiasForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t biasOp, const void *alpha, const void *beta, const void *bias);
+
+/**
+ * Sets an activation's parameters a, b and g.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsActivForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t activFwdOp, const void *alpha, const void *beta, double activAlpha, double activBeta, double activGamma);
+
+/**
+ * Sets the forward output y, which lies like the plan's input, and the parameters. `reserved` is ignored.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsActivBackward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t activBwdOp, const void *alpha, const void *beta, const void *y, const void *reserved, double activAlpha, double activBeta, double activGamma);
+
+/**
+ * Sets an inference batch norm's parameters. Both estimates are required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBatchNormInference(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t bnOp, const void *alpha, const void *beta, const void *bnScale, const void *bnBias, const void *estimatedMean, const void *estimatedVariance, double epsilon);
+
+/**
+ * Sets a training batch norm's parameters. The saved pair may be null. The running pair is required if the operation
+ * was created to update it, and is left alone otherwise.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBatchNormForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t bnOp, const void *alpha, const void *beta, const void *bnScale, const void *bnBias, void *savedMean, void *savedInvVariance, void *runningMean, void *runningVariance, double expAvgFactor, double epsilon);
+
+/**
+ * Sets the forward input x, which lies like the plan's input, the parameters, where their gradients go, and the saved
+ * pair, which is required.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBatchNormBackward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t bnOp, const void *alpha, const void *beta, const void *x, const void *bnScale, const void *bnBias, void *resultBnScaleDiff, void *resultBnBiasDiff, const void *savedMean, const void *savedInvVariance);
+
+/**
+ * Makes an empty plan for an input like `inputDesc`. A plan copies every descriptor that it is given.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateFusionPlan(miopenFusionPlanDescriptor_t *fusePlanDesc, miopenFusionDirection_t fuseDirection, miopenTensorDescriptor_t inputDesc);
+
+/**
+ * Frees a plan and its operations.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyFusionPlan(miopenFusionPlanDescriptor_t fusePlanDesc);
+
+/**
+ * Builds the plan's kernels. These sequences compile, and any other gives `miopenStatusUnsupportedOp`:
+ * - ConvForward, then any of BiasForward, BatchNormInference and ActivationForward, in that order
+ * - BatchNormInference or BatchNormForward, then ActivationForward
+ * - BatchNormBackward, then ActivationBackward
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCompileFusionPlan(miopenHandle_t handle, miopenFusionPlanDescriptor_t fusePlanDesc);
+
+/**
+ * Gives the operation at a position, counted from 0 in the order of creation.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFusionPlanGetOp(miopenFusionPlanDescriptor_t fusePlanDesc, int op_idx, miopenFusionOpDescriptor_t *op);
+
+/**
+ * Gives 0: a plan takes what it needs from the handle's allocator.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFusionPlanGetWorkSpaceSize(miopenHandle_t handle, miopenFusionPlanDescriptor_t fusePlanDesc, size_t *workSpaceSize, miopenConvFwdAlgorithm_t algo);
+
+/**
+ * Gives Direct and Winograd, or as many of them as requested.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFusionPlanConvolutionGetAlgo(miopenFusionPlanDescriptor_t fusePlanDesc, int requestAlgoCount, int *returnedAlgoCount, miopenConvFwdAlgorithm_t *returnedAlgos);
+
+/**
+ * Accepts any algorithm. A plan always runs the best solver for its convolution.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFusionPlanConvolutionSetAlgo(miopenFusionPlanDescriptor_t fusePlanDesc, miopenConvFwdAlgorithm_t algo);
+
+/**
+ * Appends a convolution, which may be grouped, transposed or 3-D.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOpConvForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *convOp, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t wDesc);
+
+/**
+ * Appends a bias of one value for each channel, in the data's type or in float.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOpBiasForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *biasOp, miopenTensorDescriptor_t bDesc);
+
+/**
+ * Appends an activation.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOpActivationForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *activFwdOp, miopenActivationMode_t mode);
+
+/**
+ * Appends an activation's gradient. It is applied first, though it is created after the batch norm's.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOpActivationBackward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *activBwdOp, miopenActivationMode_t mode);
+
+/**
+ * Appends a batch norm with estimated statistics.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormInference(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *bnOp, miopenBatchNormMode_t bn_mode, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc);
+
+/**
+ * Appends a training batch norm with packed float parameters, which updates the running statistics if asked to.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *bnFwdOp, miopenBatchNormMode_t bn_mode, bool runningMeanVariance);
+
+/**
+ * Appends a batch norm's gradient. The plan's input is then dy, and its output dx.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormBackward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *bnBwdOp, miopenBatchNormMode_t bn_mode);
+
+/**
+ * Runs a compiled plan. `inputDesc` must be the plan's own; the output may have any strides.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExecuteFusionPlan(miopenHandle_t handle, miopenFusionPlanDescriptor_t fusePlanDesc, miopenTensorDescriptor_t inputDesc, const void *input, miopenTensorDescriptor_t outputDesc, void *output, miopenOperatorArgs_t args);
 
 /**
  * The release of MIOpen whose interface this library offers. Any pointer may be null.
