@@ -2,13 +2,13 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC support)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
-target_link_libraries(test_support PUBLIC MIOpen Threads::Threads m)
+target_link_libraries(test_support PUBLIC MIOpen Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Tests of the runtime, which put a shim between the library and OpenCL.
 set(runtime_tests allocator bad_arguments builds cache concurrency devices faults handle log_levels long_runs)
 add_library(test_runtime OBJECT runtime/job.c runtime/queues.c runtime/shim.c)
 target_include_directories(test_runtime PUBLIC runtime)
-target_link_libraries(test_runtime PUBLIC test_support ${CMAKE_DL_LIBS})
+target_link_libraries(test_runtime PUBLIC test_support)
 
 # Tests that would learn nothing from a second class of kernels.
 set(single_class_tests ${runtime_tests} find_solutions)

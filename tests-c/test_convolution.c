@@ -2,7 +2,18 @@
 //   CONV_RANDOM_SHAPES=n   takes n random shapes for each of float and the 16-bit types
 //   CONV_ALL_FORMATS=1     takes every row in every type and layout, which builds several times as many kernels
 // MIOPEN_DEBUG_FIND_ONLY_SOLVER narrows the run to one solver, and skips the cases that it declines.
+#include <dlfcn.h>
+
 #include "convolution.h"
+
+// Stands before OpenCL's own. A solver that does not build gives way to another, which would pass in its place.
+cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
+                      void(CL_CALLBACK *notify)(cl_program, void *), void *data) {
+    __typeof__(clBuildProgram) *real = dlsym(RTLD_NEXT, "clBuildProgram");
+    const cl_int code = real(program, count, devices, options, notify, data);
+    CHECK(code == CL_SUCCESS, "a kernel does not build");
+    return code;
+}
 
 static const ConvFormat FLOAT_NCHW = FORMAT(miopenFloat, PACKED);
 

@@ -94,7 +94,9 @@ impl Choice {
         let (device, problem) = (engine.device(), &self.problem);
         let mut entries = self.preferences(engine)?;
         if entries.is_empty() {
-            log::warn!("the MIOPEN_DEBUG_* settings leave no solver for {problem}, so the fallback runs");
+            log::warn!(
+                "the MIOPEN_DEBUG_* settings and the workspace leave no solver for {problem}, so the fallback runs"
+            );
             entries.push(Entry::fallback(problem, &device));
         }
         let workspace = (self.offer != Offer::Scratch).then(|| Workspace::ROLE.into());
@@ -117,7 +119,7 @@ impl Choice {
     fn announce(&self, entry: &Entry) {
         static WARNED: Once = Once::new();
         let (problem, source) = (&self.problem, if entry.measured().is_some() { "measured" } else { "estimated" });
-        log::info!("chose {entry} ({source} {:.1} us) for {problem}", entry.microseconds);
+        log::info!("chose {entry} ({source} {:.2} us) for {problem}", entry.microseconds);
         let was_asked_for = matches!(self.wish, Wish::Solver(id) | Wish::Config(id, _) if id == entry.solver.id);
         if entry.is_fallback() && !was_asked_for && problem.flops() > LARGE_FLOPS {
             WARNED.call_once(|| {

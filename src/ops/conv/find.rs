@@ -45,9 +45,6 @@ impl Find<'_> {
         engine.check(&call)?;
         engine.kernel_milliseconds = 0.0;
         let mut entries = ranking::fitting(problem, &engine.device(), self.workspace.bytes)?;
-        if self.request.deterministic {
-            entries.truncate(1);
-        }
         if settings.find_enforce == FindEnforce::DbClean {
             tuning::remove(&engine.device(), &problem.to_string());
         }
@@ -56,14 +53,18 @@ impl Find<'_> {
         }
         let mut record = Record::of(engine, problem).clone();
         let tuned = entries.iter().filter(|entry| !entry.is_fallback()).count();
-        if settings.find_mode != FindMode::Fast && self.try_out(engine, &call, &entries, tuned.max(1), &mut record)? {
+        let preferred = if self.request.deterministic { 1 } else { tuned.max(1) };
+        if settings.find_mode != FindMode::Fast && self.try_out(engine, &call, &entries, preferred, &mut record)? {
             tuning::store(&engine.device(), &problem.to_string(), &record);
             *Record::of(engine, problem) = record.clone();
         }
         Choice::forget(engine, problem);
 
+        entries.retain(|entry| works(&record, entry));
+        if self.request.deterministic {
+            entries.truncate(1);
+        }
         let mut entries = ranking::by_results(entries, &record);
-        entries.retain(|entry| entry.outcome != Some(Outcome::Failed));
         let Some(best) = entries.first() else {
             let why = "the MIOPEN_DEBUG_* settings and the workspace on offer leave no solver that runs";
             return Err(Error::new(Failure::UnsupportedOp, format_args!("{why} {problem}")));
@@ -110,8 +111,7 @@ impl Find<'_> {
             FindEnforce::DbClean => false,
         };
         // The record answers this Find if it has a time for the candidate that would run without it.
-        let first_sound =
-            preferred.iter().find(|entry| !matches!(outcome(record, entry), Some(Outcome::Failed | Outcome::Wrong)));
+        let first_sound = preferred.iter().find(|entry| works(record, entry));
         if searches {
             self.search(engine, call, preferred, record)?;
         } else if settings.find_mode == FindMode::Hybrid && first_sound.is_some_and(|entry| is_timed(record, entry)) {
@@ -159,6 +159,11 @@ impl Find<'_> {
 
 fn outcome(record: &Record, entry: &Entry) -> Option<Outcome> {
     record.outcome(entry.solver.id, &entry.candidate.config)
+}
+
+/// As far as is known.
+fn works(record: &Record, entry: &Entry) -> bool {
+    !matches!(outcome(record, entry), Some(Outcome::Failed | Outcome::Wrong))
 }
 
 /// `entries` are in the order of their estimates.
@@ -229,7 +234,10 @@ impl<'a> Trial<'a> {
         let verified = self.verified || matches!(outcome(record, entry), Some(Outcome::Timed { verified: true, .. }));
         let timed = |_| {
             let (estimate, workspace) = (entry.candidate.microseconds, entry.candidate.workspace_bytes);
-            log::info!("timed {entry} estimate_us={estimate:.2} measured_us={microseconds:.2} workspace={workspace} for {problem}");
+            log::info!(
+                "timed {entry} estimate_us={estimate:.2} measured_us={microseconds:.2} workspace={workspace} \
+                 for {problem}"
+            );
             Outcome::Timed { microseconds, verified }
         };
         record.set(entry.solver.id, &entry.candidate.config, self.state.as_ref().map_or_else(|out| *out, timed));

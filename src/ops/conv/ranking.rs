@@ -17,7 +17,7 @@ const BAN_SETTING: &str = "MIOPEN_DEBUG_BAN_SOLVER";
 pub struct Entry {
     pub solver: &'static Solver,
     pub candidate: Candidate,
-    pub(super) outcome: Option<Outcome>,
+    outcome: Option<Outcome>,
     /// The measured time, or else the estimate corrected by a measured neighbour.
     pub microseconds: f64,
 }
@@ -172,8 +172,10 @@ pub fn ranked(
     deterministic: bool,
     workspace_bytes: usize,
 ) -> Result<Vec<Entry>> {
-    let entries = fitting(problem, &engine.device(), workspace_bytes)?;
-    Ok(if deterministic { entries } else { by_results(entries, Record::of(engine, problem)) })
+    let mut entries = fitting(problem, &engine.device(), workspace_bytes)?;
+    let record = Record::of(engine, problem);
+    entries.retain(|entry| record.outcome(entry.solver.id, &entry.candidate.config) != Some(Outcome::Wrong));
+    Ok(if deterministic { entries } else { by_results(entries, record) })
 }
 
 /// Reorders entries that are in the order of their estimates.
@@ -185,7 +187,6 @@ pub(super) fn by_results(mut entries: Vec<Entry>, record: &Record) -> Vec<Entry>
     for entry in &mut entries {
         entry.outcome = record.outcome(entry.solver.id, &entry.candidate.config);
     }
-    entries.retain(|entry| entry.outcome != Some(Outcome::Wrong));
     let anchor = entries.iter().find_map(|entry| Some((entry.candidate.microseconds, entry.measured()?)));
     let (anchor_estimate, anchor_time) = anchor.unwrap_or((1.0, 1.0));
     for entry in &mut entries {
