@@ -9,6 +9,9 @@ use crate::error::Result;
 use crate::runtime::Engine;
 use crate::tensor::{DataType, Tensor};
 
+/// Seeded data repeats after this many elements: a prime, so that no axis of a tensor falls in step with it.
+const SEEDED_PERIOD: usize = 1_000_003;
+
 #[derive(Default)]
 pub struct Loan(Vec<Allocation>);
 
@@ -37,12 +40,12 @@ impl Loan {
     pub fn seeded(&mut self, engine: &Engine, tensor: &Tensor, seed: usize) -> Result<Mem> {
         let mem = self.bytes(engine, tensor.bytes())?;
         let values = [-2.0, -1.0, 1.0, 2.0].map(|value| encode(tensor.data_type(), value));
-        let (mut random, mut bytes) = (SmallRng::seed_from_u64(seed as u64), Vec::with_capacity(tensor.bytes()));
-        for _ in 0..tensor.span() {
-            bytes.extend_from_slice(&values[random.next_u32() as usize % values.len()]);
+        let (mut random, mut block) = (SmallRng::seed_from_u64(seed as u64), Vec::new());
+        for _ in 0..tensor.span().min(SEEDED_PERIOD) {
+            block.extend_from_slice(&values[random.next_u32() as usize % values.len()]);
         }
-        if !bytes.is_empty() {
-            mem.write(engine.queue(), 0, &bytes)?;
+        for offset in (0..tensor.bytes()).step_by(block.len().max(1)) {
+            mem.write(engine.queue(), offset, &block[..block.len().min(tensor.bytes() - offset)])?;
         }
         Ok(mem)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::choice::{self, Wish};
+use super::choice::{self, Choice, Offer, Wish};
 use super::descriptor::Convolution;
 use super::find::Find;
 use super::loan::Loan;
@@ -65,6 +65,9 @@ impl FindProblem {
     pub fn find(&self, engine: &mut Engine, options: &FindOptions) -> Result<Vec<Solution>> {
         let (request, device) = (self.request([None; 3])?, engine.device());
         let limit = options.workspace_limit.unwrap_or(usize::MAX);
+        let needed = ranking::workspace_bytes(&request.problem, &device, limit)?;
+        // If no kernel builds, say so before taking and filling gigabytes.
+        Choice::new(&request, Wish::Best, Offer::Workspace(needed)).ready(engine)?;
         let mut entries = Loan::during(engine, |engine, loan| {
             let mut buffers = options.buffers;
             for (i, buffer) in buffers.iter_mut().enumerate().filter(|(_, buffer)| buffer.is_null()) {
@@ -76,10 +79,7 @@ impl FindProblem {
             }
             let (mem, bytes) = match options.workspace {
                 Some((mem, bytes)) => (mem, bytes.min(limit)),
-                None => {
-                    let bytes = ranking::workspace_bytes(&request.problem, &device, limit)?;
-                    (loan.bytes(engine, bytes)?, bytes)
-                }
+                None => (loan.bytes(engine, needed)?, needed),
             };
             let workspace = Workspace::new("the preallocated workspace", mem, bytes);
             Find { request: &request, buffers, workspace, exhaustive: options.tuning }.run(engine)

@@ -6,7 +6,7 @@ use super::loan::Loan;
 use super::ranking::Entry;
 use super::request::{Request, Workspace};
 use crate::cl::Mem;
-use crate::error::Result;
+use crate::error::{Error, Failure, Result};
 use crate::runtime::{Call, Engine, Ready};
 use crate::tensor::{DataType, Tensor};
 
@@ -58,7 +58,10 @@ impl<'a> Verifier<'a> {
 
     /// The buffer starts as NaN, so that an element that is not written shows, as does a write into a gap.
     fn output_of(&self, engine: &mut Engine, ready: &Ready) -> Result<Vec<u8>> {
-        let (output, mut bytes) = (self.buffers[self.request.output], vec![0xff; self.output().bytes()]);
+        let (output, mut bytes) = (self.buffers[self.request.output], Vec::new());
+        let no_memory = |error| Error::new(Failure::AllocFailed, format_args!("a host copy of the output: {error}"));
+        bytes.try_reserve_exact(self.output().bytes()).map_err(no_memory)?;
+        bytes.resize(self.output().bytes(), 0xff);
         output.write(engine.queue(), 0, &bytes)?;
         let operands = self.request.operands(self.buffers, self.workspace);
         let call = Call { operands: &operands, scalars: &[("alpha", 1f32.into()), ("beta", 0f32.into())] };
