@@ -63,8 +63,7 @@ KERNEL(GROUP_SIZE) winograd_gather_filters(Filters f, PLACE(points), EPILOGUE_PA
             const Lane gathered[3] = GATHER(rows[i]);
             UNROLL for (int j = 0; j < 3; j++) taps[3 * i + j].whole = gathered[j];
         }
-        for (int l = 0; l < LANES; l++) {
-            if (l > 0 && input + l >= f.inputs) break;
+        for (int l = 0; l < LANES && input + l < f.inputs; l++) {
             UNROLL for (int tap = 0; tap < 9; tap++)
                 finish_one(&epilogue, taps[tap].each[l], tap_at(&f, output, input + l, tap / 3, tap % 3), 0, 0);
         }
