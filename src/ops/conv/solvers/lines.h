@@ -84,9 +84,11 @@ INLINE void write_line(const Epilogue *e, const Lane *line, const Grid *grid, in
 typedef VECTOR(int, LANES) Mask;
 constant int COUNTING[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
+INLINE Lane masked(Lane value, Mask mask) { return VECTOR(as_float, LANES)(VECTOR(as_int, LANES)(value) & mask); }
+
 INLINE Lane if_inside(Lane value, const Grid *grid, int first_column, int step) {
     const Mask columns = VLOAD(LANES, COUNTING) * step + first_column;
-    return VECTOR(as_float, LANES)(VECTOR(as_int, LANES)(value) & (columns >= 0) & (columns < (int)grid->width));
+    return masked(value, (columns >= 0) & (columns < (int)grid->width));
 }
 
 INLINE Lane if_in_target(Lane value, const Grid *grid, index_t block, int c) {
@@ -94,27 +96,36 @@ INLINE Lane if_in_target(Lane value, const Grid *grid, index_t block, int c) {
 }
 
 #define EVERY(STEP, first, second) (STEP == 1 ? first : (Lane)((first).even, (second).even))
-#define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                    \
-    INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) { \
-        const index_t column = block * STEP + FIRST, start = plane + row * grid->stride.row + column;       \
-        const int reach = SPAN - 1 + LANES * STEP;                                                          \
-        if (row < 0 || row >= grid->height) {                                                               \
-            UNROLL for (int j = 0; j < SPAN; j++) line[j] = 0.0f;                                           \
-            return;                                                                                         \
-        }                                                                                                   \
-        if (__builtin_expect(start >= 0 && start + reach <= grid->extent, 1)) {                             \
-            UNROLL for (int j = 0; j < SPAN; j++) {                                                         \
-                const Input at = data + start + j;                                                          \
-                line[j] = EVERY(STEP, LOAD(DATA, LANES, at), LOAD(DATA, LANES, at + LANES));                \
-            }                                                                                               \
-        } else {                                                                                            \
-            float copy[SPAN - 1 + LANES * 2];                                                               \
-            _Pragma("nounroll") for (int i = 0; i < reach; i++)                                             \
-                copy[i] = LOAD(DATA, 1, data + clamp(start + i, (index_t)0, grid->extent - 1));             \
-            UNROLL for (int j = 0; j < SPAN; j++)                                                           \
-                line[j] = EVERY(STEP, VLOAD(LANES, copy + j), VLOAD(LANES, copy + j + LANES));              \
-        }                                                                                                   \
-        UNROLL for (int j = 0; j < SPAN; j++) line[j] = if_inside(line[j], grid, column + j, STEP);         \
+#define LOAD_EVERY(STEP, at) EVERY(STEP, LOAD(DATA, LANES, at), LOAD(DATA, LANES, (at) + LANES))
+
+// Beside `name`, this makes name##_is_safe, which tells that the vectors of a range of rows are within the tensor, and
+// name##_safely, which reads such a row with no branch.
+#define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                           \
+    INLINE bool name##_is_safe(const Grid *grid, index_t plane, index_t top, index_t bottom, index_t block) {      \
+        const index_t start = plane + block * STEP + FIRST;                                                        \
+        return start + top * grid->stride.row >= 0 &&                                                              \
+               start + bottom * grid->stride.row + SPAN - 1 + LANES * STEP <= grid->extent;                        \
+    }                                                                                                              \
+    INLINE void name##_safely(Lane *line, Input row, const Grid *grid, index_t block, bool exists) {               \
+        const index_t column = block * STEP + FIRST;                                                               \
+        UNROLL for (int j = 0; j < SPAN; j++)                                                                      \
+            line[j] = masked(if_inside(LOAD_EVERY(STEP, row + column + j), grid, column + j, STEP), -(int)exists); \
+    }                                                                                                              \
+    INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {        \
+        if (row < 0 || row >= grid->height) {                                                                      \
+            UNROLL for (int j = 0; j < SPAN; j++) line[j] = 0.0f;                                                  \
+        } else if (__builtin_expect(name##_is_safe(grid, plane, row, row, block), 1)) {                            \
+            name##_safely(line, data + (plane + row * grid->stride.row), grid, block, true);                       \
+        } else {                                                                                                   \
+            const index_t column = block * STEP + FIRST, start = plane + row * grid->stride.row + column;          \
+            float copy[SPAN - 1 + LANES * 2];                                                                      \
+            EACH_LINE(i, SPAN - 1 + LANES * STEP)                                                                  \
+                copy[i] = LOAD(DATA, 1, data + clamp(start + i, (index_t)0, grid->extent - 1));                    \
+            UNROLL for (int j = 0; j < SPAN; j++) {                                                                \
+                const Lane value = EVERY(STEP, VLOAD(LANES, copy + j), VLOAD(LANES, copy + j + LANES));            \
+                line[j] = if_inside(value, grid, column + j, STEP);                                                \
+            }                                                                                                      \
+        }                                                                                                          \
     }
 
 #if OUT_VEC >= LANES
@@ -140,18 +151,21 @@ INLINE void finish_first(const Epilogue *e, Lane sums, index_t count, index_t of
     }
 }
 
+// The vector of successive columns that starts j vectors into the line.
+INLINE Lane in_order(const Lane *line, int j) {
+    Lane result = line[0];
+#if BLOCK_W == 2
+    result.even = j == 0 ? line[0].lo : line[0].hi;
+    result.odd = j == 0 ? line[1].lo : line[1].hi;
+#endif
+    return result;
+}
+
 INLINE void write_line(const Epilogue *e, const Lane *line, const Grid *grid, index_t start, index_t block,
                        index_t channel) {
-    Lane in_order[BLOCK_W];
-#if BLOCK_W == 1
-    in_order[0] = line[0];
-#else
-    in_order[0].even = line[0].lo, in_order[0].odd = line[1].lo;
-    in_order[1].even = line[0].hi, in_order[1].odd = line[1].hi;
-#endif
     UNROLL for (int j = 0; j < BLOCK_W; j++) {
         const index_t column = block * BLOCK_W + j * LANES;
-        finish_first(e, in_order[j], grid->width - column, start + column, channel);
+        finish_first(e, in_order(line, j), grid->width - column, start + column, channel);
     }
 }
 #endif

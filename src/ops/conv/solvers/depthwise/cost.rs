@@ -22,7 +22,9 @@ pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &Dev
     let setup = (g.taps() * block.channel_lanes()) as f64 * if g.is_weights() { 6.0 } else { 2.0 } + 40.0;
 
     let (arithmetic, filled) = if device.class == DeviceClass::Cpu {
-        let cycles = sweeps * (0.6 * products + values) + 2.0 * positions + 30.0;
+        let cycles = sweeps * (0.6 * products + values * columns.step as f64 / block.columns as f64 + 40.0)
+            + 3.0 * positions
+            + 20.0;
         (items * (run * cycles + setup) / (units * rates.cycles), groups / units)
     } else {
         let edges = (columns.span() - columns.step) * block.lanes / block.edge_vector;

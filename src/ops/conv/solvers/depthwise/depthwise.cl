@@ -1,36 +1,5 @@
-// The depthwise kernels, on blocks.h and lines.h.
-// Compile time: SOURCE_VEC, EDGE_VEC and TARGET_VEC, the floats in a load; PACKED_FILTERS, if the filters of a lane's
-// channels form one aligned run.
-DEFINE_READ(read_source, FIRST_W, SPAN_W, STEP_W, SOURCE_VEC, EDGE_VEC)
-
-// Forms each product of one block with one plane of the source, and adds it to the block or, for WEIGHTS, to the tap.
-// A tap takes nothing from the part of a block that overhangs the target, where 0 times Inf would make it NaN.
-INLINE void sweep(const Shape *s, Lane block[BLOCK_H][BLOCK_W], Lane taps[TAPS], Input source, index_t plane, Block b) {
-    const index_t top = b.row * STEP_H + FIRST_H;
-    Lane lines[SPAN_H][SPAN_W];
-    if (DEVICE_CPU) EACH_LINE(i, SPAN_H) read_source(lines[i], source, &s->source, plane, top + i, b.column);
-    UNROLL for (int row = FIRST_H; row < FIRST_H + SPAN_H; row++) {
-        Lane *line = lines[row - FIRST_H];
-        if (!DEVICE_CPU) read_source(line, source, &s->source, plane, top + row - FIRST_H, b.column);
-        UNROLL for (int r = 0; r < BLOCK_H; r++) {
-            const int reach = BACKWARD ? r + PAD_H - row * STRIDE_H : row + PAD_H - r * STRIDE_H;
-            if (reach < 0 || reach % DILATION_H != 0 || reach / DILATION_H >= FILTER_H) continue;
-            const bool has_row = r == 0 || b.row * BLOCK_H + r < s->target.height;
-            if (WEIGHTS && DEVICE_CPU && !has_row) continue;
-            UNROLL for (int t = 0; t < FILTER_W; t++) {
-                const int tap = reach / DILATION_H * FILTER_W + t, shift = t * DILATION_W - PAD_W;
-                Lane sum = taps[tap];
-                UNROLL for (int c = 0; c < BLOCK_W; c++) {
-                    if (BACKWARD && (c - shift) % STRIDE_W != 0) continue;
-                    const Lane value = line[(BACKWARD ? (c - shift) / STRIDE_W : c * STRIDE_W + shift) - FIRST_W];
-                    if (WEIGHTS) sum += block[r][c] * if_in_target(value, &s->target, b.column, c);
-                    else block[r][c] += taps[tap] * value;
-                }
-                if (WEIGHTS && has_row) taps[tap] = sum;
-            }
-        }
-    }
-}
+// The depthwise kernels, on blocks.h and sweep.h.
+// Compile time: PACKED_FILTERS, if the filters of a lane's channels form one aligned run.
 
 INLINE index_t tap_at(const Strides *filter, index_t channel, index_t slab, int tap) {
     return channel * filter->channel + slab * filter->depth + tap / FILTER_W * filter->row +
@@ -76,18 +45,11 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
                 sweep(&s, block, taps, source, plane_at(&s.source, b.image, source_channel + copy, depth), b);
             }
         }
-        const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
-        EACH_LINE(r, BLOCK_H) {
-            const index_t row = b.row * BLOCK_H + r;
-            if (r == 0 || row < s.target.height)
-                write_line(&epilogue, block[r], &s.target, plane + row * s.target.stride.row, b.column, share.channel);
-        }
+        write_block(&epilogue, block, &s.target, plane_at(&s.target, b.image, share.channel, b.depth), b, share.channel);
     }
 }
 
 #else
-DEFINE_READ(read_target, 0, BLOCK_W, BLOCK_W, TARGET_VEC, TARGET_VEC)
-
 // Odd, so that the sums of different taps lie in different banks.
 #define PITCH (GROUP_SIZE | 1)
 
@@ -103,9 +65,8 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), 
         const Block b = block_at(&s, index);
         const index_t depth = source_depth(&s, b.depth, slab);
         if (depth < 0) continue;
-        const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
         Lane block[BLOCK_H][BLOCK_W];
-        EACH_LINE(r, BLOCK_H) read_target(block[r], y, &s.target, plane, b.row * BLOCK_H + r, b.column);
+        read_block(block, y, &s.target, plane_at(&s.target, b.image, share.channel, b.depth), b);
         sweep(&s, block, taps, x, plane_at(&s.source, b.image, source_channel, depth), b);
     }
 

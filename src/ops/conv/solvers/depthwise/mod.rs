@@ -26,6 +26,7 @@ static SOURCE: Source = Source {
         EPILOGUE_H,
         LINES_H,
         include_str!("blocks.h"),
+        include_str!("sweep.h"),
         include_str!("depthwise.cl"),
     ],
 };

@@ -24,6 +24,7 @@ impl Block {
         let (lanes, shapes): (usize, Vec<[usize; 2]>) = match (along_channels, is_cpu) {
             (true, _) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2], [7, 1]]),
             (false, true) => match block_lanes(geometry, device) {
+                Some(lanes) if geometry.taps() <= 9 => (lanes, vec![[4, 1], [7, 1], [14, 1]]),
                 Some(lanes) => (lanes, vec![[4, 1], [7, 1]]),
                 None => (1, vec![[2, 4]]),
             },
