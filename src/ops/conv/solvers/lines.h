@@ -2,7 +2,8 @@
 // Each value is a Lane of LANES floats: of successive channels if ALONG_CHANNELS, or else of successive blocks.
 // Compile time: those two; DATA; BLOCK_W, the columns of a block of the target, and TARGET_VEC, the floats in one
 // access to them. DEFINE_READ makes a function that fills line[j] with column `block * STEP + FIRST + j`, or with 0
-// outside the plane. write_line exists where OUT_VEC holds whole lanes.
+// outside the plane. For a CPU it also makes name##_safely, which has no branch, and name##_is_safe, which tells whether
+// that may read a range of existing rows. write_line exists where OUT_VEC holds whole lanes.
 typedef FLOATS(LANES) Lane;
 typedef global const STORAGE(DATA) *Input;
 
@@ -22,6 +23,10 @@ typedef struct {
     index_t depth, height, width, extent;
     Strides stride;
 } Grid;
+
+typedef VECTOR(int, LANES) Mask;
+
+INLINE Lane masked(Lane value, Mask mask) { return VECTOR(as_float, LANES)(VECTOR(as_int, LANES)(value) & mask); }
 
 INLINE index_t plane_at(const Grid *grid, index_t image, index_t channel, index_t depth) {
     return image * grid->stride.image + channel * grid->stride.channel + depth * grid->stride.depth;
@@ -50,14 +55,22 @@ INLINE index_t plane_at(const Grid *grid, index_t image, index_t channel, index_
         if (nearest != column || nearest_row != row) piece.whole = 0.0f;                                     \
         UNROLL for (int i = 0; i < N / LANES; i++) line[j - (FIRST) + i] = piece.lanes[i];                   \
     }
-#define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                     \
-    INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {  \
-        const index_t nearest_row = clamp(row, (index_t)0, grid->height - 1);                                \
-        const Input start = data + (plane + nearest_row * grid->stride.row);                                 \
-        UNROLL for (int j = FIRST; j < FIRST + SPAN; j += EDGE / LANES) {                                    \
-            if (j < 0 || j >= STEP) READ_PIECE(EDGE, FIRST, STEP)                                            \
-            else if (j % (BODY / LANES) == 0) READ_PIECE(BODY, FIRST, STEP)                                  \
-        }                                                                                                    \
+#define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                           \
+    INLINE bool name##_is_safe(const Grid *grid, index_t plane, index_t top, index_t bottom, index_t block) {      \
+        return block * STEP + FIRST >= 0 && block * STEP + FIRST + SPAN <= grid->width;                            \
+    }                                                                                                              \
+    INLINE void name##_safely(Lane *line, Input row, const Grid *grid, index_t block, bool exists) {               \
+        const long stride = grid->stride.column;                                                                   \
+        UNROLL for (int j = 0; j < SPAN; j++)                                                                      \
+            line[j] = masked(LOAD(DATA, LANES, row + (block * STEP + FIRST) * stride + j * stride), -(int)exists); \
+    }                                                                                                              \
+    INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {        \
+        const index_t nearest_row = clamp(row, (index_t)0, grid->height - 1);                                      \
+        const Input start = data + (plane + nearest_row * grid->stride.row);                                       \
+        UNROLL for (int j = FIRST; j < FIRST + SPAN; j += EDGE / LANES) {                                          \
+            if (j < 0 || j >= STEP) READ_PIECE(EDGE, FIRST, STEP)                                                  \
+            else if (j % (BODY / LANES) == 0) READ_PIECE(BODY, FIRST, STEP)                                        \
+        }                                                                                                          \
     }
 
 // The value, or 0 if the block's column c is outside the grid.
@@ -81,10 +94,7 @@ INLINE void write_line(const Epilogue *e, const Lane *line, const Grid *grid, in
 #else
 // A CPU's vectors lie along a row, with STEP 1 or 2. They run over the row's ends and are masked; only at the two
 // ends of the whole tensor are they gathered one element at a time.
-typedef VECTOR(int, LANES) Mask;
 constant int COUNTING[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-
-INLINE Lane masked(Lane value, Mask mask) { return VECTOR(as_float, LANES)(VECTOR(as_int, LANES)(value) & mask); }
 
 INLINE Lane if_inside(Lane value, const Grid *grid, int first_column, int step) {
     const Mask columns = VLOAD(LANES, COUNTING) * step + first_column;
@@ -98,8 +108,6 @@ INLINE Lane if_in_target(Lane value, const Grid *grid, index_t block, int c) {
 #define EVERY(STEP, first, second) (STEP == 1 ? first : (Lane)((first).even, (second).even))
 #define LOAD_EVERY(STEP, at) EVERY(STEP, LOAD(DATA, LANES, at), LOAD(DATA, LANES, (at) + LANES))
 
-// Beside `name`, this makes name##_is_safe, which tells that the vectors of a range of rows are within the tensor, and
-// name##_safely, which reads such a row with no branch.
 #define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                           \
     INLINE bool name##_is_safe(const Grid *grid, index_t plane, index_t top, index_t bottom, index_t block) {      \
         const index_t start = plane + block * STEP + FIRST;                                                        \

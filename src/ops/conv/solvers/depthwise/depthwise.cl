@@ -74,7 +74,8 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), 
     const int item = get_local_id(0);
     UNROLL for (int tap = 0; tap < TAPS; tap++) {
         Lanes lanes = {taps[tap]};
-        UNROLL for (int i = 1; i < BLOCK_LANES; i++) lanes.each[0] += lanes.each[i];
+        UNROLL for (int width = BLOCK_LANES / 2; width > 0; width /= 2)
+            UNROLL for (int i = 0; i < width; i++) lanes.each[i] += lanes.each[i + width];
         UNROLL for (int i = 0; i < CHANNEL_LANES; i++) sums[(i * TAPS + tap) * PITCH + item] = lanes.each[i];
     }
 #if GROUP_SIZE > 1
@@ -84,7 +85,7 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), 
     for (int i = item; i < results; i += GROUP_SIZE) {
         const int team = i / (CHANNEL_LANES * TAPS), first = i % (CHANNEL_LANES * TAPS) * PITCH;
         float sum = 0.0f;
-        for (int member = 0; member < s.team; member++)
+        for (int member = 0; member < (GROUP_SIZE == 1 ? 1 : s.team); member++)
             sum += sums[first + (ALONG_CHANNELS ? member * s.group_channels + team : team * s.team + member)];
         const index_t channel = share.group_channel + i / TAPS;
         if (s.slices == 1) finish_one(&epilogue, sum, tap_at(&s.filter, channel, slab, i % TAPS), 0, 0);

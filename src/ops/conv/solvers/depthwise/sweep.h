@@ -38,7 +38,7 @@ INLINE void sweep(const Shape *s, Lane block[BLOCK_H][BLOCK_W], Lane taps[TAPS],
     const Grid *grid = &s->source;
     const index_t top = b.row * STEP_H, rows = s->target.height - b.row * BLOCK_H;
     Lane lines[SPAN_H][SPAN_W];
-#if BLOCK_LANES > 1
+#if DEVICE_CPU
     const index_t highest = max(top + min(FIRST_H, 0), (index_t)0);
     const index_t lowest = min(top + max(FIRST_H + SPAN_H, STEP_H), grid->height) - 1;
     if (rows >= BLOCK_H && top + STEP_H <= grid->height && read_source_is_safe(grid, plane, highest, lowest, b.column)) {
@@ -46,7 +46,7 @@ INLINE void sweep(const Shape *s, Lane block[BLOCK_H][BLOCK_W], Lane taps[TAPS],
         UNROLL for (int row = FIRST_H; row < FIRST_H + SPAN_H; row++) {
             const bool is_own = row >= 0 && row < STEP_H, exists = is_own || (top + row >= 0 && top + row < grid->height);
             const Input start = first + (exists ? row : 0) * (long)grid->stride.row;
-            if (is_own) PREFETCH(start + STEP_H * (long)grid->stride.row + b.column * STEP_W);
+            if (is_own && !ALONG_CHANNELS) PREFETCH(start + STEP_H * (long)grid->stride.row + b.column * STEP_W);
             Lane line[SPAN_W];
             read_source_safely(line, start, grid, b.column, exists);
             MULTIPLY(line, row, BLOCK_H)
@@ -66,11 +66,11 @@ DEFINE_READ(read_target, 0, BLOCK_W, BLOCK_W, TARGET_VEC, TARGET_VEC)
 
 INLINE void read_block(Lane block[BLOCK_H][BLOCK_W], Input target, const Grid *grid, index_t plane, Block b) {
     const index_t top = b.row * BLOCK_H;
-#if BLOCK_LANES > 1
+#if DEVICE_CPU
     if (top + BLOCK_H <= grid->height && read_target_is_safe(grid, plane, top, top + BLOCK_H - 1, b.column)) {
         UNROLL for (long r = 0; r < BLOCK_H; r++) {
             const Input start = target + plane + (top + r) * grid->stride.row;
-            PREFETCH(start + BLOCK_H * (long)grid->stride.row + b.column);
+            if (!ALONG_CHANNELS) PREFETCH(start + BLOCK_H * (long)grid->stride.row + b.column);
             read_target_safely(block[r], start, grid, b.column, true);
         }
         return;

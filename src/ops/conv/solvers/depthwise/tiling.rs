@@ -24,7 +24,6 @@ impl Block {
         let (lanes, shapes): (usize, Vec<[usize; 2]>) = match (along_channels, is_cpu) {
             (true, _) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2], [7, 1]]),
             (false, true) => match block_lanes(geometry, device) {
-                Some(lanes) if geometry.taps() <= 9 => (lanes, vec![[4, 1], [7, 1], [14, 1]]),
                 Some(lanes) => (lanes, vec![[4, 1], [7, 1]]),
                 None => (1, vec![[2, 4]]),
             },
@@ -177,7 +176,7 @@ impl Sharing {
 fn cpu_run(geometry: &Geometry, block: &Block, image_blocks: usize) -> usize {
     let positions = block.rows * block.columns * block.block_lanes();
     if block.along_channels {
-        ((1 << 15) / geometry.target.lengths[CHANNELS]).max(128) / positions
+        ((1 << 15) / geometry.target.lengths[CHANNELS]).max(if geometry.is_weights() { 512 } else { 128 }) / positions
     } else {
         ((1 << 14) / positions).min(4 * image_blocks)
     }
