@@ -267,6 +267,15 @@ mod tests {
     }
 
     #[test]
+    fn every_setting_is_in_the_manual() {
+        Settings::read(&|name| {
+            let row = format!("`{name}`");
+            assert!(!name.starts_with("MIOPEN_") || include_str!("../../docs/settings.md").contains(&row), "{name}");
+            None
+        });
+    }
+
+    #[test]
     fn a_bad_value_is_named_and_means_unset() {
         let settings = with("MIOPEN_BUILD_TIMEOUT", "-3");
         assert_eq!(settings.build_timeout, Duration::from_secs(50));

@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size, void *to,
-                           cl_uint waits, const cl_event *wait_list, cl_event *event) {
+cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
+                           void *to, cl_uint waits, const cl_event *wait_list, cl_event *event) {
     __typeof__(clEnqueueReadBuffer) *real = dlsym(RTLD_NEXT, "clEnqueueReadBuffer");
     const cl_int code = real(queue, buffer, blocking, offset, size, to, waits, wait_list, event);
     const size_t from_end = strtoul(getenv("DAMAGE_FROM_END"), NULL, 0);

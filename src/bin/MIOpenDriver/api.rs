@@ -595,7 +595,8 @@ impl PoolingDescriptor {
 
     pub fn output_lengths(&self, x: &Array) -> Result<Vec<usize>> {
         let mut lengths = vec![0; x.layout().lengths.len()];
-        call!(pooling::miopenGetPoolingNdForwardOutputDim; &self.0, &x.descriptor.0, lengths.len(), Outputs(&mut lengths))?;
+        call!(pooling::miopenGetPoolingNdForwardOutputDim; &self.0, &x.descriptor.0, lengths.len(),
+            Outputs(&mut lengths))?;
         Ok(sizes(&lengths))
     }
 
@@ -725,8 +726,8 @@ impl Device {
     pub fn batch_norm_backward(&self, norm: &BatchNorm, gradients: [&Array; 4], saved: Statistics) -> Result<()> {
         let BatchNorm { spatial, factors: [alpha, beta], epsilon, x, scale, .. } = *norm;
         let ([dy, dx, dscale, dbias], saved) = (gradients, each(saved));
-        call!(batch_norm::miopenBatchNormalizationBackward; &self.handle, usize::from(spatial), &alpha, &beta, ONE, ZERO,
-            [x], [dy], [dx], [scale], &dscale.buffer, &dbias.buffer, epsilon, saved[0], saved[1])
+        call!(batch_norm::miopenBatchNormalizationBackward; &self.handle, usize::from(spatial), &alpha, &beta,
+            ONE, ZERO, [x], [dy], [dx], [scale], &dscale.buffer, &dbias.buffer, epsilon, saved[0], saved[1])
     }
 }
 
@@ -781,7 +782,8 @@ impl Dropout {
         let states = device.output(Layout::packed(Type::Int32, &[bytes / 4]))?;
         let descriptor = create!(dropout::miopenCreateDropoutDescriptor, dropout::miopenDestroyDropoutDescriptor;)?;
         let buffer = &states.buffer;
-        call!(dropout::miopenSetDropoutDescriptor; &descriptor, &device.handle, rate, {buffer}, seed, use_mask, false, 0)?;
+        call!(dropout::miopenSetDropoutDescriptor; &descriptor, &device.handle, rate, {buffer}, seed,
+            use_mask, false, 0)?;
         Ok(Self { descriptor, states })
     }
 
@@ -810,7 +812,8 @@ impl Ctc {
     ) -> Result<impl Fn() -> Result<()> + 'a> {
         assert!([self.labels.len(), self.steps.len()] == [scores.layout().lengths[1]; 2]);
         let descriptor = create!(ctc::miopenCreateCTCLossDescriptor, ctc::miopenDestroyCTCLossDescriptor;)?;
-        call!(ctc::miopenSetCTCLossDescriptor; &descriptor, scores.layout().data_type, self.blank, self.applies_softmax)?;
+        call!(ctc::miopenSetCTCLossDescriptor; &descriptor, scores.layout().data_type, self.blank,
+            self.applies_softmax)?;
         let (labels, steps) = (ints(&self.labels.concat()), ints(&self.steps));
         let lengths = ints(&self.labels.iter().map(Vec::len).collect::<Vec<_>>());
         let workspace = device
@@ -893,8 +896,8 @@ impl<'a> Rnn<'a> {
                 [w], &self.y, &y.buffer, [hy], [cy], {workspace}, {reserve})
             }
             false => {
-                call!(passes::miopenRNNForwardInference; handle, &self.descriptor, steps, &self.x, &x.buffer, [hx], [cx],
-                [w], &self.y, &y.buffer, [hy], [cy], {workspace})
+                call!(passes::miopenRNNForwardInference; handle, &self.descriptor, steps, &self.x, &x.buffer,
+                    [hx], [cx], [w], &self.y, &y.buffer, [hy], [cy], {workspace})
             }
         }
     }
@@ -903,7 +906,8 @@ impl<'a> Rnn<'a> {
     pub fn backward_data(&self, [w, y, dy, dx]: [&Array; 4], states: [States; 3]) -> Result<()> {
         let ([[hx, cx], [dhy, dcy], [dhx, dcx]], workspace, reserve) = (states, &self.workspace, &self.reserve);
         call!(passes::miopenRNNBackwardData; &self.device.handle, &self.descriptor, self.x.len(), &self.y, &y.buffer,
-            &self.y, &dy.buffer, [dhy], [dcy], [w], [hx], [cx], &self.x, &dx.buffer, [dhx], [dcx], {workspace}, {reserve})
+            &self.y, &dy.buffer, [dhy], [dcy], [w], [hx], [cx], &self.x, &dx.buffer, [dhx], [dcx],
+            {workspace}, {reserve})
     }
 
     pub fn backward_weights(&self, [x, hx, y, dw]: [&Array; 4]) -> Result<()> {

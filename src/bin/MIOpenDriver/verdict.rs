@@ -90,7 +90,8 @@ impl Verdict {
     pub fn describe_worst(&self) -> String {
         let Element { index, got, expected, bound } = &self.worst;
         format!(
-            "Worst element: {}{index:?} is {got:.8e}, but should be {expected:.8e} within {bound:.2e} ({} out of bounds)",
+            "Worst element: {}{index:?} is {got:.8e}, but should be {expected:.8e} within {bound:.2e} \
+             ({} out of bounds)",
             self.name, self.wrong_elements
         )
     }

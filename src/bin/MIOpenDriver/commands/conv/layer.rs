@@ -87,7 +87,7 @@ impl Layer {
             let channels = tensor.lengths[1];
             require!(
                 vector == 1 || (order != Order::ChannelsLast && channels.is_multiple_of(vector)),
-                "--vector_length {vector} needs NCHW or CHWN in --{name}, and to divide that tensor's {channels} channels"
+                "--vector_length {vector} needs NCHW or CHWN in --{name}, and to divide its {channels} channels"
             );
             *tensor = Layout::ordered(tensor.data_type, &tensor.lengths, order, vector);
         }

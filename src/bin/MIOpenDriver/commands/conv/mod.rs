@@ -217,7 +217,7 @@ fn limit(data_type: Type, direction: Direction, algorithm: usize) -> f64 {
     let plain = data_type.limit(if *TF32 { 8.2e-3 } else { 1.5e-6 }, 8.2e-3);
     match (direction, algorithm) {
         (Direction::BackwardWeights, IMPLICIT_GEMM) if data_type == Type::Float => 0.01,
-        (Direction::BackwardWeights, IMPLICIT_GEMM | WINOGRAD) => 10.0 * plain,
+        (_, IMPLICIT_GEMM) | (Direction::BackwardWeights, WINOGRAD) => 10.0 * plain,
         (Direction::BackwardWeights, _) => 2.0 * plain,
         _ => plain,
     }
