@@ -28,6 +28,10 @@ pub fn enter(function: &'static str) -> &'static str {
     FUNCTION.replace(function)
 }
 
+pub fn needs_commands() -> bool {
+    settings::get().log_commands || settings::get().dump_folder.is_some()
+}
+
 /// Tells of the driver command that reproduces this call. `label` stands in the line for the function's name.
 pub fn command(label: Option<&str>, arguments: impl FnOnce() -> String) {
     if !settings::get().log_commands {

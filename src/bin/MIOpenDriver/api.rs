@@ -11,8 +11,9 @@ use std::ptr::{null, null_mut};
 
 use opencl_sys as cl;
 use serde::Serialize;
-use MIOpen::capi::conv::{descriptor as conv, find, immediate, run};
+use MIOpen::capi::conv::{descriptor as conv, find, immediate, run, solution};
 use MIOpen::capi::ext::{self, device::miopenExtDeviceInfo_t};
+use MIOpen::capi::fusion::{arguments, plan};
 use MIOpen::capi::rnn::{descriptor as rnn, passes, sizes};
 use MIOpen::capi::status::miopenStatus_t;
 use MIOpen::capi::{activation, batch_norm, ctc, dropout, handle, lrn, pooling, reduce, softmax, tensor, tensor_op};
@@ -421,7 +422,7 @@ pub fn solver_name(id: u64) -> String {
 }
 
 pub fn solver_algorithm(id: u64) -> Result<usize> {
-    Ok(usize::from(id > 0))
+    query!(solution::miopenGetSolverIdConvAlgorithm; id,).map(|algorithm| algorithm as usize)
 }
 
 /// x, w and y have their forward roles; the one that the direction computes is a gradient.
@@ -728,6 +729,59 @@ impl Device {
         let ([dy, dx, dscale, dbias], saved) = (gradients, each(saved));
         call!(batch_norm::miopenBatchNormalizationBackward; &self.handle, usize::from(spatial), &alpha, &beta,
             ONE, ZERO, [x], [dy], [dx], [scale], &dscale.buffer, &dbias.buffer, epsilon, saved[0], saved[1])
+    }
+}
+
+// Fusion
+
+/// A vertical plan with its arguments. It borrows the arrays that they name.
+pub struct FusionPlan<'a> {
+    plan: Object,
+    arguments: Object,
+    device: &'a Device,
+    x: &'a Array,
+}
+
+impl<'a> FusionPlan<'a> {
+    pub fn new(device: &'a Device, x: &'a Array) -> Result<Self> {
+        let plan = create!(plan::miopenCreateFusionPlan, plan::miopenDestroyFusionPlan; 0, &x.descriptor.0)?;
+        let arguments = create!(arguments::miopenCreateOperatorArgs, arguments::miopenDestroyOperatorArgs;)?;
+        Ok(Self { plan, arguments, device, x })
+    }
+
+    pub fn convolve(&self, convolution: &ConvolutionDescriptor, w: &'a Array) -> Result<()> {
+        let mut step = null_mut();
+        call!(plan::miopenCreateOpConvForward; &self.plan, &mut step, &convolution.0, &w.descriptor.0)?;
+        call!(arguments::miopenSetOpArgsConvForward; &self.arguments, step.cast::<c_void>(), ONE, ZERO, &w.buffer)
+    }
+
+    pub fn add_bias(&self, bias: &'a Array) -> Result<()> {
+        let mut step = null_mut();
+        call!(plan::miopenCreateOpBiasForward; &self.plan, &mut step, &bias.descriptor.0)?;
+        call!(arguments::miopenSetOpArgsBiasForward; &self.arguments, step.cast::<c_void>(), ONE, ZERO, &bias.buffer)
+    }
+
+    /// The parameters are the scale, the bias, the mean and the variance.
+    pub fn normalise(&self, spatial: bool, parameters: &'a [Array; 4], epsilon: f64) -> Result<()> {
+        let (mut step, descriptor) = (null_mut(), &parameters[0].descriptor.0);
+        let [scale, bias, mean, variance] = parameters.each_ref().map(|array| &array.buffer);
+        call!(plan::miopenCreateOpBatchNormInference; &self.plan, &mut step, usize::from(spatial), descriptor)?;
+        call!(arguments::miopenSetOpArgsBatchNormInference; &self.arguments, step.cast::<c_void>(), ONE, ZERO,
+            scale, bias, mean, variance, epsilon)
+    }
+
+    pub fn activate(&self, Activation { mode, a, b, g }: Activation) -> Result<()> {
+        let mut step = null_mut();
+        call!(plan::miopenCreateOpActivationForward; &self.plan, &mut step, mode)?;
+        call!(arguments::miopenSetOpArgsActivForward; &self.arguments, step.cast::<c_void>(), ONE, ZERO, a, b, g)
+    }
+
+    pub fn compile(&self) -> Result<()> {
+        call!(plan::miopenCompileFusionPlan; &self.device.handle, &self.plan)
+    }
+
+    pub fn run(&self, y: &Array) -> Result<()> {
+        call!(plan::miopenExecuteFusionPlan; &self.device.handle, &self.plan, [self.x], [y], &self.arguments)
     }
 }
 

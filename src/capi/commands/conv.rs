@@ -2,8 +2,9 @@ use super::{layout_name, Line};
 use crate::ops::conv::descriptor::{logical_lengths, Window};
 use crate::ops::conv::problem::SpatialAxis;
 use crate::ops::conv::request::Request;
+use crate::ops::conv::solution::Solution;
 use crate::runtime::logging;
-use crate::tensor::DataType;
+use crate::tensor::{DataType, Tensor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Caller {
@@ -20,6 +21,13 @@ pub fn convolution(request: &Request, caller: Caller, solution: Option<u64>) {
         Caller::Find => logging::command(Some("LogCmdFindConvolution"), line),
         Caller::Run => logging::command(Some("LogCmdConvolution"), line),
         Caller::Compile => logging::remember_command(line),
+    }
+}
+
+/// Checks the problem a second time only if its command is needed.
+pub fn solution(solution: &Solution, descriptors: [Option<&Tensor>; 3]) {
+    if let Some(Ok(request)) = logging::needs_commands().then(|| solution.problem.request(descriptors)) {
+        convolution(&request, Caller::Run, Some(solution.solver));
     }
 }
 

@@ -8,7 +8,7 @@ mod sequence;
 
 use std::fmt::{Display, Write};
 
-pub(super) use conv::{convolution, Caller};
+pub(super) use conv::{convolution, solution, Caller};
 pub(super) use layers::{activation, batch_norm, lrn, pooling, reduction, softmax, NormPass};
 pub(super) use sequence::{ctc, dropout, rnn, RnnPass};
 

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use super::algorithms::miopenConvAlgorithm_t;
 use super::descriptor::miopenConvolutionDescriptor_t;
 use crate::capi::arg::{self, c_enum, CEnum};
+use crate::capi::commands::{self, Caller};
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
@@ -211,6 +212,7 @@ pub unsafe extern "C" fn miopenFindSolutions(
         let options = arg::optional_object("options", options).copied().unwrap_or_default();
         let (slots, count) = (arg::out("solutions", solutions)?, arg::optional_out("numSolutions", numSolutions));
         require!(arg::value("maxSolutions", maxSolutions) > 0, "maxSolutions", "is 0, but must be at least 1");
+        commands::convolution(&problem.request([None; 3])?, Caller::Find, Some(0));
         let mut found = handle.with(|engine| problem.find(engine, &options))?;
         found.truncate(maxSolutions);
         count.set(found.len());
@@ -241,6 +243,7 @@ pub unsafe extern "C" fn miopenRunSolution(
         }
         let bytes = arg::value("workspaceSize", workspaceSize);
         let workspace = Workspace::new("workspace", arg::mem("workspace", workspace), bytes);
+        commands::solution(solution, descriptors);
         handle.with(|engine| solution.run(engine, descriptors, buffers, workspace))
     })
 }

@@ -2,6 +2,7 @@
 
 mod activ;
 mod bnorm;
+mod cba_infer;
 mod conv;
 mod ctc;
 mod dropout;
@@ -28,6 +29,7 @@ pub struct Command {
 
 static COMMANDS: &[&Command] = &[
     &conv::COMMAND,
+    &cba_infer::COMMAND,
     &pool::COMMAND,
     &lrn::COMMAND,
     &activ::COMMAND,
