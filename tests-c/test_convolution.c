@@ -149,7 +149,8 @@ static int random_channels(int most, int multiple) { return multiple * random_in
 static ConvShape random_shape(void) {
     const int kind = random_int(0, 9), multiple = random_int(0, 2) ? 1 : 8, axes = random_int(0, 5) ? 2 : 3;
     ConvShape s = {.name = "random", .n = random_int(1, 4), .groups = kind < 7 ? 1 : random_int(2, 4)};
-    s.c = s.groups * random_channels(70 / s.groups, multiple), s.k = s.groups * random_channels(70 / s.groups, multiple);
+    s.c = s.groups * random_channels(70 / s.groups, multiple);
+    s.k = s.groups * random_channels(70 / s.groups, multiple);
     if (kind == 9) s.c = s.k = s.groups = random_channels(40, multiple);
     s.transposed = random_int(0, 5) == 0;
     const int square = random_int(0, 2) == 0 ? 0 : random_int(0, 1) * 2 + 1, square_stride = random_int(0, 3) ? 1 : 2;
@@ -195,7 +196,7 @@ static void every_filter_width_after_find(void) {
     }
 }
 
-// A padded or masked lane that is multiplied by 0, and not left out, spreads these to outputs that do not depend on them.
+// A padded or masked lane that is multiplied by 0, and not left out, spreads these to unrelated outputs.
 static void check_non_finite_inputs(const ConvShape *shape, ConvFormat format) {
     EACH_DIRECTION(direction) {
         const Conv *conv = conv_make(shape, format, direction, SMALL_INTEGERS);
@@ -270,8 +271,10 @@ static void the_bound_rejects_near_misses(void) {
         CHECK(rejected(conv, want, conv_reference(conv)) > 0, "sums that lack one term pass");
         *dropped = 0.5;
         // TF32 has half's 11 digits. The factor keeps these numbers clear of half's subnormal range.
-        for (size_t i = 0; i < conv->a->count; i++) conv->a->values[i] = type_round(miopenHalf, conv->a->values[i] * 4096) / 4096;
-        for (size_t i = 0; i < conv->b->count; i++) conv->b->values[i] = type_round(miopenHalf, conv->b->values[i] * 4096) / 4096;
+        for (size_t i = 0; i < conv->a->count; i++)
+            conv->a->values[i] = type_round(miopenHalf, conv->a->values[i] * 4096) / 4096;
+        for (size_t i = 0; i < conv->b->count; i++)
+            conv->b->values[i] = type_round(miopenHalf, conv->b->values[i] * 4096) / 4096;
         CHECK(rejected(conv, want, conv_reference(conv)) > 0, "inputs rounded to TF32 pass");
     }
 }

@@ -80,16 +80,19 @@ static void output_lengths(void) {
         const Conv *conv = conv_make(&CASES[i].shape, NCHW, FORWARD, SMALL_INTEGERS);
         Shape got = {0}, plain = {4, {0}};
         int *p = plain.lengths;
-        CHECK_OK(miopenGetConvolutionNdForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, &got.rank, got.lengths));
+        CHECK_OK(
+            miopenGetConvolutionNdForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, &got.rank, got.lengths));
         CHECK(!memcmp(&got, &CASES[i].want, sizeof got), "the Nd query gives other lengths");
         const miopenStatus_t status =
             miopenGetConvolutionForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, p, p + 1, p + 2, p + 3);
-        CHECK(got.rank == 4 ? !memcmp(&got, &plain, sizeof got) : status == miopenStatusBadParm, "the 2-D query differs");
+        CHECK(got.rank == 4 ? !memcmp(&got, &plain, sizeof got) : status == miopenStatusBadParm,
+              "the 2-D query differs");
     }
 }
 
 static void a_transposed_run_needs_no_output_padding(void) {
-    const ConvShape shape = CONV("transposed", 2, 3, 4, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .transposed = true, .output_pad = {1, 2});
+    const ConvShape shape =
+        CONV("transposed", 2, 3, 4, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .transposed = true, .output_pad = {1, 2});
     const Conv *conv = conv_make(&shape, NCHW, FORWARD, RANDOM_REALS);
     CHECK_OK(miopenSetTransposeConvOutputPadding(conv->desc, 2, 0));
     CHECK_REFUSED(conv_run(conv, 0, 1, 0, NULL), "convDesc");
@@ -166,7 +169,9 @@ static void int8x4(void) {
     CHECK_OK(conv_run(conv, 0, 1, 0, NULL));
     CHECK_TENSOR(conv->y, want);
     const ConvShape odd = CONV("channels that do not come in fours", 1, 6, 4, {3, 3}, {1, 1});
-    CHECK_REFUSED(conv_run(conv_make(&odd, (ConvFormat)FORMAT(miopenInt8x4, PACKED), FORWARD, SMALL_INTEGERS), 0, 1, 0, NULL), "xDesc");
+    CHECK_REFUSED(
+        conv_run(conv_make(&odd, (ConvFormat)FORMAT(miopenInt8x4, PACKED), FORWARD, SMALL_INTEGERS), 0, 1, 0, NULL),
+        "xDesc");
 }
 
 static void any_algorithm_of_the_direction_runs(void) {
@@ -189,7 +194,8 @@ static void immediate_mode_lists_and_compiles(void) {
         CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &listed, all));
         if (!CHECK(count >= 2 && listed == count, "%zu are counted and %zu listed", count, listed)) continue;
         CHECK(!strcmp(solver_name(all[count - 1].solution_id), "ConvDirectFallback"), "the fallback is not last");
-        CHECK(most_bytes <= 2 * (conv->x->buffer->bytes + conv->w->buffer->bytes + conv->y->buffer->bytes), "a large workspace");
+        CHECK(most_bytes <= 2 * (conv->x->buffer->bytes + conv->w->buffer->bytes + conv->y->buffer->bytes),
+              "a large workspace");
         for (size_t i = 0; i < count; i++) {
             CHECK(all[i].time > 0 && all[i].time >= all[i ? i - 1 : 0].time, "time %zu is %g", i, all[i].time);
             CHECK_OK(conv_solution_workspace_size(conv, all[i].solution_id, &bytes));

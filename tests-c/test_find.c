@@ -14,7 +14,8 @@ static const ConvShape SMALL = CONV("small", 2, 5, 7, {9, 11}, {2, 3});
 #define FALLBACK "ConvDirectFallback"
 
 // Stands before OpenCL's own. With SABOTAGE set, that text replaces the epilogue's product in every tuned kernel.
-cl_program clCreateProgramWithSource(cl_context in, cl_uint count, const char **texts, const size_t *lengths, cl_int *code) {
+cl_program clCreateProgramWithSource(cl_context in, cl_uint count, const char **texts, const size_t *lengths,
+                                     cl_int *code) {
     static const char PRODUCT[] = "e->alpha * sums";
     __typeof__(clCreateProgramWithSource) *real = dlsym(RTLD_NEXT, "clCreateProgramWithSource");
     const char *sabotage = getenv("SABOTAGE");
@@ -40,7 +41,8 @@ static void find_and_run(const Conv *conv, const Buffer *workspace, bool exhaust
     CHECK_OK(conv_find(conv, COUNT(results), &count, results, workspace, exhaustive));
     CHECK(count > 0, "nothing is reported");
     for (int i = 0; i < count; i++) {
-        CHECK(results[i].time > 0 && results[i].time >= results[i ? i - 1 : 0].time, "time %d is %g", i, results[i].time);
+        CHECK(results[i].time > 0 && results[i].time >= results[i ? i - 1 : 0].time, "time %d is %g", i,
+              results[i].time);
         CHECK(results[i].memory <= workspace->bytes, "result %d needs more workspace than was given", i);
         for (int j = 0; j < i; j++) CHECK(results[i].fwd_algo != results[j].fwd_algo, "an algorithm is reported twice");
         check_run(conv, (int)results[i].fwd_algo, buffer_make(results[i].memory));
@@ -99,7 +101,8 @@ static void lands_on_fallback(void) {
     for (int batch = 64; batch < 66; batch++) {
         miopenFusionPlanDescriptor_t plan;
         miopenFusionOpDescriptor_t op;
-        CHECK_OK(miopenSetNdTensorDescriptorWithLayout(x, miopenFloat, miopenTensorNCHWc4, (int[]){batch, 64, 224, 224}, 4));
+        CHECK_OK(
+            miopenSetNdTensorDescriptorWithLayout(x, miopenFloat, miopenTensorNCHWc4, (int[]){batch, 64, 224, 224}, 4));
         CHECK_OK(miopenCreateFusionPlan(&plan, miopenVerticalFusion, x));
         CHECK_OK(miopenCreateOpConvForward(plan, &op, small()->desc, w));
         CHECK_OK(miopenCompileFusionPlan(handle, plan));
@@ -111,8 +114,9 @@ static void lands_on_fallback(void) {
 
 // What a child has logged, if it has passed. Children share a kernel cache, unless they sabotage their kernels.
 static const char *kernel_cache;
-#define LOG_OF(name, ...) \
-    log_of(RUN_CHILD(name, INFO, "MIOPEN_DISABLE_CACHE", test_format("MIOPEN_CUSTOM_CACHE_DIR=%s", kernel_cache), __VA_ARGS__))
+#define LOG_OF(name, ...)                                                                                         \
+    log_of(RUN_CHILD(name, INFO, "MIOPEN_DISABLE_CACHE", test_format("MIOPEN_CUSTOM_CACHE_DIR=%s", kernel_cache), \
+                     __VA_ARGS__))
 
 static const char *log_of(const Child *child) {
     CHECK_PASSED(child);
@@ -212,14 +216,16 @@ static void the_search_and_its_enforcement(void) {
     const char *folder = test_folder();
     for (size_t i = 0; i < COUNT(STEPS); i++) {
         test_case("step %zu", i);
-        const char *log = LOG_OF(STEPS[i].child, STORE(folder), test_format("MIOPEN_FIND_ENFORCE=%s", STEPS[i].enforce));
+        const char *log =
+            LOG_OF(STEPS[i].child, STORE(folder), test_format("MIOPEN_FIND_ENFORCE=%s", STEPS[i].enforce));
         CHECK_COUNT(log, SEARCHED, STEPS[i].searches);
         CHECK_COUNT(log, "wrong result", 0);
     }
 }
 
 static void broken_kernels_give_way(void) {
-    const char *folder = test_folder(), *const wrong = "SABOTAGE=e->alpha * sums * 1.001f", *const unbuildable = "SABOTAGE=)";
+    const char *folder = test_folder(), *const wrong = "SABOTAGE=e->alpha * sums * 1.001f";
+    const char *const unbuildable = "SABOTAGE=)";
     const char *log = log_of(RUN_CHILD("searches", INFO, STORE(folder), wrong));
     CHECK_HAS(log, "gives a wrong result");
     CHECK_HAS(log, "] chose " FALLBACK);
@@ -240,8 +246,10 @@ static void solvers_are_forced_and_banned(void) {
 
     CHECK_HAS(LOG_OF("finds", "MIOPEN_DEBUG_FIND_ONLY_SOLVER=convDIRECTfallback;0x4"), "] chose " FALLBACK);
     CHECK_HAS(LOG_OF("finds", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM=0"), "] chose " FALLBACK);
-    CHECK_HAS(LOG_OF("has_no_solution", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM=0", "MIOPEN_DEBUG_CONV_DIRECT=0"), "leave no solver");
-    CHECK_HAS(RUN_CHILD("only_runs", "MIOPEN_LOG_LEVEL=6", "MIOPEN_DEBUG_CONV_WINOGRAD=0")->err, "MIOPEN_DEBUG_CONV_WINOGRAD is off");
+    CHECK_HAS(LOG_OF("has_no_solution", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM=0", "MIOPEN_DEBUG_CONV_DIRECT=0"),
+              "leave no solver");
+    CHECK_HAS(RUN_CHILD("only_runs", "MIOPEN_LOG_LEVEL=6", "MIOPEN_DEBUG_CONV_WINOGRAD=0")->err,
+              "MIOPEN_DEBUG_CONV_WINOGRAD is off");
     LOG_OF("is_refused", "MIOPEN_DEBUG_FIND_ONLY_SOLVER=NoSuchSolver");
 }
 

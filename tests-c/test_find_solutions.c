@@ -76,7 +76,8 @@ static void every_solution_runs(void) {
         size_t count = 0, bytes;
         CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, listed));
         for (size_t i = 0; i < found.count; i++) {
-            CHECK(found.times[i] > 0 && found.times[i] >= found.times[i ? i - 1 : 0], "time %zu is %g", i, found.times[i]);
+            CHECK(found.times[i] > 0 && found.times[i] >= found.times[i ? i - 1 : 0], "time %zu is %g", i,
+                  found.times[i]);
             uint64_t id = 0;
             miopenConvAlgorithm_t algorithm;
             CHECK_OK(miopenGetSolutionSolverId(found.solutions[i], &id));
@@ -91,7 +92,8 @@ static void every_solution_runs(void) {
 
 static void a_run_may_describe_its_own_buffers(void) {
     const Found found = find(seeded(&PLAIN, FORWARD), NULL);
-    check_run(conv_make(&PLAIN, (ConvFormat)FORMAT(miopenFloat, GAPPED), FORWARD, RANDOM_REALS), found.solutions[0], 0, true);
+    check_run(conv_make(&PLAIN, (ConvFormat)FORMAT(miopenFloat, GAPPED), FORWARD, RANDOM_REALS), found.solutions[0], 0,
+              true);
 }
 
 static void order_and_limit(void) {
@@ -219,4 +221,5 @@ static void refusals(void) {
 static const Test CHILDREN[] = {TEST(run_the_saved_solution)};
 
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(every_solution_runs), TEST(a_run_may_describe_its_own_buffers),
-                        TEST(order_and_limit), TEST(buffers_are_lent_or_allocated), TEST(saved_and_loaded), TEST(refusals))
+                        TEST(order_and_limit), TEST(buffers_are_lent_or_allocated), TEST(saved_and_loaded),
+                        TEST(refusals))

@@ -86,7 +86,8 @@ static void append_inference(Plan plan, Expected *want, const Tensor *y, miopenB
                              miopenDataType_t type, Arrangement arrangement) {
     const Groups groups = parameter_groups(y, mode);
     Tensor *p[4];  // scale, shift, mean, variance
-    for (int i = 0; i < 4; i++) p[i] = tensor_random(tensor_make(type, groups.shape, arrangement), i == 3 ? 0.5 : -2, 2);
+    for (int i = 0; i < 4; i++)
+        p[i] = tensor_random(tensor_make(type, groups.shape, arrangement), i == 3 ? 0.5 : -2, 2);
     for (size_t g = 0; g < groups.count; g++) EACH_MEMBER(i, groups, g) {
         const double inverse = 1 / sqrt(p[3]->values[g] + EPSILON);
         want[i] = normalised(want[i], p[2]->values[g], inverse, p[0]->values[g], p[1]->values[g], 10 * FLOAT_EPSILON);
@@ -117,10 +118,14 @@ static const Chain CHAINS[] = {
     {CONV("per activation", 3, 5, 8, {6, 8}, {3, 3}, {1, 1}), NCHW, PER_ACTIVATION, NONE},
     {CONV("a deep sum, which may be split", 1, 1024, 16, {4, 4}, {3, 3}, {1, 1}), NCHW, BIAS, RELU},
     {CONV("depthwise", 2, 16, 16, {12, 12}, {3, 3}, {1, 1}, .groups = 16), NCHW, SPATIAL, miopenActivationCLIPPEDRELU},
-    {CONV("groups, gapped parameters", 2, 6, 9, {7, 5}, {3, 2}, .groups = 3), NCHW, BIAS | SPATIAL | GAPPED_PARAMETERS, RELU},
-    {CONV("transposed", 2, 6, 5, {5, 4}, {3, 3}, {1, 1}, {2, 2}, .transposed = true), NCHW, BIAS | PER_ACTIVATION, RELU},
-    {CONV("3-D", 1, 3, 4, {4, 5, 6}, {2, 3, 3}, {0, 1, 1}), FORMAT(miopenFloat, GAPPED), BIAS, miopenActivationLEAKYRELU},
-    {CONV("channels last", 2, 16, 24, {7, 7}, {3, 3}, {1, 1}), FORMAT(miopenFloat, CHANNELS_LAST), BIAS | SPATIAL, RELU},
+    {CONV("groups, gapped parameters", 2, 6, 9, {7, 5}, {3, 2}, .groups = 3), NCHW, BIAS | SPATIAL | GAPPED_PARAMETERS,
+     RELU},
+    {CONV("transposed", 2, 6, 5, {5, 4}, {3, 3}, {1, 1}, {2, 2}, .transposed = true), NCHW, BIAS | PER_ACTIVATION,
+     RELU},
+    {CONV("3-D", 1, 3, 4, {4, 5, 6}, {2, 3, 3}, {0, 1, 1}), FORMAT(miopenFloat, GAPPED), BIAS,
+     miopenActivationLEAKYRELU},
+    {CONV("channels last", 2, 16, 24, {7, 7}, {3, 3}, {1, 1}), FORMAT(miopenFloat, CHANNELS_LAST), BIAS | SPATIAL,
+     RELU},
     {CONV("half", 2, 32, 32, {8, 8}, {3, 3}, {1, 1}), FORMAT(miopenHalf, PACKED), BIAS | SPATIAL, RELU},
     {CONV("bfloat16", 2, 32, 32, {7, 7}, {1, 1}), FORMAT(miopenBFloat16, CHANNELS_LAST), BIAS | FLOAT_PARAMETERS, RELU},
     {CONV("no input channels", 2, 0, 4, {5, 5}, {3, 3}), NCHW, BIAS, RELU},
@@ -142,7 +147,8 @@ static void convolution_chains(void) {
             CHECK_OK(miopenSetOpArgsBiasForward(plan.args, op, &IGNORED, &IGNORED, bias->mem));
         }
         if (chain->steps & SPATIAL) append_inference(plan, want, conv->y, miopenBNSpatial, type, arrangement);
-        if (chain->steps & PER_ACTIVATION) append_inference(plan, want, conv->y, miopenBNPerActivation, type, arrangement);
+        if (chain->steps & PER_ACTIVATION)
+            append_inference(plan, want, conv->y, miopenBNPerActivation, type, arrangement);
         if (chain->activation != NONE) append_activation(plan, chain->activation);
         CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
         CHECK_OK(execute(plan, conv->x, conv->y));
@@ -161,8 +167,9 @@ static void convolution_bias_activation(void) {
         const Conv *c = conv_make(&CHAINS[*row].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
         test_case("%s, z %d", c->text, kind);
         const float half = 0.5f, two = 2, *alpha1 = kind == OWN_Z ? NULL : &half, *alpha2 = kind == OWN_Z ? NULL : &two;
-        const Tensor *z = kind == Z_IS_Y ? tensor_random(c->y, -2, 2)
-                                         : tensor_make_random(miopenFloat, c->y->shape, kind == OWN_Z ? PACKED : CHANNELS_LAST);
+        const Tensor *z = kind == Z_IS_Y
+                              ? tensor_random(c->y, -2, 2)
+                              : tensor_make_random(miopenFloat, c->y->shape, kind == OWN_Z ? PACKED : CHANNELS_LAST);
         Expected *want = expected_blend(conv_reference(c), z, alpha1 ? half : 1, kind == NO_Z ? 0 : alpha2 ? two : 1);
         const Tensor *bias = add_bias(want, c->y, miopenFloat, PACKED), *wrong = c->w;
         const Buffer *workspace = kind == OWN_Z ? conv_workspace(c) : buffer_make(0);
@@ -227,7 +234,8 @@ static Trained check_training(const Norm *norm, bool updates_running) {
     const Shape shape = t.groups.shape;
     t.scale = tensor_make_random(miopenFloat, shape, PACKED), t.shift = tensor_make_random(miopenFloat, shape, PACKED);
     t.mean = tensor_make(miopenFloat, shape, PACKED), t.inverse = tensor_make(miopenFloat, shape, PACKED);
-    const Tensor *running[] = {tensor_make_random(miopenFloat, shape, PACKED), tensor_make_random(miopenFloat, shape, PACKED)};
+    const Tensor *running[] = {tensor_make_random(miopenFloat, shape, PACKED),
+                               tensor_make_random(miopenFloat, shape, PACKED)};
 
     Expected *y = expected_make(t.y), *means = expected_make(t.mean), *inverses = expected_make(t.mean);
     Expected *unbiased = expected_make(t.mean);
@@ -241,7 +249,8 @@ static Trained check_training(const Norm *norm, bool updates_running) {
         inverses[g] = (Expected){inverse, inverse * error};
         unbiased[g] = (Expected){variance * size / (size - 1), 2 * variance * error};
         EACH_MEMBER(i, t.groups, g)
-            y[i] = normalised((Expected){t.x->values[i], means[g].bound}, mean, inverse, t.scale->values[g], t.shift->values[g], error);
+            y[i] = normalised((Expected){t.x->values[i], means[g].bound}, mean, inverse, t.scale->values[g],
+                              t.shift->values[g], error);
     }
 
     const Plan plan = plan_make(t.x);
@@ -249,7 +258,7 @@ static Trained check_training(const Norm *norm, bool updates_running) {
     CHECK_OK(miopenCreateOpBatchNormForward(plan.desc, &op, norm->mode, updates_running));
     append_activation(plan, norm->activation);
     CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
-#define SET_TRAINING(running_variance)                                                                                  \
+#define SET_TRAINING(running_variance)                                                                          \
     miopenSetOpArgsBatchNormForward(plan.args, op, &IGNORED, &IGNORED, t.scale->mem, t.shift->mem, t.mean->mem, \
                                     t.inverse->mem, running[0]->mem, running_variance, FACTOR, EPSILON)
     if (updates_running) CHECK_REFUSED(SET_TRAINING(NULL), "runningVariance");
@@ -271,7 +280,8 @@ static double slope(miopenActivationMode_t mode, double x, double y) {
 static void check_gradients(const Norm *norm, const Trained *t) {
     const Tensor *dy = tensor_make_random(norm->type, NORM_SHAPE, norm->arrangement);
     const Tensor *dx = tensor_make(norm->type, NORM_SHAPE, norm->arrangement);
-    const Tensor *d_scale = tensor_make(miopenFloat, t->groups.shape, PACKED), *d_shift = tensor_make(miopenFloat, t->groups.shape, PACKED);
+    const Tensor *d_scale = tensor_make(miopenFloat, t->groups.shape, PACKED);
+    const Tensor *d_shift = tensor_make(miopenFloat, t->groups.shape, PACKED);
     Expected *want = expected_make(dx), *scales = expected_make(d_scale), *shifts = expected_make(d_shift);
     double *unit = test_alloc(dx->count, sizeof *unit), *passed = test_alloc(dx->count, sizeof *passed);
     const double size = (double)t->groups.size, error = sum_error(t->groups.size);
@@ -281,12 +291,15 @@ static void check_gradients(const Norm *norm, const Trained *t) {
             const double input = t->scale->values[g] * unit[i] + t->shift->values[g];
             passed[i] = dy->values[i] * slope(norm->activation, input, t->y->values[i]);
             shifts[g].value += passed[i], shifts[g].bound += error * fabs(dy->values[i]);
-            scales[g].value += passed[i] * unit[i], scales[g].bound += error * fabs(dy->values[i]) * (fabs(unit[i]) + 1);
+            scales[g].value += passed[i] * unit[i];
+            scales[g].bound += error * fabs(dy->values[i]) * (fabs(unit[i]) + 1);
         }
         const double factor = t->scale->values[g] * t->inverse->values[g];
         EACH_MEMBER(i, t->groups, g) {
-            const double bound = error * fabs(dy->values[i]) + 2 * (shifts[g].bound + (fabs(unit[i]) + 1) * scales[g].bound) / size;
-            want[i] = (Expected){factor * (passed[i] - (shifts[g].value + unit[i] * scales[g].value) / size), fabs(factor) * bound};
+            const double bound =
+                error * fabs(dy->values[i]) + 2 * (shifts[g].bound + (fabs(unit[i]) + 1) * scales[g].bound) / size;
+            want[i] = (Expected){factor * (passed[i] - (shifts[g].value + unit[i] * scales[g].value) / size),
+                                 fabs(factor) * bound};
         }
     }
 
@@ -325,7 +338,8 @@ static void a_plan_through_its_life(void) {
     CHECK_REFUSED(miopenCreateOpConvForward(plan.desc, &op, conv->desc, y->desc), "inputDesc");
     CHECK_OK(miopenCreateOpConvForward(plan.desc, &op, conv->desc, conv->w->desc));
     CHECK_REFUSED(miopenCreateOpBiasForward(plan.desc, &bias, x->desc), "bDesc");
-    CHECK_REFUSED(miopenCreateOpBatchNormInference(plan.desc, &bias, miopenBNSpatial, x->desc), "bnScaleBiasMeanVarDesc");
+    CHECK_REFUSED(miopenCreateOpBatchNormInference(plan.desc, &bias, miopenBNSpatial, x->desc),
+                  "bnScaleBiasMeanVarDesc");
     CHECK_OK(miopenFusionPlanGetOp(plan.desc, 0, &found));
     CHECK(found == op, "GetOp gives another handle");
     CHECK_REFUSED(miopenFusionPlanGetOp(plan.desc, 1, &found), "op_idx");
@@ -376,7 +390,8 @@ static miopenStatus_t append_by_letter(Plan plan, const Conv *conv, const Tensor
 
 // An upper-case letter is an operation that no supported sequence has there.
 static void unsupported_sequences(void) {
-    static const char *const SEQUENCES[] = {"", "i", "t", "g", "B", "A", "D", "ABI", "cC", "caB", "ciB", "cT", "cbB", "iaA", "iC", "tD", "gA"};
+    static const char *const SEQUENCES[] = {"",    "i",   "t",  "g",   "B",   "A",  "D",  "ABI", "cC",
+                                            "caB", "ciB", "cT", "cbB", "iaA", "iC", "tD", "gA"};
     const ConvShape shape = CONV("any", 2, 4, 4, {5, 5}, {1, 1});
     const Conv *conv = conv_make(&shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
     const Tensor *channels = tensor_make(miopenFloat, (Shape)SHAPE(1, 4, 1, 1), PACKED);
@@ -385,7 +400,8 @@ static void unsupported_sequences(void) {
         const Plan plan = plan_make(conv->x);
         for (const char *letter = SEQUENCES[i]; *letter; letter++) {
             const bool fails = *letter < 'a' && getenv("MIOPEN_COMPAT");
-            CHECK_STATUS(append_by_letter(plan, conv, channels, *letter | ' '), fails ? miopenStatusUnsupportedOp : miopenStatusSuccess);
+            CHECK_STATUS(append_by_letter(plan, conv, channels, *letter | ' '),
+                         fails ? miopenStatusUnsupportedOp : miopenStatusSuccess);
         }
         CHECK_STATUS(miopenCompileFusionPlan(handle, plan.desc), miopenStatusUnsupportedOp);
     }

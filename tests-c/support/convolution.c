@@ -40,7 +40,8 @@ static void describe(Conv *conv, ConvFormat format) {
 
 static void seed(Tensor *tensor, ConvData data) {
     for (size_t i = 0; i < tensor->count; i++)
-        tensor->values[i] = data == RANDOM_REALS ? random_uniform(-1, 1) : random_int(1, 3) * (random_int(0, 1) * 2 - 1);
+        tensor->values[i] =
+            data == RANDOM_REALS ? random_uniform(-1, 1) : random_int(1, 3) * (random_int(0, 1) * 2 - 1);
     tensor_upload(tensor);
 }
 
@@ -118,7 +119,8 @@ static double root_mean_square(const Tensor *tensor) {
 // The terms behind one output, those in the padding included.
 static double sum_depth(const Conv *conv) {
     const ConvShape *s = &conv->shape;
-    if (conv->direction == BACKWARD_WEIGHTS) return (double)s->n * (double)plane_size(s->transposed ? conv->x : conv->y);
+    if (conv->direction == BACKWARD_WEIGHTS)
+        return (double)s->n * (double)plane_size(s->transposed ? conv->x : conv->y);
     return (double)((conv->direction == FORWARD ? s->c : s->k) / s->groups) * (double)plane_size(conv->w);
 }
 
@@ -137,7 +139,9 @@ static double rounding_bound(const Conv *conv, double depth, double size) {
 
 Expected *conv_reference(const Conv *conv) {
     const ConvShape *s = &conv->shape;
-    const int out = conv->out == conv->x ? 0 : conv->out == conv->w ? 1 : 2, a = conv->a == conv->x ? 0 : 2, b = 3 - out - a;
+    // Positions among x, w and y.
+    const int out = conv->out == conv->x ? 0 : conv->out == conv->w ? 1 : 2;
+    const int a = conv->a == conv->x ? 0 : 2, b = 3 - out - a;
     const int inputs = s->c / s->groups, outputs = s->k / s->groups;
     size_t count;
     const Meeting *list = meetings(conv, &count);
@@ -145,8 +149,10 @@ Expected *conv_reference(const Conv *conv) {
     for (int n = 0; n < s->n; n++)
         for (int k = 0; k < s->k; k++)
             for (int i = 0; i < inputs; i++) {
-                const int c = k / outputs * inputs + i, filter = s->transposed ? c * outputs + k % outputs : k * inputs + i;
-                const size_t planes[] = {(size_t)(n * s->c + c) * plane_size(conv->x), (size_t)filter * plane_size(conv->w),
+                const int c = k / outputs * inputs + i;
+                const int filter = s->transposed ? c * outputs + k % outputs : k * inputs + i;
+                const size_t planes[] = {(size_t)(n * s->c + c) * plane_size(conv->x),
+                                         (size_t)filter * plane_size(conv->w),
                                          (size_t)(n * s->k + k) * plane_size(conv->y)};
                 const double *as = conv->a->values + planes[a], *bs = conv->b->values + planes[b];
                 for (const Meeting *m = list; m < list + count; m++) {
@@ -167,24 +173,28 @@ Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData da
     const double ulps = algorithm == miopenConvolutionAlgoWinograd ? 8 : 0, typical = typical_sum(conv);
     Expected *want = memcpy(expected_make(conv->out), reference, conv->out->count * sizeof *want);
     if (data == SMALL_INTEGERS)
-        for (size_t i = 0; i < conv->out->count; i++) want[i].bound = ulps * 2 * FLOAT_EPSILON * (fabs(want[i].value) + typical);
+        for (size_t i = 0; i < conv->out->count; i++)
+            want[i].bound = ulps * 2 * FLOAT_EPSILON * (fabs(want[i].value) + typical);
     return want;
 }
 
 // Each direction's calls take the same arguments, in an order of their own.
 #define BY_DIRECTION(forward, data, weights) \
     (conv->direction == FORWARD ? forward : conv->direction == BACKWARD_DATA ? data : weights)
-#define CALL(prefix, suffix) BY_DIRECTION(prefix##Forward##suffix, prefix##BackwardData##suffix, prefix##BackwardWeights##suffix)
+#define CALL(prefix, suffix) \
+    BY_DIRECTION(prefix##Forward##suffix, prefix##BackwardData##suffix, prefix##BackwardWeights##suffix)
 #define FIRST BY_DIRECTION(conv->w, conv->y, conv->y)
 #define SECOND BY_DIRECTION(conv->x, conv->w, conv->x)
 #define DESCRIPTORS handle, FIRST->desc, SECOND->desc, conv->desc, conv->out->desc
 #define TENSOR(tensor) (tensor)->desc, (tensor)->mem
-#define INPUTS TENSOR(BY_DIRECTION(conv->x, conv->y, conv->y)), TENSOR(BY_DIRECTION(conv->w, conv->w, conv->x)), conv->desc
+#define INPUTS \
+    TENSOR(BY_DIRECTION(conv->x, conv->y, conv->y)), TENSOR(BY_DIRECTION(conv->w, conv->w, conv->x)), conv->desc
 #define WORKSPACE workspace ? workspace->mem : NULL, workspace ? workspace->bytes : 0
 
 miopenStatus_t conv_run(const Conv *conv, int algorithm, float alpha, float beta, const Buffer *workspace) {
 #define RUN(function) function(handle, &alpha, INPUTS, algorithm, &beta, TENSOR(conv->out), WORKSPACE)
-    return BY_DIRECTION(RUN(miopenConvolutionForward), RUN(miopenConvolutionBackwardData), RUN(miopenConvolutionBackwardWeights));
+    return BY_DIRECTION(RUN(miopenConvolutionForward), RUN(miopenConvolutionBackwardData),
+                        RUN(miopenConvolutionBackwardWeights));
 }
 
 miopenStatus_t conv_workspace_size(const Conv *conv, size_t *bytes) {
@@ -199,7 +209,8 @@ Buffer *conv_workspace(const Conv *conv) {
 
 miopenStatus_t conv_find(const Conv *conv, int most, int *count, miopenConvAlgoPerf_t *results, const Buffer *workspace,
                          bool exhaustive) {
-    return CALL(miopenFindConvolution, Algorithm)(handle, INPUTS, TENSOR(conv->out), most, count, results, WORKSPACE, exhaustive);
+    return CALL(miopenFindConvolution, Algorithm)(handle, INPUTS, TENSOR(conv->out), most, count, results, WORKSPACE,
+                                                  exhaustive);
 }
 
 miopenStatus_t conv_solution_count(const Conv *conv, size_t *count) {
@@ -214,10 +225,13 @@ miopenStatus_t conv_solution_workspace_size(const Conv *conv, uint64_t id, size_
     return CALL(miopenConvolution, GetSolutionWorkspaceSize)(DESCRIPTORS, id, bytes);
 }
 
-miopenStatus_t conv_compile(const Conv *conv, uint64_t id) { return CALL(miopenConvolution, CompileSolution)(DESCRIPTORS, id); }
+miopenStatus_t conv_compile(const Conv *conv, uint64_t id) {
+    return CALL(miopenConvolution, CompileSolution)(DESCRIPTORS, id);
+}
 
 miopenStatus_t conv_immediate(const Conv *conv, uint64_t id, const Buffer *workspace) {
-    return CALL(miopenConvolution, Immediate)(handle, TENSOR(FIRST), TENSOR(SECOND), conv->desc, TENSOR(conv->out), WORKSPACE, id);
+    return CALL(miopenConvolution, Immediate)(handle, TENSOR(FIRST), TENSOR(SECOND), conv->desc, TENSOR(conv->out),
+                                              WORKSPACE, id);
 }
 
 const char *solver_name(uint64_t id) {

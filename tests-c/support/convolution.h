@@ -13,7 +13,8 @@ typedef struct {
     bool transposed;
     int output_pad[3];
 } ConvShape;
-#define CONV(why, images, inputs, outputs, ...) {.name = why, .n = images, .c = inputs, .k = outputs, .input = __VA_ARGS__}
+#define CONV(why, images, inputs, outputs, ...) \
+    {.name = why, .n = images, .c = inputs, .k = outputs, .input = __VA_ARGS__}
 
 typedef enum { FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS } Direction;
 #define EACH_DIRECTION(direction) for (Direction direction = FORWARD; direction <= BACKWARD_WEIGHTS; direction++)
