@@ -55,6 +55,30 @@ static void find_and_run(const Conv *conv, const Buffer *workspace, bool exhaust
 static void only_runs(void) { check_run(small(), miopenConvolutionFwdAlgoDirect, NULL); }
 static void finds(void) { find_and_run(small(), buffer_make(0), false); }
 
+static void immediate_mode_learns_from_find(void) {
+    const Conv *conv = conv_make(&SMALL, (ConvFormat)FORMAT(miopenFloat, PACKED), BACKWARD_DATA, RANDOM_REALS);
+    miopenConvSolution_t best;
+    miopenConvAlgoPerf_t result;
+    int count;
+    CHECK_OK(conv_solutions(conv, 1, NULL, &best));
+    CHECK_OK(conv_find(conv, 1, &count, &result, conv_workspace(conv), false));
+    CHECK_OK(conv_solutions(conv, 1, NULL, &best));
+    CHECK(best.time == result.time && best.workspace_size == result.memory, "the list has %g ms", best.time);
+}
+
+// Implicit GEMM takes this layer too, but the cost model prefers the depthwise solver.
+static void names_each_algorithm(void) {
+    const ConvShape shape = CONV("depthwise", 2, 16, 16, {14, 14}, {3, 3}, {1, 1}, .groups = 16);
+    const Conv *conv = conv_make(&shape, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS);
+    check_run(conv, miopenConvolutionFwdAlgoImplicitGEMM, NULL);
+    miopenConvAlgoPerf_t results[8];
+    int count = 0;
+    CHECK_OK(conv_find(conv, COUNT(results), &count, results, NULL, false));
+    CHECK_EQUAL(count, 2);
+    check_run(conv, miopenConvolutionFwdAlgoImplicitGEMM, NULL);
+    check_run(conv, miopenConvolutionFwdAlgoDirect, NULL);
+}
+
 // Zeros would hide a wrong kernel, if the search used the caller's data.
 static void searches(void) {
     const Conv *zeros = small();
@@ -176,6 +200,12 @@ static void the_fallback_is_the_last_resort(void) {
     CHECK_HAS(RUN_CHILD("lands_on_fallback", "MIOPEN_LOG_LEVEL=6")->err, "declines: a tensor has a vector layout");
 }
 
+static void an_algorithm_counts_once_it_is_reported(void) {
+    const char *log = log_of(RUN_CHILD("names_each_algorithm", INFO, "MIOPEN_FIND_MODE=normal"));
+    CHECK_COUNT(log, "] chose ConvDepthwise:", 2);
+    CHECK_COUNT(log, "] chose ConvImplicitGemm", 1);
+}
+
 static void stored_results_and_find_modes(void) {
     kernel_cache = test_folder();
     const char *folder = test_folder(), *log = LOG_OF("finds", STORE(folder), "MIOPEN_FIND_MODE=fast");
@@ -253,9 +283,12 @@ static void solvers_are_forced_and_banned(void) {
     LOG_OF("is_refused", "MIOPEN_DEBUG_FIND_ONLY_SOLVER=NoSuchSolver");
 }
 
-static const Test CHILDREN[] = {TEST(only_runs),       TEST(finds),      TEST(searches),    TEST(is_deterministic),
-                                TEST(has_no_solution), TEST(is_refused), TEST(large_layer), TEST(lands_on_fallback)};
+static const Test CHILDREN[] = {
+    TEST(only_runs),  TEST(finds),       TEST(searches),          TEST(is_deterministic),     TEST(has_no_solution),
+    TEST(is_refused), TEST(large_layer), TEST(lands_on_fallback), TEST(names_each_algorithm),
+};
 
-TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(the_fallback_is_the_last_resort),
+TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(immediate_mode_learns_from_find),
+                        TEST(the_fallback_is_the_last_resort), TEST(an_algorithm_counts_once_it_is_reported),
                         TEST(stored_results_and_find_modes), TEST(the_search_and_its_enforcement),
                         TEST(broken_kernels_give_way), TEST(solvers_are_forced_and_banned))

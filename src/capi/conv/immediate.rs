@@ -11,9 +11,9 @@ use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
 use crate::error::Result;
-use crate::ops::conv::choice::{self, Choice, Offer, Wish};
+use crate::ops::conv::choice::{Choice, Offer, Wish};
+use crate::ops::conv::listing::{self, Listed};
 use crate::ops::conv::problem::Direction;
-use crate::ops::conv::ranking::Entry;
 
 /// A solver that takes a problem.
 #[repr(C)]
@@ -28,17 +28,13 @@ pub struct miopenConvSolution_t {
 }
 
 impl ConvArgs<'_> {
-    fn solutions(&self) -> Result<Vec<Entry>> {
-        self.handle.with(|engine| choice::solutions(engine, &self.request.problem, self.request.deterministic))
-    }
-
-    fn solution(&self, id: u64) -> Result<Entry> {
+    fn solution(&self, id: u64) -> Result<Listed> {
         let id = arg::value("solution_id", id);
-        self.handle.with(|engine| choice::solution(engine, &self.request.problem, self.request.deterministic, id))
+        self.handle.with(|engine| listing::solution(engine, &self.request.problem, self.request.deterministic, id))
     }
 
     unsafe fn count_solutions(&self, solutionCount: *mut usize) -> Result<()> {
-        arg::out("solutionCount", solutionCount)?.set(self.solutions()?.len());
+        arg::out("solutionCount", solutionCount)?.set(self.listed(|listing| listing.solutions.len())?);
         Ok(())
     }
 
@@ -48,12 +44,12 @@ impl ConvArgs<'_> {
         count: *mut usize,
         solutions: *mut miopenConvSolution_t,
     ) -> Result<()> {
-        let mut entries = self.solutions()?;
+        let mut entries = self.listed(|listing| listing.solutions.clone())?;
         entries.truncate(arg::value("maxSolutionCount", most));
         arg::optional_out("solutionCount", count).set(entries.len());
         arg::optional_out("solutions", solutions).set_all(entries.iter().map(|entry| miopenConvSolution_t {
-            time: entry.milliseconds(),
-            workspace_size: entry.candidate.workspace_bytes,
+            time: entry.milliseconds,
+            workspace_size: entry.workspace_bytes,
             solution_id: entry.solver.id,
             algorithm: entry.solver.algorithm.into(),
         }));
@@ -61,13 +57,13 @@ impl ConvArgs<'_> {
     }
 
     unsafe fn query_solution_workspace(&self, id: u64, workSpaceSize: *mut usize) -> Result<()> {
-        arg::out("workSpaceSize", workSpaceSize)?.set(self.solution(id)?.candidate.workspace_bytes);
+        arg::out("workSpaceSize", workSpaceSize)?.set(self.solution(id)?.workspace_bytes);
         Ok(())
     }
 
     fn compile_solution(&self, id: u64) -> Result<()> {
         commands::convolution(&self.request, Caller::Compile, Some(id));
-        let offer = Offer::Workspace(self.solution(id)?.candidate.workspace_bytes);
+        let offer = Offer::Workspace(self.solution(id)?.workspace_bytes);
         self.handle.with(|engine| Choice::new(&self.request, Wish::Solver(id), offer).ready(engine).map(drop))
     }
 }

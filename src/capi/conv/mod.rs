@@ -16,6 +16,7 @@ use super::handle::miopenHandle_t;
 use super::tensor::miopenTensorDescriptor_t;
 use crate::cl::Mem;
 use crate::error::Result;
+use crate::ops::conv::listing::Listing;
 use crate::ops::conv::problem::Direction;
 use crate::ops::conv::request::{Names, Request, Workspace};
 use crate::runtime::Handle;
@@ -40,6 +41,11 @@ impl ConvArgs<'_> {
         let tensor = |i: usize| arg::any_tensor(names.descriptors[i], tensors[i]);
         let request = Request::new(conv, direction, [tensor(0)?, tensor(1)?, tensor(2)?], names)?;
         Ok(Self { handle, request, names })
+    }
+
+    fn listed<T>(&self, read: impl FnOnce(&Listing) -> T) -> Result<T> {
+        let Request { problem, deterministic, .. } = &self.request;
+        self.handle.with(|engine| Ok(read(&*Listing::of(engine, problem, *deterministic)?)))
     }
 
     pub unsafe fn buffers(&self, pointers: [*const c_void; 3]) -> [Mem; 3] {

@@ -14,15 +14,11 @@ use crate::capi::tensor::miopenTensorDescriptor_t;
 use crate::error::Result;
 use crate::ops::conv::choice::{self, Wish};
 use crate::ops::conv::problem::Direction;
-use crate::ops::conv::ranking;
 use crate::ops::conv::request::Workspace;
 
 impl ConvArgs<'_> {
     unsafe fn query_workspace(&self, workSpaceSize: *mut usize) -> Result<()> {
-        let out = arg::out("workSpaceSize", workSpaceSize)?;
-        out.set(
-            self.handle.with(|engine| ranking::workspace_bytes(&self.request.problem, &engine.device(), usize::MAX))?,
-        );
+        arg::out("workSpaceSize", workSpaceSize)?.set(self.listed(|listing| listing.workspace_bytes)?);
         Ok(())
     }
 

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 use std::sync::{Arc, Once};
 
+use super::listing;
 use super::problem::Problem;
 use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
 use super::results::Record;
 use super::solvers::Algorithm;
 use crate::cl::Mem;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::runtime::{Call, Engine, Ready};
 
 /// The fallback draws a warning on a problem of more operations than this.
@@ -80,7 +81,7 @@ impl Choice {
                 }
             }
             Wish::Solver(id) => {
-                solution(engine, &self.problem, self.deterministic, *id)?;
+                listing::solution(engine, &self.problem, self.deterministic, *id)?;
                 entries.sort_by_key(|entry| entry.solver.id != *id);
             }
             Wish::Config(id, config) => {
@@ -141,21 +142,4 @@ pub fn run(
     let scalars = [("alpha", alpha.into()), ("beta", beta.into())];
     let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
     Choice::new(request, wish, Offer::Workspace(workspace.bytes)).run(engine, &call)
-}
-
-/// Immediate mode's list: each solver's best candidate, best first.
-pub fn solutions(engine: &mut Engine, problem: &Problem, deterministic: bool) -> Result<Vec<Entry>> {
-    let ranked = ranking::ranked(engine, problem, deterministic, usize::MAX)?;
-    let mut entries = ranking::first_of_each(ranked, |solver| solver.id);
-    // Callers sort by time, so an estimate must not overtake what ranks before it.
-    for i in 1..entries.len() {
-        entries[i].microseconds = entries[i].microseconds.max(entries[i - 1].microseconds);
-    }
-    Ok(entries)
-}
-
-pub fn solution(engine: &mut Engine, problem: &Problem, deterministic: bool, id: u64) -> Result<Entry> {
-    let name = ranking::solver_by_id("solution_id", id)?.name;
-    let unfit = || Error::bad_parm("solution_id", format!("is {id} ({name}), which is not a solution of {problem}"));
-    solutions(engine, problem, deterministic)?.into_iter().find(|entry| entry.solver.id == id).ok_or_else(unfit)
 }

@@ -3,6 +3,7 @@
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::choice::Choice;
+use super::listing::Listing;
 use super::loan::Loan;
 use super::problem::Problem;
 use super::ranking::{self, Entry};
@@ -57,8 +58,9 @@ impl Find<'_> {
         if settings.find_mode != FindMode::Fast && self.try_out(engine, &call, &entries, preferred, &mut record)? {
             tuning::store(&engine.device(), &problem.to_string(), &record);
             *Record::of(engine, problem) = record.clone();
+            Choice::forget(engine, problem);
+            Listing::forget_all(engine);
         }
-        Choice::forget(engine, problem);
 
         entries.retain(|entry| works(&record, entry));
         if self.request.deterministic {
@@ -82,8 +84,12 @@ impl Find<'_> {
     pub fn algorithms(&self, engine: &mut Engine, most: usize) -> Result<Vec<Entry>> {
         let mut entries = ranking::first_of_each(self.run(engine)?, |solver| solver.algorithm);
         entries.truncate(most);
-        Record::of(engine, &self.request.problem).reported =
-            entries.iter().map(|entry| entry.solver.algorithm).collect();
+        let reported: Vec<_> = entries.iter().map(|entry| entry.solver.algorithm).collect();
+        let record = Record::of(engine, &self.request.problem);
+        if record.reported != reported {
+            record.reported = reported;
+            Choice::forget(engine, &self.request.problem);
+        }
         Ok(entries)
     }
 

@@ -4,6 +4,7 @@ pub mod choice;
 pub mod descriptor;
 pub mod find;
 pub mod fused;
+pub mod listing;
 mod loan;
 pub mod problem;
 pub mod ranking;

@@ -114,7 +114,7 @@ fn offer(solver: &Solver, problem: &Problem, device: &DeviceFacts) -> std::resul
 }
 
 /// Every candidate that the settings allow, the lowest estimate first and the fallback last. There may be none.
-pub fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
+fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
     let only = Selection::parse(ONLY_SETTING, &settings::get().only_solvers)?;
     let banned = Selection::parse(BAN_SETTING, &settings::get().banned_solvers)?;
     if [problem.x_lengths(), problem.w_lengths(), problem.y_lengths()].as_flattened().contains(&0) {
@@ -156,13 +156,9 @@ pub fn fitting(problem: &Problem, device: &DeviceFacts, workspace_bytes: usize) 
     Ok(entries)
 }
 
-/// Enough for every candidate that needs no more than `limit`.
-pub fn workspace_bytes(problem: &Problem, device: &DeviceFacts, limit: usize) -> Result<usize> {
-    Ok(fitting(problem, device, limit.min(device.max_allocation_bytes))?
-        .iter()
-        .map(|entry| entry.candidate.workspace_bytes)
-        .max()
-        .unwrap_or(0))
+/// Enough for each of them.
+pub fn workspace_bytes(entries: &[Entry]) -> usize {
+    entries.iter().map(|entry| entry.candidate.workspace_bytes).max().unwrap_or(0)
 }
 
 /// The candidates that fit, best first.

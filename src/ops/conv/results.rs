@@ -9,7 +9,7 @@ use super::problem::Problem;
 use super::solvers::Algorithm;
 use crate::runtime::{tuning, Engine};
 
-const KEPT_PROBLEMS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+pub const KEPT_PROBLEMS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

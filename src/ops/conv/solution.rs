@@ -64,8 +64,8 @@ impl FindProblem {
     /// One solution for each solver that Find has tried, in the options' order.
     pub fn find(&self, engine: &mut Engine, options: &FindOptions) -> Result<Vec<Solution>> {
         let (request, device) = (self.request([None; 3])?, engine.device());
-        let limit = options.workspace_limit.unwrap_or(usize::MAX);
-        let needed = ranking::workspace_bytes(&request.problem, &device, limit)?;
+        let limit = options.workspace_limit.unwrap_or(usize::MAX).min(device.max_allocation_bytes);
+        let needed = ranking::workspace_bytes(&ranking::fitting(&request.problem, &device, limit)?);
         // If no kernel builds, say so before taking and filling gigabytes.
         Choice::new(&request, Wish::Best, Offer::Workspace(needed)).ready(engine)?;
         let mut entries = Loan::during(engine, |engine, loan| {
