@@ -44,7 +44,7 @@ endforeach()
 find_package(Python3 3.9 REQUIRED)
 add_custom_command(OUTPUT exports.h
     COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/drop_in/abi.py" exports exports.h
-    DEPENDS drop_in/abi.py ../tests/data/miopen-abi.json ../include/miopen/miopen.h)
+    DEPENDS drop_in/abi.py ../tests/data/miopen-abi.json)
 target_sources(test_bad_arguments PRIVATE exports.h)
 target_include_directories(test_bad_arguments PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 

@@ -48,12 +48,18 @@ static const ObjectType OBJECT_TYPES[] = {
     DESCRIPTOR("ReduceTensor", "SetReduceTensorDescriptor"),
     {"miopenFusionPlanDescriptor_t", "CreateFusionPlan", "DestroyFusionPlan",
      {"CreateOpConvForward", "CreateOpBiasForward", "CreateOpBatchNormInference", "CreateOpActivationForward"}},
-    {"miopenFusionOpDescriptor_t", "FusionPlanGetOp", NULL, {0}},
+    {"miopenFusionOpDescriptor_t", NULL, NULL, {0}},
     {"miopenOperatorArgs_t", "CreateOperatorArgs", "DestroyOperatorArgs", {"SetOpArgsConvForward"}},
     {"miopenProblem_t", "CreateConvProblem", "DestroyProblem", {"SetProblemTensorDescriptor"}},
     {"miopenFindOptions_t", "CreateFindOptions", "DestroyFindOptions",
      {"SetFindOptionWorkspaceLimit", "SetFindOptionPreallocatedTensor", "SetFindOptionPreallocatedWorkspace"}},
     {"miopenSolution_t", "FindSolutions", "DestroySolution", {0}},
+};
+
+// The ways to create the type that has none above.
+static const char *const OPERATIONS[] = {
+    "CreateOpConvForward",       "CreateOpBiasForward",        "CreateOpBatchNormInference", "CreateOpBatchNormForward",
+    "CreateOpBatchNormBackward", "CreateOpActivationBackward", "CreateOpActivationForward",
 };
 
 // All unspoilt tensors of a call share one of these, which is what lets many calls pass their checks.
@@ -105,7 +111,8 @@ static intptr_t call(const Export *function, const int *spoilings, const ObjectT
 static intptr_t make_object(const ObjectType *type, int spoiling) {
     enum { NEVER_SET = 2 };
     int spoilings[MAX_PARAMETERS] = {GOOD};
-    const intptr_t object = spoiling == NOTHING ? 0 : call(export_named(type->create), spoilings, type, 0);
+    const char *create = type->create ? type->create : OPERATIONS[random_int(0, COUNT(OPERATIONS) - 1)];
+    const intptr_t object = spoiling == NOTHING ? 0 : call(export_named(create), spoilings, type, 0);
     if (!object) return 0;
     if (type->destroy) made[made_count].destroy = export_named(type->destroy), made[made_count++].object.word = object;
     if (spoiling == NEVER_SET) return object;
@@ -116,8 +123,8 @@ static intptr_t make_object(const ObjectType *type, int spoiling) {
         if (spoiling != GOOD) TELL("tensor(shape %td, type %d) ", (own - SHAPES[0]) / 6, own_type);
         if (spoiling < SPOILINGS - 1) return object;
     } else if (is(type->type, "miopenProblem_t")) {
-        for (int id = 1; id <= 3; id++)
-            export_named(type->setters[0])->call((Value[]){{object, 0}, {id, 0}, {make_object(OBJECT_TYPES, GOOD), 0}});
+        for (miopenTensorArgumentId_t id = miopenTensorConvolutionX; id <= miopenTensorConvolutionY; id++)
+            miopenSetProblemTensorDescriptor((miopenProblem_t)object, id, (void *)make_object(OBJECT_TYPES, GOOD));
     } else if (type->setters[0]) {
         call(export_named(type->setters[0]), spoilings, type, object);
     }
@@ -177,7 +184,7 @@ static Value make_value(const Export *function, const Parameter *parameter, int 
         const intptr_t rest = spoiling ? make_object(OBJECT_TYPES, spoiling - 1) : first;
         for (size_t i = 0; i < ROOM / sizeof first; i++) ((intptr_t *)room)[i] = i ? rest : first;
     } else if (is(type, "miopenTensorArgument_t*")) {
-        struct { int id; void *descriptor, *buffer; } *tensors = memset(room, 0, ROOM);
+        miopenTensorArgument_t *tensors = memset(room, 0, ROOM);
         for (int i = 0; i < 9; i++)
             tensors[i].id = i + 1 + spoiling / 4, tensors[i].buffer = spoiling ? buffer : buffers[i];
     }
@@ -249,6 +256,7 @@ static void every_export(void) {
         buffers[i] = clCreateBuffer(context, CL_MEM_READ_WRITE, BUFFER_BYTES, NULL, NULL);
     one_byte = clCreateBuffer(context, CL_MEM_READ_WRITE, 1, NULL, NULL);
     shim.refuse_builds = true;
+    shim.largest_buffer = BUFFER_BYTES;
     EACH(Export, function, EXPORTS) {
         test_case("%s", function->name);
         int spoilings[MAX_PARAMETERS] = {GOOD};
@@ -265,7 +273,9 @@ static void every_export(void) {
             spoil_some(function, spoilings);
             try_once(function, round % 4 ? spoilings : (int[MAX_PARAMETERS]){GOOD}, true);
         }
-        if (!accepted) printf("only the checks of %s were reached\n", function->name);
+        // These two need a built plan and a saved solution.
+        CHECK(accepted || STARTS(function->name, "miopenExecuteFusionPlan", "miopenLoadSolution"),
+              "no call passed its checks, so the test stopped short");
     }
     CHECK(shim.from_source > 1000, "only %ld calls got as far as a build", shim.from_source);
     CHECK_EQUAL(shim.launches, 0);

@@ -487,6 +487,22 @@ typedef enum {
 } miopenTensorOp_t;
 
 /**
+ * No function takes this: programs use it to work out their own padding.
+ */
+typedef enum {
+  miopenPaddingDefault = 0,
+  miopenPaddingSame = 1,
+  miopenPaddingValid = 2,
+} miopenPaddingMode_t;
+
+/**
+ * No function takes this.
+ */
+typedef enum {
+  miopenRNNAlgoGEMM = 0,
+} miopenRNNGEMMalgoMode_t;
+
+/**
  * An activation function and its parameters a, b and g.
  */
 typedef struct miopenActivationDescriptor *miopenActivationDescriptor_t;
@@ -618,6 +634,11 @@ typedef struct miopenReduceTensorDescriptor *miopenReduceTensorDescriptor_t;
  * A recurrent network's cell, size and type.
  */
 typedef struct miopenRNNDescriptor *miopenRNNDescriptor_t;
+
+/**
+ * No function takes this.
+ */
+typedef struct miopenOperatorDescriptor *miopenOperatorDescriptor_t;
 
 #ifdef __cplusplus
 extern "C" {

@@ -28,3 +28,4 @@ pub mod softmax;
 pub mod status;
 pub mod tensor;
 pub mod tensor_op;
+pub mod unused;

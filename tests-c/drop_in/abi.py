@@ -12,19 +12,13 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 ABI: dict[str, Any] = json.loads((ROOT / "tests/data/miopen-abi.json").read_text())
 SYSTEM_LIBRARIES = re.compile(r"(lib(OpenCL|c|m|dl|pthread|gcc_s)|ld-linux[-\w]*)\.so")
-# While this is false, what the header lacks is not a fault.
-COMPLETE = False
+FUNCTIONS: dict[str, Any] = ABI["functions"]
 
 
 def declarations(header: Path) -> dict[str, list[str]]:
     """The names of each declared function's parameters."""
     found = re.findall(r"^MIOPEN_EXPORT [^(]*?(\w+)\((.*)\);", header.read_text(), re.MULTILINE)
     return {name: re.findall(r"(\w+)(?:,|$)", parameters) for name, parameters in found}
-
-
-def functions() -> dict[str, Any]:
-    declared = declarations(ROOT / "include/miopen/miopen.h")
-    return {name: function for name, function in ABI["functions"].items() if COMPLETE or name in declared}
 
 
 def function_type(function: dict[str, Any], declarator: str = "") -> str:
@@ -45,43 +39,39 @@ def struct_assertions(name: str, fields: list[Any]) -> Iterator[str]:
         yield f"SAME(__typeof__((({name} *)0)->{member}), {kind});"
 
 
-def assertions(header: str) -> Iterator[str]:
+def assertions() -> Iterator[str]:
     """C code that compiles only if the header's types and values are the table's."""
-
-    def section(key: str) -> list[tuple[str, Any]]:
-        return [(name, value) for name, value in ABI[key].items() if COMPLETE or f"{name};" in header]
-
     yield "#include <miopen/miopen.h>"
     yield "#define HOLDS(condition) _Static_assert(condition, #condition)"
     yield "#define SAME(got, ...) _Static_assert(__builtin_types_compatible_p(got, __VA_ARGS__), #got)"
-    for name, tag in section("opaque"):
+    for name, tag in ABI["opaque"].items():
         yield f"SAME({name}, struct {tag} *);"
     for name, callback in ABI["callbacks"].items():
         yield f"SAME({name}, {function_type(callback, '(*)')});"
-    for name, values in section("enums"):
+    for name, values in ABI["enums"].items():
         yield f"HOLDS(sizeof({name}) == sizeof(int));"
         yield from (f"HOLDS({enumerator} == {value});" for enumerator, value in values.items())
-    for name, fields in section("structs"):
+    for name, fields in ABI["structs"].items():
         yield from struct_assertions(name, fields)
-    for name, function in functions().items():
+    for name, function in FUNCTIONS.items():
         yield f"SAME(__typeof__({name}), {function_type(function)});"
 
 
 def header_faults(include: Path) -> Iterator[str]:
     header = include / "miopen/miopen.h"
     declared = declarations(header)
-    yield from (f"{name} is declared, but is not MIOpen's" for name in declared if name not in ABI["functions"])
-    for name, function in functions().items():
+    yield from (f"{name} is declared, but is not MIOpen's" for name in declared if name not in FUNCTIONS)
+    for name, function in FUNCTIONS.items():
         wanted = [parameter for _, parameter in function["params"]]
         if declared.get(name) != wanted:
             yield f"{name} has the parameters {declared.get(name)}, want {wanted}"
     command = ["cc", "-fsyntax-only", "-DCL_TARGET_OPENCL_VERSION=120", f"-I{include}", "-x", "c", "-"]
-    if subprocess.run(command, input="\n".join(assertions(header.read_text())), text=True, check=False).returncode:
+    if subprocess.run(command, input="\n".join(assertions()), text=True, check=False).returncode:
         yield "the header's types or values differ, as the compiler says above"
 
 
 def library_faults(library: Path, include: Path) -> Iterator[str]:
-    names = [*functions(), *declarations(include / "miopen/miopen_ext.h")]
+    names = [*FUNCTIONS, *declarations(include / "miopen/miopen_ext.h")]
     wanted = {f"{name}@@{ABI['symbol_version']}" for name in names}
     listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True)
     exported = {line.split()[-1] for line in listing.splitlines()} - {ABI["symbol_version"]}
@@ -98,23 +88,23 @@ def library_faults(library: Path, include: Path) -> Iterator[str]:
 def check(prefix: Path) -> None:
     include = prefix / "include"
     faults = [*header_faults(include), *library_faults(next(prefix.rglob(ABI["soname"])), include)]
-    print(*faults, f"{len(functions())} of {len(ABI['functions'])} functions, {len(faults)} faults", sep="\n")
+    print(*faults, f"{len(FUNCTIONS)} functions, {len(faults)} faults", sep="\n")
     sys.exit(bool(faults))
 
 
 def stand_in(folder: Path) -> None:
     """Another libMIOpen, in which every call fails, and a list of all its symbols for a program to link."""
     refusal = ABI["enums"]["miopenStatus_t"]["miopenStatusNotImplemented"]
-    definitions = (f"int {name}(void) {{ return {refusal}; }}\n" for name in ABI["functions"])
+    definitions = (f"int {name}(void) {{ return {refusal}; }}\n" for name in FUNCTIONS)
     (folder / "stand_in.c").write_text("".join(definitions))
     (folder / "stand_in.map").write_text(f"{ABI['symbol_version']} {{ global: miopen*; local: *; }};\n")
-    (folder / "symbols.h").write_text("".join(f"SYMBOL({name})\n" for name in functions()))
+    (folder / "symbols.h").write_text("".join(f"SYMBOL({name})\n" for name in FUNCTIONS))
 
 
 def exports(output: Path) -> None:
     """For test_bad_arguments.c: a way to call each function with an array of values, and what its parameters are."""
     callers, rows = [], []
-    for name, function in functions().items():
+    for name, function in FUNCTIONS.items():
         if function["returns"] != "miopenStatus_t":
             continue
         arguments, parameters = [], []

@@ -116,6 +116,7 @@ cl_command_queue clCreateCommandQueue(cl_context owner, cl_device_id device, cl_
 
 cl_mem clCreateBuffer(cl_context owner, cl_mem_flags flags, size_t bytes, void *host, cl_int *code) {
     shim.buffers_made++;
+    if (shim.largest_buffer && bytes > shim.largest_buffer) return *code = CL_INVALID_BUFFER_SIZE, NULL;
     return CREATED(BUFFERS, clCreateBuffer, owner, flags, bytes, host);
 }
 

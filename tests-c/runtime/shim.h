@@ -20,6 +20,7 @@ typedef struct {
     atomic_bool hold_builds;    // clBuildProgram does not return while this is set
     const char *device_name;    // replaces CL_DEVICE_NAME
     bool refuse_builds;
+    size_t largest_buffer;     // if not 0, a larger one cannot be made
     bool buffers_are_endless;  // replaces CL_MEM_SIZE; safe only while no kernel can be built
     bool every_kernel_takes_1_ms;
 
