@@ -2,8 +2,8 @@
 // Each value is a Lane of LANES floats: of successive channels if ALONG_CHANNELS, or else of successive blocks.
 // Compile time: those two; DATA; BLOCK_W, the columns of a block of the target, and TARGET_VEC, the floats in one
 // access to them. DEFINE_READ makes a function that fills line[j] with column `block * STEP + FIRST + j`, or with 0
-// outside the plane. For a CPU it also makes name##_safely, which has no branch, and name##_is_safe, which tells whether
-// that may read a range of existing rows. write_line exists where OUT_VEC holds whole lanes.
+// outside the plane. For a CPU it also makes name##_safely, which has no branch, and name##_is_safe, which tells
+// whether that may read a range of existing rows. write_line exists where OUT_VEC holds whole lanes.
 typedef FLOATS(LANES) Lane;
 typedef global const STORAGE(DATA) *Input;
 

@@ -45,7 +45,8 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
                 sweep(&s, block, taps, source, plane_at(&s.source, b.image, source_channel + copy, depth), b);
             }
         }
-        write_block(&epilogue, block, &s.target, plane_at(&s.target, b.image, share.channel, b.depth), b, share.channel);
+        const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
+        write_block(&epilogue, block, &s.target, plane, b, share.channel);
     }
 }
 

@@ -41,10 +41,12 @@ INLINE void sweep(const Shape *s, Lane block[BLOCK_H][BLOCK_W], Lane taps[TAPS],
 #if DEVICE_CPU
     const index_t highest = max(top + min(FIRST_H, 0), (index_t)0);
     const index_t lowest = min(top + max(FIRST_H + SPAN_H, STEP_H), grid->height) - 1;
-    if (rows >= BLOCK_H && top + STEP_H <= grid->height && read_source_is_safe(grid, plane, highest, lowest, b.column)) {
+    const bool is_whole = rows >= BLOCK_H && top + STEP_H <= grid->height;
+    if (is_whole && read_source_is_safe(grid, plane, highest, lowest, b.column)) {
         const Input first = source + (plane + top * grid->stride.row);
         UNROLL for (int row = FIRST_H; row < FIRST_H + SPAN_H; row++) {
-            const bool is_own = row >= 0 && row < STEP_H, exists = is_own || (top + row >= 0 && top + row < grid->height);
+            const bool is_own = row >= 0 && row < STEP_H;
+            const bool exists = is_own || (top + row >= 0 && top + row < grid->height);
             const Input start = first + (exists ? row : 0) * (long)grid->stride.row;
             if (is_own && !ALONG_CHANNELS) PREFETCH(start + STEP_H * (long)grid->stride.row + b.column * STEP_W);
             Lane line[SPAN_W];
@@ -114,7 +116,8 @@ INLINE void write_block(const Epilogue *e, Lane block[BLOCK_H][BLOCK_W], const G
     }
 #endif
     EACH_LINE(r, BLOCK_H) {
-        if (r == 0 || top + r < grid->height) write_line(e, block[r], grid, start + r * grid->stride.row, b.column, channel);
+        if (r == 0 || top + r < grid->height)
+            write_line(e, block[r], grid, start + r * grid->stride.row, b.column, channel);
     }
 }
 #endif

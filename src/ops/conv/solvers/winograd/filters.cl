@@ -31,7 +31,8 @@ KERNEL(GROUP_SIZE) winograd_spread_filters(Filters f, Input w, PLACE(points)) {
             UNROLL for (int j = 0; j < 3; j++) {
                 Lanes lanes;
                 const Input tap = w + tap_at(&f, output, 0, i, j);
-                UNROLL for (int l = 0; l < LANES; l++) lanes.each[l] = tap[min(input + l, f.inputs - 1) * f.stride.channel];
+                UNROLL for (int l = 0; l < LANES; l++)
+                    lanes.each[l] = tap[min(input + l, f.inputs - 1) * f.stride.channel];
                 line[j] = lanes.whole;
             }
             const Lane spread[4] = SPREAD(line);

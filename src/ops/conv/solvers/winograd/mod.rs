@@ -71,7 +71,8 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
     let limit = problem.tensor_bytes().saturating_mul(2);
     let filter_bytes = whole.layout(Buffer::Null.into())[0].end().offset;
     let budgets = [limit, filter_bytes + device.cache_bytes / 4, filter_bytes + device.cache_bytes / 16];
-    let mut schedules: Vec<Schedule> = budgets.iter().filter_map(|&bytes| whole.within(bytes.min(limit))).collect();
+    let mut schedules: Vec<Schedule> =
+        budgets.iter().filter_map(|&bytes| whole.within(bytes.min(limit), device)).collect();
     schedules.dedup_by_key(|schedule| schedule.chunks());
     if schedules.is_empty() {
         return Err("no chunk of the images fits in a workspace of twice the tensors");
@@ -114,19 +115,23 @@ impl Schedule {
         Self { direction, filters: Filters::of(problem), images, row_tiles: tiles[1], rows, chunk_rows: 1 }
     }
 
-    /// The fewest chunks, of even size, whose workspace is no larger than `bytes`.
-    fn within(&self, bytes: usize) -> Option<Self> {
+    /// The chunks that waste least, of those whose workspace is no larger than `bytes`.
+    fn within(&self, bytes: usize, device: &DeviceFacts) -> Option<Self> {
+        let with = |chunk_rows| Self { chunk_rows, ..*self };
+        let fits = |s: &Self| Gemm::takes_length(s.chunk_rows * s.row_tiles) && s.workspace_bytes() <= bytes;
         let row_bytes =
             self.row_tiles.checked_mul(4 * POINTS * self.images.iter().map(Image::channels).sum::<usize>())?;
         let fewest = self.rows.div_ceil((bytes / row_bytes).max(1));
-        let split = |chunks| {
-            // The product is fastest on tiles in multiples of 4.
-            let rows = self.rows.div_ceil(chunks);
-            let multiple = if rows > 8 { 4 >> self.row_tiles.trailing_zeros().min(2) } else { 1 };
-            Self { chunk_rows: rows.next_multiple_of(multiple).min(self.rows), ..*self }
+        let even = (fewest..=self.rows.min(MOST_CHUNKS)).map(|chunks| with(self.rows.div_ceil(chunks))).find(fits)?;
+        // The product pads the tiles to whole blocks and costs about one block to start. A GPU's loads want fours.
+        let (block, multiple) = if device.class == DeviceClass::Cpu { (16, 1) } else { (128, 4) };
+        let blocks = |rows: usize| match rows * self.row_tiles {
+            0 => 0,
+            tiles => (tiles.div_ceil(block) + 1) * if tiles.is_multiple_of(multiple) { 2 } else { 3 },
         };
-        let fits = |s: &Self| Gemm::takes_length(s.chunk_rows * s.row_tiles) && s.workspace_bytes() <= bytes;
-        (fewest..=self.rows.min(MOST_CHUNKS)).map(split).find(fits)
+        let cost = |s: &Self| self.rows / s.chunk_rows * blocks(s.chunk_rows) + blocks(self.rows % s.chunk_rows);
+        let near = even.chunk_rows.saturating_sub(8).max(1)..=self.rows.min(even.chunk_rows + 8);
+        near.map(with).filter(|s| fits(s) && s.chunks() <= MOST_CHUNKS).min_by_key(cost)
     }
 
     fn chunks(&self) -> usize {
@@ -157,15 +162,21 @@ impl Schedule {
 
     fn microseconds(&self, device: &DeviceFacts) -> f64 {
         let (rates, layout) = (Rates::of(device), self.layout(Buffer::Null.into()));
-        // A transform moves the points, and about a third as much of the tensor.
+        // A transform moves the points, and about a third as much of the tensor. A CPU's cache holds the points.
+        let thirds = if device.class == DeviceClass::Cpu { 2 } else { 4 };
         let transform = |points: &Points, lanes: usize| {
             let cpu_cycles = if device.class == DeviceClass::Cpu { 4.0 / lanes as f64 } else { 0.0 };
             let arithmetic = points.floats() as f64 * cpu_cycles / (device.compute_units as f64 * rates.cycles);
-            rates.pass(points.floats() * size_of::<f32>() * 4 / 3).hypot(arithmetic)
+            rates.pass(points.floats() * size_of::<f32>() * thirds / 3).hypot(arithmetic)
         };
         let images = transform(&layout[1], self.images[0].lanes) + transform(&layout[2], self.images[1].lanes);
-        let chunk = images + self.product(layout, self.chunk_rows, true).microseconds(device);
-        transform(&layout[0], 2) + chunk * self.chunks() as f64
+        let product = |rows| self.product(layout, rows, true).microseconds(device);
+        let (whole, rest) = (self.rows / self.chunk_rows, self.rows % self.chunk_rows);
+        let products = whole as f64 * product(self.chunk_rows) + if rest > 0 { product(rest) } else { 0.0 };
+        // Filters that do not stay in the cache come from memory for each chunk.
+        let stays = layout[0].end().offset <= device.cache_bytes / 4 || device.class == DeviceClass::Gpu;
+        let filters = transform(&layout[0], 2) * if stays { 1.0 } else { 1.0 + self.chunks() as f64 };
+        filters + images * self.rows as f64 / self.chunk_rows as f64 + products
     }
 
     fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
