@@ -113,6 +113,12 @@ impl Contraction {
         self.groups * self.counts()[ROWS] * self.counts()[COLUMNS]
     }
 
+    /// Bytes moved to write the output. Where it has gaps, they are read and written back with it.
+    pub fn output_traffic(&self) -> usize {
+        let spacing = self.nearest(OUT, ROWS).min(self.nearest(OUT, COLUMNS));
+        self.outputs() * self.tensors[OUT].data_type.bytes() * if (2..=8).contains(&spacing) { 2 * spacing } else { 1 }
+    }
+
     /// The same product with A and B exchanged, so that rows are columns.
     pub fn transposed(mut self) -> Self {
         self.tensors.swap(A, B);

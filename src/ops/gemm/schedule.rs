@@ -83,11 +83,10 @@ impl Schedule {
         let total = |cycles: Cycles| steps * cycles.step + cycles.ends;
         let each = self.work_groups().div_ceil(device.compute_units);
         let (busy, waiting) = (each as f64 * total(cost.busy), each.div_ceil(cost.resident) as f64 * total(cost.alone));
-        let traffic = least_bytes(c) + self.workspace_bytes();
         // The three limits overlap, but not wholly.
-        let limits = [busy / rates.cycles, waiting / rates.cycles, traffic as f64 / rates.bytes];
+        let limits = [busy / rates.cycles, waiting / rates.cycles, least_bytes(c) as f64 / rates.bytes];
         let product = rates.launch + limits.iter().map(|limit| limit.powi(4)).sum::<f64>().powf(0.25);
-        product + if self.splits() > 1 { rates.pass(self.workspace_bytes()) } else { 0.0 }
+        product + if self.splits() > 1 { rates.pass(2 * self.workspace_bytes()) } else { 0.0 }
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
@@ -129,7 +128,7 @@ fn least_bytes(c: &Contraction) -> usize {
             elements
         }
     };
-    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + c.outputs() * c.tensors[OUT].data_type.bytes()
+    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + c.output_traffic()
 }
 
 /// True if the output's neighbours in memory are in different rows.

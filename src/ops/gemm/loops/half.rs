@@ -5,20 +5,14 @@ use crate::tensor::DataType;
 
 static SOURCE: Source = source!("half_product", "loader.h", "tensor_cores.h", "half.cl");
 
-const TILES: [Tile; 13] = [
+const TILES: [Tile; 7] = [
     Tile::new(128, 256, 64, 256, 4),
     Tile::new(256, 128, 64, 256, 4),
-    Tile::new(128, 128, 64, 256, 3),
     Tile::new(128, 128, 64, 128, 3),
-    Tile::new(128, 128, 64, 256, 2),
-    Tile::new(64, 256, 64, 128, 2),
     Tile::new(256, 64, 64, 256, 2),
-    Tile::new(64, 128, 64, 128, 4),
     Tile::new(64, 128, 64, 128, 2),
-    Tile::new(128, 64, 64, 128, 4),
     Tile::new(128, 64, 64, 128, 2),
     Tile::new(64, 64, 64, 128, 4),
-    Tile::new(64, 64, 64, 128, 2),
 ];
 
 const WIDTHS: &[usize] = &[8, 4];

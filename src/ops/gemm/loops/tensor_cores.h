@@ -99,12 +99,9 @@ INLINE ulong matrix_descriptor(local const uchar *start) {
 #define AWAIT_PRODUCTS(pending) asm volatile(HOPPER "wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
 // Keeps the compiler from moving a read of the sums above the wait.
 #define HOLD_SUMS(s) asm volatile("" : SUM_OPERANDS(s)::"memory")
-// Lets the tensor cores see this work-item's stores to local memory, once a barrier has followed.
-#ifdef NOFENCE
-#define PUBLISH_STAGE()
-#else
-#define PUBLISH_STAGE() asm volatile("fence.proxy.async.shared::cta;" ::: "memory")
-#endif
+// Lets the tensor cores see this work-item's stores to local memory, once a barrier has followed. The fence waits for
+// every load in flight; the warp barrier keeps the assembler from moving later loads above it.
+#define PUBLISH_STAGE() asm volatile("fence.proxy.async.shared::cta; bar.warp.sync -1;" ::: "memory")
 #else
 #define SKIP_FIRST_BUILD()
 #define BEGIN_PRODUCTS()

@@ -3,15 +3,13 @@
 //
 // A, the large or windowed operand, goes from global memory straight into the registers that the instruction reads.
 // B is split on its way into local memory. Each warpgroup multiplies 64 rows by all TILE_N columns, 32 of depth a step.
-// Compile time: SPLIT; A_VEC (4 along the depth, 2 along the rows, or 1); B_VEC (4 along the depth, or 1);
+// Compile time: SPLIT; A_VEC (4 along the depth, 2 along the rows, or 1); B_VEC (4 or 1);
 // X_ALONG_DEPTH; OUT_ALONG_ROWS; and those of tensor_cores.h.
 #define TILE_K 32
 #define PARTS (SPLIT ? 2 : 1)
 #define PART_BYTES (TILE_N * LINE_BYTES)
 // Two warpgroups meet their barrier half a step apart, so that one multiplies while the other loads.
-#ifndef STAGGERED
 #define STAGGERED (WGMMA && THREADS == 256)
-#endif
 #define STAGES (STAGGERED ? 3 : 2)
 
 // The instruction gives a work-item rows QUAD and QUAD + 8, and every fourth depth from QUAD_LANE. Any order of rows
@@ -48,10 +46,17 @@ DEFINE_FETCH(A, HAS_TABLE ? table[A_DEPTH_AT(j)] : A_depth(c, depth))
 #else
 // A work-item gathers the four depths of a 16-byte chunk.
 #define B_LANES (THREADS / 8)
-#define B_SLOTS (TILE_N / B_LANES)
+#define B_SLOTS (TILE_N / B_VEC / B_LANES)
 #define B_DEPTHS 4
-#define B_SLOT_AT(i) (ITEM % B_LANES + (i) * B_LANES)
-#define B_DEPTH_AT(j) REORDERED(ITEM / B_LANES * 4 + (j))
+#if B_VEC == 1
+#define B_LANE (ITEM % B_LANES)
+#define B_CHUNK (ITEM / B_LANES)
+#else  // eight neighbours take two vectors of four chunks, and so store to different banks
+#define B_LANE (ITEM % 2 + ITEM % (THREADS / 2) / 8 * 2)
+#define B_CHUNK (ITEM / 2 % 4 + ITEM / (THREADS / 2) * 4)
+#endif
+#define B_SLOT_AT(i) ((B_LANE + (i) * B_LANES) * B_VEC)
+#define B_DEPTH_AT(j) REORDERED(B_CHUNK * 4 + (j))
 #endif
 DEFINE_SLOTS(B)
 DEFINE_FETCH(B, B_depth(c, depth))
@@ -64,21 +69,23 @@ DEFINE_FETCH(B, B_depth(c, depth))
 #define HIGH(N, x) ((x) + 0x1p-11f * VECTOR(as_float, N)(VECTOR(as_uint, N)(x) & 0xff800000u))
 #endif
 
-INLINE void stage_b(B_Values values, local uchar *high_lines) {
+#define STAGE_PARTS(N, value, line, k)                                    \
+    {                                                                     \
+        const FLOATS(N) x = value, high = HIGH(N, x);                     \
+        local uchar *to = lines + swizzled(line, 4 * (k));                \
+        *(local FLOATS(N) *)to = high;                                    \
+        if (SPLIT) *(local FLOATS(N) *)(to + PART_BYTES) = x - high;      \
+    }
+
+INLINE void stage_b(B_Values v, local uchar *lines) {
     UNROLL for (int i = 0; i < B_SLOTS; i++) {
-#if !B_ALONG_DEPTH || (B_VEC == 4 && A_VEC < 4)
-        const float *v = values[i][0];
-        const float4 x = (float4)(v[0], v[1], v[2], v[3]), high = HIGH(4, x);
-        local uchar *to = high_lines + swizzled(B_SLOT_AT(i), 4 * REORDERED(B_DEPTH_AT(0)));
-        *(local float4 *)to = high;
-        if (SPLIT) *(local float4 *)(to + PART_BYTES) = x - high;
+#if !B_ALONG_DEPTH
+        UNROLL for (int e = 0; e < B_VEC; e++)
+            STAGE_PARTS(4, ((float4)(v[i][0][e], v[i][1][e], v[i][2][e], v[i][3][e])), B_SLOT_AT(i) + e, 4 * B_CHUNK)
+#elif B_VEC == 4 && A_VEC < 4
+        STAGE_PARTS(4, ((float4)(v[i][0][0], v[i][0][1], v[i][0][2], v[i][0][3])), B_SLOT_AT(i), B_DEPTH_AT(0))
 #else
-        UNROLL for (int e = 0; e < B_VEC; e++) {
-            const float x = values[i][0][e], high = HIGH(1, x);
-            local uchar *to = high_lines + swizzled(B_SLOT_AT(i), 4 * REORDERED(B_DEPTH_AT(0) + e));
-            *(local float *)to = high;
-            if (SPLIT) *(local float *)(to + PART_BYTES) = x - high;
-        }
+        UNROLL for (int e = 0; e < B_VEC; e++) STAGE_PARTS(1, v[i][0][e], B_SLOT_AT(i), REORDERED(B_DEPTH_AT(0) + e))
 #endif
     }
 }
@@ -224,29 +231,30 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     A_locate_slots(c, &tile, a_slots);
     if (HAS_TABLE) barrier(CLK_LOCAL_MEM_FENCE);
     FETCH_A(0);
-    _Pragma("nounroll") for (int step = 0; step <= late; step++) {
-        stage_b(b_values, STAGE(step));
-        if (step < late) PUBLISH_STAGE();
-        barrier_if(step < late);
-        FETCH_B(step + 1);
+    if (late) {
+        stage_b(b_values, STAGE(0));
+        PUBLISH_STAGE();
+        FETCH_B(1);
     }
+    if (STAGGERED) barrier_if(late);
 
     float sums[SUMS], step_sums[SUMS];
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = step_sums[i] = 0.0f;
     int step = 0;
+    // Issuing the products takes about as long as they run, so the next step's loads must be under way by then.
     _Pragma("nounroll") do {
         Fragments fragments;
+        stage_b(b_values, STAGE(step + late));
         split_a(a_values, fragments);
-        PUBLISH_STAGE();  // only now, because it waits for every load in flight
+        PUBLISH_STAGE();  // before the loads, or it would wait for them
+        FETCH_A(step + 1);
+        FETCH_B(step + late + 1);
+        FILL_TABLE(step + 2)
         barrier_if(!late);
         BEGIN_PRODUCTS();
         multiply(fragments, STAGE(step), SPLIT ? step_sums : sums, exchange);
         END_PRODUCTS();
         barrier_if(late);
-        stage_b(b_values, STAGE(step + late + 1));
-        FETCH_A(step + 1);
-        FETCH_B(step + late + 2);
-        FILL_TABLE(step + 2)
         AWAIT_PRODUCTS(0);
         HOLD_SUMS(SPLIT ? step_sums : sums);
         if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) sums[i] += step_sums[i];

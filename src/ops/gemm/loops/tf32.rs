@@ -5,10 +5,9 @@ use crate::tensor::DataType;
 
 static SOURCE: Source = source!("tf32_product", "loader.h", "tensor_cores.h", "tf32.cl");
 
-const TILES: [Tile; 6] = [
+const TILES: [Tile; 5] = [
     Tile::new(128, 128, 32, 256, 3),
     Tile::new(128, 64, 32, 256, 3),
-    Tile::new(128, 32, 32, 256, 3),
     Tile::new(64, 128, 32, 128, 2),
     Tile::new(64, 64, 32, 128, 2),
     Tile::new(64, 32, 32, 128, 2),
@@ -23,8 +22,9 @@ pub struct Tf32 {
     pub split: bool,
 }
 
-fn accesses(c: &Contraction) -> [Access; 2] {
-    [Access::of(c, A, &[4], &[2]), Access::of(c, B, &[4], &[])]
+fn accesses(c: &Contraction, tile: &Tile) -> [Access; 2] {
+    let has_room = tile.columns * tile.depth >= 16 * tile.threads;
+    [Access::of(c, A, &[4], &[2]), Access::of(c, B, &[4], if has_room { &[4] } else { &[] })]
 }
 
 /// The index along which pairs are stored, and 2 if they can be.
@@ -64,7 +64,7 @@ impl Loop for Tf32 {
         let area = (tile.rows * tile.columns) as f64;
         let products = if self.split { 3.0 } else { 1.0 };
         let arithmetic = products * area * tile.depth as f64 / (tensor_cores::rate(device) / 2.0);
-        let [a, b] = accesses(c);
+        let [a, b] = accesses(c, tile);
         let loading = tile.rows as f64 * if a.width > 1 { 3.0 } else { 5.0 }
             + tile.columns as f64 * if b.width > 1 { 4.0 } else { 6.0 };
         let step = arithmetic.max(loading) + 0.25 * arithmetic.min(loading);
@@ -81,6 +81,6 @@ impl Loop for Tf32 {
         let program = tensor_cores::define(tile.define(Program::new(&SOURCE)), device, self.resident(tile, device))
             .flag("SPLIT", self.split)
             .flag("OUT_ALONG_ROWS", index == ROWS);
-        define_stores(c, Access::define(accesses(c), program), index, width)
+        define_stores(c, Access::define(accesses(c, tile), program), index, width)
     }
 }

@@ -6,7 +6,7 @@
 //! | Backward data    | w: c x (k, taps) | y: (k, taps) x pixels | x      |
 //! | Backward weights | y: k x pixels    | x: pixels x (c, taps) | w      |
 
-use crate::ops::common::epilogue::Factor;
+use crate::ops::common::epilogue::{Epilogue, Factor};
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
 use crate::ops::gemm::contraction::{Contraction, Digit, Index, Side, Window, B, ROWS};
 use crate::runtime::Place;
@@ -25,6 +25,32 @@ pub fn lower(problem: &Problem, places: Places) -> Option<Vec<Contraction>> {
         Direction::BackwardWeights => vec![backward_weights(problem, places)],
     };
     products.into_iter().map(Contraction::simplified).collect()
+}
+
+/// The products of the phases that have taps, each writing plain sums to its own packed tensor, the first at `places[0]`.
+pub fn lower_apart(
+    problem: &Problem,
+    places: Places,
+    storage: Storage,
+    phase_bytes: usize,
+) -> Option<Vec<Contraction>> {
+    let problem = Problem { x: storage, epilogue: Epilogue::default(), ..problem.clone() };
+    let product = |(number, mut phase): (usize, Vec<Phase>)| {
+        phase.iter_mut().for_each(|axis| axis.outputs = Series { first: 0, step: 1, ..axis.inputs });
+        let product = backward_data(&problem, [places[0].after(number * phase_bytes), places[1], places[2]], &phase);
+        Contraction { factors: [Factor::Constant(1.0), Factor::Constant(0.0)], ..product }.simplified()
+    };
+    phases(&problem.axes).into_iter().filter(|phase| is_reached(phase)).enumerate().map(product).collect()
+}
+
+/// The phases that have taps, numbered by their remainders with the width's changing fastest.
+pub fn reached_phases(axes: &[SpatialAxis; 3]) -> impl Iterator<Item = usize> + '_ {
+    let number = |phase: Vec<Phase>| (0..3).fold(0, |number, a| number * axes[a].stride + phase[a].inputs.first);
+    phases(axes).into_iter().filter(|phase| is_reached(phase)).map(number)
+}
+
+fn is_reached(phase: &[Phase]) -> bool {
+    phase.iter().all(|axis| axis.taps.count > 0)
 }
 
 /// A digit that moves the window `moves` along a spatial axis of the windowed tensor.
@@ -131,6 +157,8 @@ struct Series {
 #[derive(Clone, Copy, Debug)]
 struct Phase {
     inputs: Series,
+    /// Where their gradients are written.
+    outputs: Series,
     taps: Series,
 }
 
@@ -142,18 +170,14 @@ impl Phase {
             let step = reaching.next().map_or(axis.filter, |second| second - first);
             Series { first, step, count: (axis.filter - first).div_ceil(step) }
         });
-        Self {
-            inputs: Series {
-                first: remainder,
-                step: axis.stride,
-                count: (axis.input - remainder).div_ceil(axis.stride),
-            },
-            taps,
-        }
+        let inputs =
+            Series { first: remainder, step: axis.stride, count: (axis.input - remainder).div_ceil(axis.stride) };
+        Self { inputs, outputs: inputs, taps }
     }
 
     fn unreached(axis: &SpatialAxis) -> Self {
-        Self { inputs: Series { first: 0, step: 1, count: axis.input }, taps: Series { first: 0, step: 1, count: 0 } }
+        let inputs = Series { first: 0, step: 1, count: axis.input };
+        Self { inputs, outputs: inputs, taps: Series { count: 0, ..inputs } }
     }
 }
 
@@ -173,7 +197,7 @@ fn backward_data(problem: &Problem, places: Places, phase: &[Phase]) -> Contract
     let indices = [
         [Digit::new(problem.inputs, [w.strides[1], 0, x.strides[1]])].into_iter().collect(),
         pixels(
-            |a| moving(phase[a].inputs.count, [0, 0, phase[a].inputs.step * x.strides[2 + a]], y, a, 1),
+            |a| moving(phase[a].inputs.count, [0, 0, phase[a].outputs.step * x.strides[2 + a]], y, a, 1),
             Digit::new(problem.batch, [0, y.strides[0], x.strides[0]]),
         ),
         taps(
@@ -195,8 +219,8 @@ fn backward_data(problem: &Problem, places: Places, phase: &[Phase]) -> Contract
         reach / axes[a].stride as isize
     });
     let [mut x_side, mut w_side, y_side] = sides(problem, places);
-    let first_input: usize = (0..3).map(|a| phase[a].inputs.first * x.strides[2 + a]).sum();
-    x_side.place = x_side.place.after(first_input * x.data_type.bytes());
+    let first_output: usize = (0..3).map(|a| phase[a].outputs.first * x.strides[2 + a]).sum();
+    x_side.place = x_side.place.after(first_output * x.data_type.bytes());
     w_side.origin = (0..3).map(|a| phase[a].taps.first * w.strides[2 + a]).sum::<usize>() as isize;
     product(problem, [w_side, y_side, x_side], indices, (y, problem.y_lengths()), origin)
 }

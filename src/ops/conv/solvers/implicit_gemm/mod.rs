@@ -1,17 +1,19 @@
 //! Convolution on the shared matrix product: one solver for each main loop.
 
+mod interleaving;
 mod lowering;
 mod repacking;
 
 use std::rc::Rc;
 
-use lowering::lower;
+use interleaving::Interleaving;
+use lowering::{lower, lower_apart};
 use repacking::Repacking;
 
 use super::{Algorithm, Candidate, Declined, Solver};
 use crate::ops::common::rates::Rates;
 use crate::ops::conv::problem::{Direction, Problem};
-use crate::ops::gemm::contraction::{Contraction, A, B, DEPTH, OUT};
+use crate::ops::gemm::contraction::{Contraction, A, B, DEPTH};
 use crate::ops::gemm::loops::{self, Loop};
 use crate::ops::gemm::schedule::{finish_splits, Schedule};
 use crate::runtime::{Buffer, DeviceFacts, Place, Plan};
@@ -74,10 +76,82 @@ fn applies(problem: &Problem) -> Result<(), Declined> {
     Ok(())
 }
 
-fn has_vectors(c: &Contraction, widths: &[usize]) -> bool {
+fn has_vectors(c: &Contraction, width: usize) -> bool {
     [A, B]
         .into_iter()
-        .all(|operand| [operand, DEPTH].into_iter().any(|index| c.vector_width(operand, index, widths) > 1))
+        .all(|operand| [operand, DEPTH].into_iter().any(|index| c.vector_width(operand, index, &[width]) > 1))
+}
+
+/// The passes round the products. Their workspace holds the copies, then the phases, then the split sums.
+struct Route {
+    repacking: Repacking,
+    interleaving: Option<Interleaving>,
+}
+
+impl Route {
+    fn name(&self) -> String {
+        self.repacking.name() + if self.interleaving.is_some() { "woven-" } else { "" }
+    }
+
+    fn workspace_bytes(&self) -> usize {
+        let phases = self.interleaving.map_or(0, |interleaving| interleaving.workspace_bytes());
+        self.repacking.workspace_bytes + phases.next_multiple_of(Plan::ALIGNMENT)
+    }
+
+    fn products(&self, workspace: Place) -> Option<Vec<Contraction>> {
+        let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.places(workspace));
+        match self.interleaving {
+            None => lower(problem, [x, w, y]),
+            Some(Interleaving { storage, phase_bytes, .. }) => {
+                lower_apart(problem, [workspace.after(self.repacking.workspace_bytes), w, y], storage, phase_bytes)
+            }
+        }
+    }
+
+    fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place, schedule: &Schedule) {
+        self.repacking.append_to(plan, device, workspace);
+        for product in self.products(workspace).expect("it was lowered when listed") {
+            match product.counts()[DEPTH] {
+                0 => plan.push(finish_splits(&product, device, Buffer::Null.into(), 0)),
+                _ => schedule.applied_to(&product).append_to(plan, device, workspace.after(self.workspace_bytes())),
+            }
+        }
+        if let Some(interleaving) = self.interleaving {
+            plan.push(interleaving.launch(
+                &self.repacking.problem,
+                device,
+                workspace.after(self.repacking.workspace_bytes),
+            ));
+        }
+    }
+
+    /// The deepest product's schedules, each applied to all the products.
+    fn candidates(self, device: &DeviceFacts, main_loop: &'static dyn Loop) -> Vec<Candidate> {
+        // Only the workspace's alignment counts until its place is known.
+        let products = self.products(Buffer::Null.into()).unwrap_or_default();
+        let (summed, unreached): (Vec<_>, Vec<_>) = products.iter().partition(|product| product.counts()[DEPTH] > 0);
+        let Some(deepest) = summed.iter().max_by_key(|product| product.counts()[DEPTH]) else { return Vec::new() };
+        if self.repacking.workspace_bytes > 0 && !has_vectors(deepest, 4) {
+            return Vec::new();
+        }
+        let weaving =
+            self.interleaving.map_or(0.0, |interleaving| interleaving.microseconds(&self.repacking.problem, device));
+        let filling: f64 = unreached.iter().map(|c| Rates::of(device).pass(c.output_traffic())).sum();
+        let fixed_microseconds = self.repacking.microseconds(device) + weaving + filling;
+        let route = Rc::new(self);
+        let candidate = |schedule: Schedule| {
+            let phases: Vec<Schedule> = summed.iter().map(|product| schedule.applied_to(product)).collect();
+            let route = Rc::clone(&route);
+            Candidate {
+                config: format!("{}{schedule}", route.name()),
+                microseconds: fixed_microseconds + phases.iter().map(|phase| phase.microseconds(device)).sum::<f64>(),
+                workspace_bytes: route.workspace_bytes()
+                    + phases.iter().map(Schedule::workspace_bytes).max().unwrap_or(0),
+                append: Box::new(move |plan, device, workspace| route.append_to(plan, device, workspace, &schedule)),
+            }
+        };
+        Schedule::all(deepest, main_loop, device).into_iter().map(candidate).collect()
+    }
 }
 
 fn candidates(
@@ -87,59 +161,21 @@ fn candidates(
     may_repack: bool,
 ) -> Result<Vec<Candidate>, Declined> {
     applies(problem)?;
-    // Only the workspace's alignment counts until its place is known.
-    let products_of = |repacking: &Repacking| lower(&repacking.problem, repacking.places(Buffer::Null.into()));
-    let in_place = Repacking::none(problem);
-    let products = products_of(&in_place).ok_or("an index or a padded image is too large for 32 bits")?;
-    let is_ideal = has_vectors(deepest(&products), &[16 / problem.x.data_type.bytes()]);
-    let mut all = with_repacking(in_place, &products, device, main_loop);
+    let in_place = lower(problem, ["x", "w", "y"].map(Place::from))
+        .ok_or("an index or a padded image is too large for 32 bits")?;
+    let mut repackings = vec![Repacking::none(problem)];
+    if may_repack && !has_vectors(&in_place[0], 16 / problem.x.data_type.bytes()) {
+        repackings.extend(Repacking::all(problem));
+    }
+    let mut interleavings = vec![None];
+    interleavings.extend(Interleaving::of(problem, device).map(Some));
+    let routes = repackings.iter().flat_map(|repacking| {
+        interleavings.iter().map(|&interleaving| Route { repacking: repacking.clone(), interleaving })
+    });
+    let all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, main_loop)).collect();
     if all.is_empty() {
-        return Err("its loop is not for this device, type or depth");
-    }
-    for repacking in if may_repack && !is_ideal { Repacking::all(problem) } else { Vec::new() } {
-        if let Some(products) = products_of(&repacking).filter(|products| has_vectors(deepest(products), &[4])) {
-            all.extend(with_repacking(repacking, &products, device, main_loop));
-        }
-    }
-    Ok(all)
-}
-
-fn deepest(products: &[Contraction]) -> &Contraction {
-    products.iter().max_by_key(|product| product.counts()[DEPTH]).expect("there is a phase")
-}
-
-/// The deepest product's schedules, each applied to all the products.
-fn with_repacking(
-    repacking: Repacking,
-    products: &[Contraction],
-    device: &DeviceFacts,
-    main_loop: &'static dyn Loop,
-) -> Vec<Candidate> {
-    let repacking = Rc::new(repacking);
-    let (summed, unreached): (Vec<_>, Vec<_>) = products.iter().partition(|product| product.counts()[DEPTH] > 0);
-    let fill = |c: &&Contraction| Rates::of(device).pass(c.outputs() * c.tensors[OUT].data_type.bytes());
-    let fixed_microseconds = repacking.microseconds(device) + unreached.iter().map(fill).sum::<f64>();
-    let candidate = |schedule: Schedule| {
-        let phases: Vec<Schedule> = summed.iter().map(|product| schedule.applied_to(product)).collect();
-        let repacking = Rc::clone(&repacking);
-        Candidate {
-            config: format!("{}{schedule}", repacking.name()),
-            microseconds: fixed_microseconds + phases.iter().map(|phase| phase.microseconds(device)).sum::<f64>(),
-            workspace_bytes: repacking.workspace_bytes
-                + phases.iter().map(Schedule::workspace_bytes).max().unwrap_or(0),
-            append: Box::new(move |plan, device, workspace| append(&repacking, &schedule, plan, device, workspace)),
-        }
-    };
-    let schedules = if summed.is_empty() { Vec::new() } else { Schedule::all(deepest(products), main_loop, device) };
-    schedules.into_iter().map(candidate).collect()
-}
-
-fn append(repacking: &Repacking, schedule: &Schedule, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
-    repacking.append_to(plan, device, workspace);
-    for product in lower(&repacking.problem, repacking.places(workspace)).expect("it was lowered when listed") {
-        match product.counts()[DEPTH] {
-            0 => plan.push(finish_splits(&product, device, Buffer::Null.into(), 0)),
-            _ => schedule.applied_to(&product).append_to(plan, device, workspace.after(repacking.workspace_bytes)),
-        }
+        Err("its loop is not for this device, type or depth")
+    } else {
+        Ok(all)
     }
 }

@@ -10,6 +10,7 @@ use crate::runtime::{DeviceFacts, Place, Plan};
 
 const ROLES: [&str; 3] = ["x", "w", "y"];
 
+#[derive(Clone)]
 struct Copied {
     /// An index into `ROLES`.
     tensor: usize,
@@ -19,6 +20,7 @@ struct Copied {
     offset: usize,
 }
 
+#[derive(Clone)]
 pub struct Repacking {
     /// The problem on the copies.
     pub problem: Problem,

@@ -1,0 +1,108 @@
+//! The phases of a strided data gradient, each packed in the workspace and then woven together in one pass. Written
+//! in place, every phase would touch every cache line of the output.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::lowering::reached_phases;
+use crate::ops::activation::ACTIVATION_H;
+use crate::ops::common::epilogue::{Factor, EPILOGUE_H};
+use crate::ops::common::index::{needs_64_bits, Divisor, INDEX_H};
+use crate::ops::common::rates::Rates;
+use crate::ops::common::TYPES_H;
+use crate::ops::conv::problem::{Direction, Problem, Storage};
+use crate::runtime::{DeviceClass, DeviceFacts, Launch, Place, Program, Source};
+use crate::tensor::{packed_strides, DataType};
+
+static SOURCE: Source = Source {
+    name: "interleave",
+    parts: &[TYPES_H, INDEX_H, ACTIVATION_H, EPILOGUE_H, include_str!("interleaving.cl")],
+};
+
+const PLANES: usize = 16;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Weave {
+    vectors: Divisor,
+    channels: Divisor,
+    lengths: [Divisor; 3],
+    strides: [Divisor; 3],
+    phase_strides: [u64; 3],
+    phase_plane: u64,
+    phase_size: u64,
+    channel_stride: u64,
+    image_stride: u64,
+    planes: u64,
+    reached: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Interleaving {
+    /// How each phase lies, as floats.
+    pub storage: Storage,
+    pub phase_bytes: usize,
+    reached: u64,
+}
+
+impl Interleaving {
+    /// For a stride along the rows of packed planes, on a GPU.
+    pub fn of(problem: &Problem, device: &DeviceFacts) -> Option<Self> {
+        let [n, c, d, h, w] = problem.x_lengths();
+        let phases = problem.axes.iter().fold(1usize, |phases, axis| phases.saturating_mul(axis.stride));
+        let is_packed = (0..3).all(|axis| [d, h, w][axis] == 1 || problem.x.strides[2 + axis] == [h * w, w, 1][axis]);
+        let is_strided = problem.direction == Direction::BackwardData && problem.axes[2].stride > 1;
+        if !is_strided || !is_packed || phases > u64::BITS as usize || device.class != DeviceClass::Gpu {
+            return None;
+        }
+        let [d, h, w] = problem.axes.map(|axis| axis.input.div_ceil(axis.stride));
+        let strides = packed_strides(&[n, c, d, h, w])[..].try_into().ok()?;
+        Some(Self {
+            storage: Storage { data_type: DataType::Float, strides, channel_vector: 1 },
+            phase_bytes: n * strides[0] * size_of::<f32>(),
+            reached: reached_phases(&problem.axes).map(|phase| 1 << phase).sum(),
+        })
+    }
+
+    pub fn workspace_bytes(&self) -> usize {
+        self.reached.count_ones() as usize * self.phase_bytes
+    }
+
+    pub fn microseconds(&self, problem: &Problem, device: &DeviceFacts) -> f64 {
+        let output_bytes = problem.x_lengths().iter().product::<usize>() * problem.x.data_type.bytes();
+        Rates::of(device).pass(self.workspace_bytes() + output_bytes)
+    }
+
+    pub fn launch(&self, problem: &Problem, device: &DeviceFacts, phases: Place) -> Launch {
+        let ([n, c, d, h, w], x) = (problem.x_lengths(), problem.x);
+        let (planes, plane) = (n * c, d * h * w);
+        let fits = |width: &usize| (plane | x.strides[0] | x.strides[1]).is_multiple_of(*width);
+        let width = Some(4).filter(|width| fits(width) && !problem.epilogue.is_per_position()).unwrap_or(1);
+        let weave = Weave {
+            vectors: Divisor::new(plane / width),
+            channels: Divisor::new(c),
+            lengths: [d, h, w].map(Divisor::new),
+            strides: problem.axes.map(|axis| Divisor::new(axis.stride)),
+            phase_strides: [2, 3, 4].map(|axis| self.storage.strides[axis] as u64),
+            phase_plane: self.storage.strides[1] as u64,
+            phase_size: (self.phase_bytes / size_of::<f32>()) as u64,
+            channel_stride: x.strides[1] as u64,
+            image_stride: x.strides[0] as u64,
+            planes: planes as u64,
+            reached: self.reached,
+        };
+        let reach = (n * x.strides[0] + c * x.strides[1] + plane).max(self.workspace_bytes() / size_of::<f32>());
+        let threads = device.group_size();
+        let launch = problem
+            .epilogue
+            .define(Program::new(&SOURCE), x.data_type)
+            .flag("INDEX_64", needs_64_bits(reach))
+            .define("THREADS", threads)
+            .define("PLANES", PLANES)
+            .define("OUT_VEC", width)
+            .flag("OUT_ALONG_CHANNELS", false)
+            .launch("interleave", (planes.div_ceil(PLANES) * plane / width).div_ceil(threads), threads)
+            .value(weave)
+            .place(phases);
+        problem.epilogue.append_to(launch, "x".into(), [Factor::Scalar("alpha"), Factor::Scalar("beta")], plane)
+    }
+}
