@@ -34,7 +34,11 @@ foreach(source IN LISTS test_sources)
     endif()
 endforeach()
 
-add_suite_test(convolution.tensor_cores "test_convolution;16_bits" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
+# The tensor-core solvers alone, with plain OpenCL C standing in for their instructions.
+add_suite_test(convolution.tensor_cores "test_convolution;16_bits"
+    MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmTensorCore)
+add_suite_test(convolution.split_tf32 "test_convolution;in_float"
+    MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)
 
 # The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.
 foreach(name batch_norm softmax reduce)

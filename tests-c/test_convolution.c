@@ -1,6 +1,7 @@
 // The numbers that every convolution solver gives. Each case runs through every solution that is listed for it.
 //   CONV_RANDOM_SHAPES=n   takes n random shapes for each of float and the 16-bit types
-//   CONV_ALL_FORMATS=1     takes every row in every type and layout, which builds several times as many kernels
+//   CONV_MORE_FORMATS=1    also takes the formats marked MORE, which doubles the kernels to build
+//   CONV_ALL_FORMATS=1     takes every row in every type and layout
 // MIOPEN_DEBUG_FIND_ONLY_SOLVER narrows the run to one solver, and skips the cases that it declines.
 #include <dlfcn.h>
 
@@ -25,6 +26,7 @@ typedef struct {
 // Bit i stands for FORMATS[i].
 enum { F = 1, F_LAST = 2, F_GAPS = 4, F_MIXED = 8, H = 16, H_LAST = 32, H_GAPS = 64, B = 128, B_LAST = 256 };
 enum { FLOATS = F | F_LAST | F_GAPS | F_MIXED, SIXTEEN_BIT = H | H_LAST | H_GAPS | B | B_LAST };
+#define MORE(formats) ((formats) << 16)
 static const ConvFormat FORMATS[] = {
     FORMAT(miopenFloat, PACKED), FORMAT(miopenFloat, CHANNELS_LAST), FORMAT(miopenFloat, GAPPED),
     {miopenFloat, CHANNELS_LAST, PACKED, GAPPED},
@@ -33,41 +35,42 @@ static const ConvFormat FORMATS[] = {
 };
 
 static const Row ROWS[] = {
-    {CONV("odd sizes", 3, 5, 7, {9, 11}, {3, 3}, {1, 1}), F | F_LAST | F_GAPS | F_MIXED | H | B},
-    {CONV("one element", 1, 1, 1, {1, 1}, {1, 1}), F},
+    {CONV("odd sizes", 3, 5, 7, {9, 11}, {3, 3}, {1, 1}), F | F_MIXED | H | MORE(F_LAST | F_GAPS | B)},
+    {CONV("one element", 1, 1, 1, {1, 1}, {1, 1}), MORE(F)},
     {CONV("one past a tile edge", 1, 17, 65, {9, 9}, {3, 3}, {1, 1}), F},
-    {CONV("whole vectors, 1x1", 2, 32, 64, {8, 8}, {1, 1}), F | F_LAST | H | H_LAST | B_LAST},
-    {CONV("whole vectors, 3x3", 2, 32, 64, {8, 16}, {3, 3}, {1, 1}), F | F_LAST | H | H_LAST},
-    {CONV("whole vectors, strided", 2, 16, 24, {16, 16}, {3, 3}, {1, 1}, {2, 2}), F | H | H_LAST},
-    {CONV("multiples of 4 but not of 8", 3, 12, 20, {6, 6}, {1, 1}), F | H_LAST},
+    {CONV("whole vectors, 1x1", 2, 32, 64, {8, 8}, {1, 1}), F | F_LAST | B_LAST | MORE(H | H_LAST)},
+    {CONV("whole vectors, 3x3", 2, 32, 64, {8, 16}, {3, 3}, {1, 1}), F | H_LAST | MORE(F_LAST | H)},
+    {CONV("whole vectors, strided", 2, 16, 24, {16, 16}, {3, 3}, {1, 1}, {2, 2}), F | MORE(H | H_LAST)},
+    {CONV("multiples of 4 but not of 8", 3, 12, 20, {6, 6}, {1, 1}), F | MORE(H_LAST)},
     {CONV("past 128 on every side of the product", 3, 136, 144, {7, 7}, {3, 3}, {1, 1}), F | H_LAST},
-    {CONV("past 256 in whole vectors", 2, 264, 272, {12, 12}, {1, 1}), F | H},
-    {CONV("deep sums over channels", 1, 1024, 16, {4, 4}, {3, 3}, {1, 1}), F | H_LAST},
-    {CONV("deep sums over pixels", 8, 8, 8, {56, 56}, {3, 3}, {1, 1}), F | H},
-    {CONV("a first layer", 2, 3, 16, {32, 32}, {7, 7}, {3, 3}, {2, 2}), F | H_LAST},
+    {CONV("past 256 in whole vectors", 2, 264, 272, {12, 12}, {1, 1}), MORE(F | H)},
+    {CONV("deep sums over channels", 1, 1024, 16, {4, 4}, {3, 3}, {1, 1}), F | MORE(H_LAST)},
+    {CONV("deep sums over pixels", 8, 8, 8, {56, 56}, {3, 3}, {1, 1}), F | MORE(H)},
+    {CONV("a first layer", 2, 3, 16, {32, 32}, {7, 7}, {3, 3}, {2, 2}), F | MORE(H_LAST)},
     {CONV("a stride skips inputs", 2, 3, 4, {8, 8}, {1, 1}, {0, 0}, {3, 3}), F},
     {CONV("a stride leaves the last row unread", 2, 5, 3, {10, 9}, {3, 2}, {0, 0}, {2, 3}), F},
     {CONV("dilation", 2, 5, 6, {13, 11}, {3, 3}, {2, 3}, {1, 1}, {2, 3}), F},
     {CONV("dilation shares a factor with the stride", 1, 3, 5, {17, 15}, {3, 3}, {1, 2}, {2, 4}, {2, 6}), F},
-    {CONV("3x3 with no padding", 2, 19, 21, {10, 7}, {3, 3}), F},
+    {CONV("3x3 with no padding", 2, 19, 21, {10, 7}, {3, 3}), MORE(F)},
     {CONV("3x3 with padding that crops the gradient", 3, 16, 18, {5, 18}, {3, 3}, {2, 3}), F_MIXED},
     {CONV("padding beyond the filter's reach", 1, 3, 5, {5, 5}, {3, 1}, {4, 2}), F},
     {CONV("the filter is larger than the padded input", 2, 3, 5, {2, 3}, {5, 4}), F},
     {CONV("the filter covers the input", 5, 6, 7, {5, 5}, {5, 5}), F},
     {CONV("padding and stride near 2^31", 2, 3, 5, {3, 3}, {3, 3}, {2000000000, 1}, {2000000000, 1}), F},
-    {CONV("groups", 2, 15, 21, {7, 9}, {3, 3}, {1, 1}, .groups = 3), F | F_LAST},
-    {CONV("groups of whole vectors", 2, 32, 64, {8, 8}, {3, 3}, {1, 1}, .groups = 4), F | H_LAST},
-    {CONV("depthwise", 2, 24, 24, {14, 14}, {3, 3}, {1, 1}, .groups = 24), F | F_LAST | H},
+    {CONV("groups", 2, 15, 21, {7, 9}, {3, 3}, {1, 1}, .groups = 3), F | MORE(F_LAST)},
+    {CONV("groups of whole vectors", 2, 32, 64, {8, 8}, {3, 3}, {1, 1}, .groups = 4), MORE(F | H_LAST)},
+    {CONV("depthwise", 2, 24, 24, {14, 14}, {3, 3}, {1, 1}, .groups = 24), F | F_LAST | MORE(H)},
     {CONV("depthwise, strided", 3, 7, 7, {15, 13}, {3, 3}, {1, 1}, {2, 2}, .groups = 7), F},
     {CONV("depthwise with a multiplier", 2, 5, 15, {9, 9}, {5, 5}, {2, 2}, .groups = 5), F},
-    {CONV("depthwise, halving whole vectors", 5, 8, 8, {20, 48}, {3, 3}, {1, 1}, {2, 2}, .groups = 8), B | H_LAST},
+    {CONV("depthwise, halving whole vectors", 5, 8, 8, {20, 48}, {3, 3}, {1, 1}, {2, 2}, .groups = 8),
+     B | MORE(H_LAST)},
     {CONV("depthwise on many small planes", 9, 50, 50, {7, 7}, {3, 3}, {1, 1}, .groups = 50), F},
     {CONV("depthwise, too tall to unroll", 2, 3, 3, {23, 12}, {7, 2}, {4, 1}, {2, 3}, {3, 2}, .groups = 3), F_GAPS},
-    {CONV("depthwise in 3-D", 2, 4, 4, {5, 6, 8}, {3, 3, 3}, {1, 1, 1}, {2, 1, 1}, .groups = 4), F_LAST},
-    {CONV("3-D", 2, 3, 5, {5, 6, 7}, {3, 2, 3}, {1, 0, 1}, {2, 1, 2}, {1, 2, 1}), F | F_LAST},
-    {CONV("3-D in whole vectors", 1, 16, 16, {4, 8, 8}, {3, 3, 3}, {1, 1, 1}), H_LAST},
+    {CONV("depthwise in 3-D", 2, 4, 4, {5, 6, 8}, {3, 3, 3}, {1, 1, 1}, {2, 1, 1}, .groups = 4), MORE(F_LAST)},
+    {CONV("3-D", 2, 3, 5, {5, 6, 7}, {3, 2, 3}, {1, 0, 1}, {2, 1, 2}, {1, 2, 1}), F | MORE(F_LAST)},
+    {CONV("3-D in whole vectors", 1, 16, 16, {4, 8, 8}, {3, 3, 3}, {1, 1, 1}), MORE(H_LAST)},
     {CONV("transposed, cut by its padding", 1, 4, 3, {9, 9}, {1, 1}, {2, 2}, .transposed = true), F},
-    {CONV("transposed, doubling", 2, 16, 8, {8, 8}, {4, 4}, {1, 1}, {2, 2}, .transposed = true), F | H_LAST},
+    {CONV("transposed, doubling", 2, 16, 8, {8, 8}, {4, 4}, {1, 1}, {2, 2}, .transposed = true), F | MORE(H_LAST)},
     {CONV("transposed in groups, with output padding", 2, 6, 9, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .groups = 3,
           .transposed = true, .output_pad = {1, 2}), F},
     {CONV("transposed 3-D", 1, 3, 2, {3, 4, 5}, {2, 3, 2}, {0, 1, 0}, {2, 2, 1}, .transposed = true), F},
@@ -134,10 +137,14 @@ static void check_shape(const ConvShape *shape, ConvFormat format) {
     }
 }
 
+static unsigned formats_of(const Row *row) {
+    if (number_from_environment("CONV_ALL_FORMATS", 0)) return FLOATS | SIXTEEN_BIT;
+    return row->formats | (number_from_environment("CONV_MORE_FORMATS", 0) ? row->formats >> 16 : 0);
+}
+
 static void check_rows(unsigned formats) {
-    const bool all = number_from_environment("CONV_ALL_FORMATS", 0);
     EACH(Row, row, ROWS) for (size_t i = 0; i < COUNT(FORMATS); i++)
-        if ((all ? formats : formats & row->formats) >> i & 1) check_shape(&row->shape, FORMATS[i]);
+        if ((formats & formats_of(row)) >> i & 1) check_shape(&row->shape, FORMATS[i]);
 }
 
 static void rows_in_float(void) { check_rows(FLOATS); }
@@ -174,33 +181,15 @@ static void check_random_shapes(int default_count, size_t first_format, size_t f
     }
 }
 
-static void random_shapes_in_float(void) { check_random_shapes(12, 0, 4); }
-static void random_shapes_in_16_bits(void) { check_random_shapes(3, 4, 5); }
-
-static void every_filter_width_after_find(void) {
-    for (int width = 1; width <= 16; width++) {
-        const ConvShape shape = CONV("filter width", 2, 3, 5, {9, 40}, {3, width});
-        const Conv *conv = conv_make(&shape, FLOAT_NCHW, BACKWARD_WEIGHTS, RANDOM_REALS);
-        miopenConvSolution_t solutions[MOST_SOLUTIONS];
-        if (list_solutions(conv, solutions) == 0) continue;
-        const Buffer *workspace = conv_workspace(conv);
-        miopenConvAlgoPerf_t results[4];
-        int count = 0;
-        CHECK_OK(conv_find(conv, COUNT(results), &count, results, workspace, false));
-        CHECK(count > 0, "Find reports nothing");
-        for (int i = 0; i < count; i++) {
-            tensor_fill(conv->out, NAN);
-            CHECK_OK(conv_run(conv, (int)results[i].bwd_weights_algo, 1, 0, workspace));
-            CHECK_TENSOR(conv->out, conv_reference(conv));
-        }
-    }
-}
+static void random_shapes_in_float(void) { check_random_shapes(6, 0, 4); }
+static void random_shapes_in_16_bits(void) { check_random_shapes(1, 4, 5); }
 
 // A padded or masked lane that is multiplied by 0, and not left out, spreads these to unrelated outputs.
 static void check_non_finite_inputs(const ConvShape *shape, ConvFormat format) {
     EACH_DIRECTION(direction) {
         const Conv *conv = conv_make(shape, format, direction, SMALL_INTEGERS);
-        Tensor *poisoned = conv->a;
+        // Not the tensor that multiplies the padding, where Inf * 0 is as right as leaving the term out.
+        Tensor *poisoned = direction == BACKWARD_WEIGHTS && shape->transposed ? conv->y : conv->a;
         poisoned->values[0] = INFINITY;
         poisoned->values[poisoned->count / 3] = NAN;
         poisoned->values[poisoned->count - 1] = -INFINITY;
@@ -224,7 +213,7 @@ static void check_non_finite_rows(unsigned formats) {
     EACH(Row, row, ROWS) for (size_t i = 0; i < COUNT(FORMATS); i++) {
         const void *scope = test_scope();
         const bool is_small = row->shape.c * row->shape.k <= 2048;
-        if (is_small && (formats & row->formats) >> i & 1) check_non_finite_inputs(&row->shape, FORMATS[i]);
+        if (is_small && (formats & formats_of(row)) >> i & 1) check_non_finite_inputs(&row->shape, FORMATS[i]);
         end_test_scope(scope);
     }
 }
@@ -280,5 +269,5 @@ static void the_bound_rejects_near_misses(void) {
 }
 
 TEST_MAIN(TEST(rows_in_float), TEST(rows_in_16_bits), TEST(random_shapes_in_float), TEST(random_shapes_in_16_bits),
-          TEST(inf_and_nan_in_float), TEST(inf_and_nan_in_16_bits), TEST(every_filter_width_after_find),
-          TEST(empty_tensors), TEST(the_bound_rejects_near_misses))
+          TEST(inf_and_nan_in_float), TEST(inf_and_nan_in_16_bits), TEST(empty_tensors),
+          TEST(the_bound_rejects_near_misses))

@@ -190,6 +190,14 @@ static void results_and_profiling(void) {
     CHECK_OK(miopenEnableProfiling(handle, false));
 }
 
+static void weight_gradients_of_every_filter_width(void) {
+    for (int width = 1; width <= 16; width++) {
+        const ConvShape shape = CONV("filter width", 2, 3, 5, {9, 40}, {3, width});
+        const Conv *conv = conv_make(&shape, (ConvFormat)FORMAT(miopenFloat, PACKED), BACKWARD_WEIGHTS, RANDOM_REALS);
+        find_and_run(conv, conv_workspace(conv), false);
+    }
+}
+
 static void the_fallback_is_the_last_resort(void) {
     kernel_cache = test_folder();
     CHECK_COUNT(LOG_OF("only_runs", NULL), FALLBACK, 0);
@@ -291,4 +299,5 @@ static const Test CHILDREN[] = {
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(immediate_mode_learns_from_find),
                         TEST(the_fallback_is_the_last_resort), TEST(an_algorithm_counts_once_it_is_reported),
                         TEST(stored_results_and_find_modes), TEST(the_search_and_its_enforcement),
-                        TEST(broken_kernels_give_way), TEST(solvers_are_forced_and_banned))
+                        TEST(broken_kernels_give_way), TEST(solvers_are_forced_and_banned),
+                        TEST(weight_gradients_of_every_filter_width))
