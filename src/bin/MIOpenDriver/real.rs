@@ -16,7 +16,8 @@ const DEVIATIONS: f64 = 8.0;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Real {
     pub value: f64,
-    variance: f64,
+    /// Of the error of a right result.
+    pub variance: f64,
 }
 
 impl From<f64> for Real {

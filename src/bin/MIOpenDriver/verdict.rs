@@ -30,6 +30,8 @@ pub struct Element {
 #[derive(Clone, Copy, Default)]
 struct Tally {
     squares: f64,
+    /// What float arithmetic is expected to add to `squares`.
+    variances: f64,
     magnitude: f64,
     difference: f64,
     wrong: usize,
@@ -41,6 +43,7 @@ impl Tally {
     fn merge(self, later: Self) -> Self {
         Self {
             squares: self.squares + later.squares,
+            variances: self.variances + later.variances,
             magnitude: self.magnitude.max(later.magnitude),
             difference: self.difference.max(later.difference),
             wrong: self.wrong + later.wrong,
@@ -52,22 +55,29 @@ impl Tally {
 impl Verdict {
     pub fn new(name: &str, result: &Host, limit: f64, reference: impl Fn(usize) -> Real + Sync) -> Self {
         let (layout, count) = (&result.layout, result.layout.count());
-        let element = |index| {
-            let expected = reference(index);
+        let element = |index, expected: Real| {
             let bound = expected.bound() + layout.data_type.rounding(expected.value.abs() + expected.bound());
             Element { index: Vec::new(), got: result.get(index), expected: expected.value, bound }
         };
         let tally = |index| {
-            let Element { got, expected, bound, .. } = element(index);
+            let real = reference(index);
+            let Element { got, expected, bound, .. } = element(index, real);
             let difference = (got - expected).abs();
             let share = if difference == 0.0 { 0.0 } else { difference / bound };
             let share = if share.is_nan() { f64::INFINITY } else { share };
             let (squares, magnitude) = (difference * difference, got.abs().max(expected.abs()));
-            Tally { squares, magnitude, difference, wrong: usize::from(share > 1.0), worst: (share, index) }
+            let (variances, wrong) = (real.variance, usize::from(share > 1.0));
+            Tally { squares, variances, magnitude, difference, wrong, worst: (share, index) }
         };
         let all = (0..count).into_par_iter().map(tally).reduce(Tally::default, Tally::merge);
         let error = if all.squares == 0.0 { 0.0 } else { (all.squares / count as f64).sqrt() / all.magnitude };
-        let worst = (count > 0).then(|| Element { index: layout.coordinates(all.worst.1), ..element(all.worst.1) });
+        // Where a few sums all happen to cancel, no float result could meet a limit that is relative to their size.
+        let limit =
+            if all.magnitude > 0.0 { limit.max((all.variances / count as f64).sqrt() / all.magnitude) } else { limit };
+        let worst = (count > 0).then(|| Element {
+            index: layout.coordinates(all.worst.1),
+            ..element(all.worst.1, reference(all.worst.1))
+        });
         Self {
             name: name.to_owned(),
             passed: all.wrong == 0 && error <= limit,

@@ -93,6 +93,8 @@ impl Layer<'_> {
             }
             None => groups.statistics(&x.host),
         };
+        // An empty batch has no statistics.
+        let trains = trains && groups.members() > 0.0;
         let limit = session.data_type.limit(1e-4, 5e-4);
         let mut check = |name, result, reference: &(dyn Fn(usize) -> Real + Sync)| {
             verify(session, ["Forward train", name], result, limit, reference);

@@ -37,6 +37,7 @@ fn run(session: &mut Session) -> Result<()> {
     let (lengths, axes, factors) = (flags.list("DimLengths")?, flags.list("DimsToReduce")?, shared::read_blend(flags)?);
     let rank = lengths.len();
     require!(axes.iter().all(|&axis| axis < rank), "{}", flags.bad("DimsToReduce", format_args!("axes below {rank}")));
+    require!(axes.iter().all(|&axis| lengths[axis] > 0), "{}", flags.bad("DimLengths", "positive where it is reduced"));
     let output_lengths: Vec<usize> =
         (0..rank).map(|axis| if axes.contains(&axis) { 1 } else { lengths[axis] }).collect();
     let operation = flags.within("ReduceOp", 0..=7)?;
@@ -45,7 +46,7 @@ fn run(session: &mut Session) -> Result<()> {
     let [nan, indices] = [flags.switch("NanPropagation")?, flags.switch("IndicesUsed")?].map(usize::from);
 
     // Values that keep a long product or norm inside half's range.
-    let terms: f64 = (0..rank).filter(|axis| axes.contains(axis)).map(|axis| lengths[axis].max(1) as f64).product();
+    let terms: f64 = (0..rank).filter(|axis| axes.contains(axis)).map(|axis| lengths[axis] as f64).product();
     let range = match operation {
         MUL => SIGNED.map(|end| 1.0 + end * 0.5 / terms.sqrt()),
         NORM1 => SIGNED.map(|end| end * f64::min(1.0, 1e4 / terms)),
