@@ -214,21 +214,25 @@ mod tests {
     use super::*;
     use crate::host::{Host, Layout};
 
+    /// Whether the bound takes a float sum of random products whose factors keep only these bits, less `dropped`.
+    fn holds(depth: usize, seed: u64, bits: u32, dropped: f32) -> bool {
+        let factors = |seed| Host::random(Layout::packed(Type::Float, &[depth]), [-1.0, 1.0], seed).unwrap().to_vec();
+        let cut = |value: f64| f32::from_bits((value as f32).to_bits() & bits);
+        let (mut sum, mut got) = (Sum::default(), -dropped);
+        for (a, b) in factors(2 * seed).into_iter().zip(factors(2 * seed + 1)) {
+            sum.add(a * b);
+            got += cut(a) * cut(b);
+        }
+        (f64::from(got) - sum.total).abs() <= sum.of(depth).bound()
+    }
+
     #[test]
-    fn the_bound_takes_a_float_sum_and_rejects_a_dropped_term_and_tf32() {
+    fn a_result_passes_in_float_but_not_with_a_dropped_term_or_in_tf32() {
         for depth in [9, 576, 4608, 100_352] {
-            let factors = |seed| Host::random(Layout::packed(Type::Float, &[depth]), [-1.0, 1.0], seed).unwrap();
-            let pairs: Vec<(f64, f64)> = factors(1).to_vec().into_iter().zip(factors(2).to_vec()).collect();
-            let mut sum = Sum::default();
-            pairs.iter().for_each(|(a, b)| sum.add(a * b));
-            let holds = |got: f32| (f64::from(got) - sum.total).abs() <= sum.of(depth).bound();
-            let dot = |mask: u32| {
-                let cut = |value: f64| f32::from_bits((value as f32).to_bits() & mask);
-                pairs.iter().map(|&(a, b)| cut(a) * cut(b)).sum::<f32>()
-            };
-            assert!(holds(dot(!0)), "{depth}");
-            assert!(!holds(dot(!0) - 0.25), "{depth}: a typical term");
-            assert!(!holds(dot(!0x1fff)), "{depth}: TF32");
+            let passes = |bits, dropped| (0..4).all(|element| holds(depth, element, bits, dropped));
+            assert!(passes(!0, 0.0), "{depth}");
+            assert!(!passes(!0, 0.25), "{depth}: a typical term");
+            assert!(!passes(!0x1fff, 0.0), "{depth}: TF32");
         }
     }
 }
