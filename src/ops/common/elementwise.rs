@@ -53,18 +53,30 @@ pub fn launch_with(
     // A few spare axes cost less than a build for each rank; a CPU meets them only once in a row.
     let rank = if walk.rank() == 1 && !is_cpu { 1 } else { walk.rank().max(4) };
     let per_item = if is_cpu { CPU_RUN_ELEMENTS } else { access.width };
-    let program = program
-        .flag("INDEX_64", needs_64_bits(walk.reach()))
-        .define("WALK_RANK", rank)
-        .define("GROUP_SIZE", device.group_size())
-        .define("VEC", access.width)
-        .define("RUN", per_item)
-        .flag("RAGGED", access.ragged)
-        .define("REPEATED", access.repeated)
-        .define("GATHERED", access.gathered)
-        .flag("SHORT_ROWS", access.short_rows);
+    let program = access.define(program, device, rank, per_item, walk.reach());
     let launch = program.launch(entry, walk.count().div_ceil(per_item * device.group_size()), device.group_size());
     views.iter().fold(launch.bytes(walk.argument(rank)), |launch, view| launch.place(view.place))
+}
+
+impl Access {
+    fn define(self, program: Program, device: &DeviceFacts, rank: usize, per_item: usize, reach: usize) -> Program {
+        program
+            .flag("INDEX_64", needs_64_bits(reach))
+            .define("WALK_RANK", rank)
+            .define("GROUP_SIZE", device.group_size())
+            .define("VEC", self.width)
+            .define("RUN", per_item)
+            .flag("RAGGED", self.ragged)
+            .define("REPEATED", self.repeated)
+            .define("GATHERED", self.gathered)
+            .flag("SHORT_ROWS", self.short_rows)
+    }
+}
+
+/// For a kernel that makes its own `Spot`s of `item_width` elements along contiguous rows, with indices up to `reach`.
+pub fn define_for_rows(program: Program, device: &DeviceFacts, reach: usize) -> Program {
+    let access = Access { width: item_width(device), ragged: device.class == DeviceClass::Cpu, ..Access::default() };
+    access.define(program, device, 1, 1, reach)
 }
 
 /// The floats in a vector of a CPU's kernel.

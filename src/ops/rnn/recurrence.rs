@@ -9,8 +9,8 @@ use bytemuck::{Pod, Zeroable};
 use super::network::product;
 use super::states::Running;
 use super::Network;
-use crate::ops::common::elementwise::{item_width, ELEMENTWISE_H};
-use crate::ops::common::index::{needs_64_bits, Divisor, INDEX_H};
+use crate::ops::common::elementwise::{define_for_rows, ELEMENTWISE_H};
+use crate::ops::common::index::{Divisor, INDEX_H};
 use crate::ops::common::rates::Rates;
 use crate::ops::common::TYPES_H;
 use crate::ops::gemm::{Gemm, Matrix};
@@ -118,12 +118,8 @@ impl<'a> Recurrence<'a> {
         let program = Program::new(&SOURCE)
             .define("DATA", rnn.data_type.kernel_name())
             .define("CELL", rnn.cell as u8)
-            .define("GATES", rnn.gates())
-            .flag("INDEX_64", needs_64_bits(network.batch() * rnn.hidden))
-            .define("GROUP_SIZE", device.group_size())
-            .define("VEC", item_width(device))
-            .flag("RAGGED", is_cpu);
-        let program = program.define("WALK_RANK", 1).define("RUN", 1).define("REPEATED", 0).define("GATHERED", 0);
+            .define("GATES", rnn.gates());
+        let program = define_for_rows(program, device, network.batch() * rnn.hidden);
         let (columns, depth) = match pass {
             Pass::Forward => (rnn.gates() * rnn.hidden, rnn.hidden),
             Pass::Backward => (rnn.hidden, rnn.gates() * rnn.hidden),
