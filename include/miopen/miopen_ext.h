@@ -81,6 +81,17 @@ MIOPEN_EXPORT miopenStatus_t miopenExtCreateOnDevice(miopenHandle_t *handle, con
 MIOPEN_EXPORT const char *miopenExtGetLastError(void);
 
 /**
+ * C = alpha * op(A) * op(B) + beta * C, `batchCount` times, where op(A) is m by k, op(B) is k by n, and C is m by n.
+ *
+ * `a`, `b` and `c` are `cl_mem`s of `dataType`: float, half or bfloat16. Sums are in float. Offsets, leading
+ * dimensions and strides count elements, and matrix i of A starts at `aOffset + i * aStride`. A stride of 0 gives
+ * every product the same A or B. The matrices of C follow one another, or lie side by side within `ldc`, and share
+ * no element with A or B. If beta is 0, C is not read; if alpha is 0, A and B are not. Each of m, n, k and
+ * `batchCount` may be 0, and is below 2^31 - 2^24.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGemm(miopenHandle_t handle, miopenDataType_t dataType, bool isColMajor, bool transA, bool transB, size_t m, size_t n, size_t k, float alpha, const void *a, size_t aOffset, size_t lda, size_t aStride, const void *b, size_t bOffset, size_t ldb, size_t bStride, float beta, void *c, size_t cOffset, size_t ldc, size_t cStride, size_t batchCount);
+
+/**
  * Gives the name, in static storage, of the convolution solver with this solution id.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtGetSolverName(uint64_t solverId, const char **name);

@@ -9,7 +9,7 @@ use crate::ops::pooling::{self, IndexMode, IndexType, Pooling};
 use crate::ops::reduce::Reduction;
 use crate::ops::{batch_norm, softmax};
 use crate::runtime::settings;
-use crate::tensor::Tensor;
+use crate::tensor::{DataType, Tensor};
 
 /// For commands that see every tensor as an image of rank 4.
 fn image_layout(tensor: &Tensor) -> Option<&'static str> {
@@ -123,5 +123,16 @@ pub fn reduction(reduction: &Reduction, input: &Tensor, output: &Tensor, blend: 
             .flag("-N", miopenNanPropagation_t::from(reduction.nans) as u8)
             .flag("-O", miopenReduceTensorOp_t::from(reduction.operator) as u8)
             .flag("-R", joined(reduced, ","))
+    });
+}
+
+/// `order` is column-major storage and the two transposes. The driver packs its matrices.
+pub fn gemm(data_type: DataType, order: [bool; 3], lengths: [usize; 3], batch: usize, factors: [f32; 2]) {
+    log(|| {
+        Line::new("gemm", data_type)
+            .flags(&["-C", "-u", "-v"], order.map(u8::from))
+            .flags(&["-m", "-n", "-k"], lengths)
+            .flag("-b", batch)
+            .flags(&["-A", "-B"], factors)
     });
 }

@@ -9,7 +9,7 @@ mod sequence;
 use std::fmt::{Display, Write};
 
 pub(super) use conv::{convolution, solution, Caller};
-pub(super) use layers::{activation, batch_norm, lrn, pooling, reduction, softmax, NormPass};
+pub(super) use layers::{activation, batch_norm, gemm, lrn, pooling, reduction, softmax, NormPass};
 pub(super) use sequence::{ctc, dropout, rnn, RnnPass};
 
 use crate::runtime::logging;

@@ -3,4 +3,5 @@
 pub mod cache;
 pub mod device;
 pub mod diagnostics;
+pub mod gemm;
 pub mod solvers;

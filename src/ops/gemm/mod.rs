@@ -1,5 +1,6 @@
 //! Matrix products: the main loops that convolutions, RNNs and GEMM share.
 
+pub mod blas;
 pub mod contraction;
 pub mod loops;
 pub mod schedule;
