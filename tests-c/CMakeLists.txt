@@ -45,6 +45,10 @@ foreach(name batch_norm softmax reduce)
     add_suite_test(${name}.small_groups test_${name} MIOPEN_DEVICE_CLASS=gpu POCL_MAX_WORK_GROUP_SIZE=64)
 endforeach()
 
+# A benchmark, and so not registered.
+add_executable(host_time ../benches/host_time.c)
+target_link_libraries(host_time PRIVATE test_support)
+
 find_package(Python3 3.9 REQUIRED)
 add_custom_command(OUTPUT exports.h
     COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/drop_in/abi.py" exports exports.h
