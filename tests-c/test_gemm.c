@@ -160,6 +160,13 @@ static void unusual_strides(void) {
     check_product(p);
 }
 
+static void a_batch_too_long_for_one_launch(void) {
+    Product p = laid_out(plain(1, 1, 0, (1 << 22) + 3), 0);
+    const Tensor *c = make_operand(&p, C, true);
+    CHECK_OK(gemm(p));
+    CHECK_TENSOR(c, reference(&p, NULL, NULL, c, true));
+}
+
 // As in a blocked factorisation, which updates one part of a matrix from others.
 static void parts_of_one_buffer(void) {
     Product p = plain(37, 29, 19, 1);
@@ -205,4 +212,4 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(every_order_and_transpose), TEST(shapes_and_types), TEST(alpha_0_reads_no_input), TEST(unusual_strides),
-          TEST(parts_of_one_buffer), TEST(refusals))
+          TEST(a_batch_too_long_for_one_launch), TEST(parts_of_one_buffer), TEST(refusals))
