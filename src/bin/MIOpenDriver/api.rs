@@ -785,6 +785,29 @@ impl<'a> FusionPlan<'a> {
     }
 }
 
+// Matrix products
+
+pub struct Gemm {
+    pub by_columns: bool,
+    /// Of A and of B.
+    pub transposes: [bool; 2],
+    /// alpha and beta.
+    pub factors: [f32; 2],
+}
+
+impl Device {
+    /// Each array is a batch of op(A), op(B) or C without gaps: its lengths are the batch, the rows and the columns.
+    pub fn gemm(&self, gemm: &Gemm, [a, b, c]: [&Array; 3]) -> Result<()> {
+        let Gemm { by_columns, transposes, factors: [alpha, beta] } = *gemm;
+        let [batch, m, n] = [0, 1, 2].map(|axis| c.layout().lengths[axis]);
+        let k = a.layout().lengths[2];
+        let leading = |rows: usize, columns, transposed| if by_columns != transposed { rows } else { columns }.max(1);
+        let [lda, ldb, ldc] = [leading(m, k, transposes[0]), leading(k, n, transposes[1]), leading(m, n, false)];
+        call!(ext::gemm::miopenExtGemm; &self.handle, c.layout().data_type, by_columns, transposes[0], transposes[1],
+            m, n, k, alpha, &a.buffer, 0, lda, m * k, &b.buffer, 0, ldb, k * n, beta, &c.buffer, 0, ldc, m * n, batch)
+    }
+}
+
 // Reductions
 
 pub struct Reduction<'a> {

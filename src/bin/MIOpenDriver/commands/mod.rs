@@ -6,6 +6,7 @@ mod cba_infer;
 mod conv;
 mod ctc;
 mod dropout;
+mod gemm;
 mod lrn;
 mod pool;
 mod reduce;
@@ -36,6 +37,7 @@ static COMMANDS: &[&Command] = &[
     &softmax::COMMAND,
     &bnorm::COMMAND,
     &rnn::COMMAND,
+    &gemm::COMMAND,
     &ctc::COMMAND,
     &dropout::COMMAND,
     &reduce::COMMAND,

@@ -9,7 +9,6 @@ use crate::verdict::Verdict;
 
 pub const FLOATS: &[Type] = &[Type::Float, Type::Half, Type::BFloat16];
 
-pub const VERIFY: Flag = flag("verify", 'V', "1", "1: compare every element with a float64 reference");
 pub const TIME: Flag = flag("time", 't', "0", "1: print device times");
 pub const WALL: Flag = flag("wall", 'w', "0", "1: also print host times (needs -t 1)");
 pub const DUMP: Flag = flag("dump_output", 'o', "0", "1: write the buffers to dump_*.bin");
@@ -26,8 +25,16 @@ pub const PADDING: &[Flag] = &[
     flag("pad_val", 'r', "0", NO_EFFECT),
 ];
 
-pub const fn runs(iterations: &'static str) -> [Flag; 4] {
-    [flag("iter", 'i', iterations, "how many times to run"), VERIFY, TIME, WALL]
+pub const fn iterations(default: &'static str) -> Flag {
+    flag("iter", 'i', default, "how many times to run")
+}
+
+pub const fn verification(default: &'static str) -> Flag {
+    flag("verify", 'V', default, "1: compare every element with a float64 reference")
+}
+
+pub const fn runs(count: &'static str) -> [Flag; 4] {
+    [iterations(count), verification("1"), TIME, WALL]
 }
 
 pub const fn passes(default: &'static str) -> Flag {

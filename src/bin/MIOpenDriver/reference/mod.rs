@@ -6,6 +6,7 @@ pub mod batch_norm;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
+pub mod gemm;
 pub mod lrn;
 pub mod pool;
 pub mod reduce;
