@@ -38,6 +38,13 @@ pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &Dev
     // One work-item that takes a few channels of every pixel uses a part of each cache line, and reuses none.
     let is_scattered = block.along_channels && sharing.slices == 1 && sharing.channel_groups > 1;
     let memory = bytes as f64 / rates.bytes * if is_scattered { 2.0 } else { 1.0 };
+    let slowdown = if device.class == DeviceClass::Cpu {
+        1.0
+    } else {
+        // A large block leaves room for fewer work-items, and the last round of work-groups does not fill the device.
+        let held = (values + positions) * lanes;
+        (0.85 + held / if g.is_weights() { 300.0 } else { 900.0 }) * (1.0 + 0.5 / filled.max(1.0))
+    };
     let launches = if g.is_weights() && sharing.slices > 1 { 2.0 } else { 1.0 };
-    launches * rates.launch + memory.hypot(arithmetic) / filled.min(1.0)
+    launches * rates.launch + slowdown * memory.hypot(arithmetic) / filled.min(1.0)
 }

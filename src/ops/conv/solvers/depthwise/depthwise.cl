@@ -1,5 +1,5 @@
 // The depthwise kernels, on blocks.h and sweep.h.
-// Compile time: PACKED_FILTERS, if the filters of a lane's channels form one aligned run.
+// Compile time: PACKED_FILTERS, if the filters of a lane's channels form one aligned run; SHARERS.
 
 INLINE index_t tap_at(const Strides *filter, index_t channel, index_t slab, int tap) {
     return channel * filter->channel + slab * filter->depth + tap / FILTER_W * filter->row +
@@ -94,13 +94,20 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), 
     }
 }
 
+// SHARERS work-items take the slices of one sum in turn.
 KERNEL(GROUP_SIZE) depthwise_add_slices(Shape s, PLACE(partial), EPILOGUE_PARAMETERS) {
+    local float shares[GROUP_SIZE];
     const Epilogue epilogue = EPILOGUE;
-    const index_t i = get_global_id(0), slab = get_group_id(1), count = s.channels * TAPS;
-    if (i >= count) return;
+    const int item = get_local_id(0), across = GROUP_SIZE / SHARERS;
+    const index_t i = get_group_id(0) * across + item % across, slab = get_group_id(1), count = s.channels * TAPS;
     float sum = 0.0f;
-    _Pragma("unroll 16") for (index_t slice = 0; slice < s.slices; slice++)
+    _Pragma("unroll 8") for (index_t slice = item / across; slice < (i < count ? s.slices : 0); slice += SHARERS)
         sum += AT(float, partial)[(slice * s.slabs + slab) * count + i];
-    finish_one(&epilogue, sum, tap_at(&s.filter, i / TAPS, slab, i % TAPS), 0, 0);
+#if SHARERS > 1
+    shares[item] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int other = 1; other < SHARERS; other++) sum += shares[other * across + item % across];
+#endif
+    if (i < count && item < across) finish_one(&epilogue, sum, tap_at(&s.filter, i / TAPS, slab, i % TAPS), 0, 0);
 }
 #endif

@@ -42,10 +42,11 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
     for block in Block::all(&geometry, device) {
         for sharing in Sharing::all(&geometry, &block, device) {
             let kernel = Kernel { geometry, block, sharing, epilogue: problem.epilogue };
+            let traffic = problem.tensor_bytes().saturating_add(kernel.workspace_bytes().saturating_mul(2));
             if kernel.workspace_bytes() / 2 <= problem.tensor_bytes() {
                 candidates.push(Candidate {
                     config: format!("{}x{}-team{}-run{}", block.rows, block.columns, sharing.team, sharing.run),
-                    microseconds: cost::microseconds(&geometry, &block, &sharing, device, problem.tensor_bytes()),
+                    microseconds: cost::microseconds(&geometry, &block, &sharing, device, traffic),
                     workspace_bytes: kernel.workspace_bytes(),
                     append: Box::new(move |plan, device, workspace| kernel.append_to(plan, device, workspace)),
                 });
@@ -66,6 +67,11 @@ struct Kernel {
 impl Kernel {
     fn channels(&self) -> usize {
         self.geometry.target.lengths[1]
+    }
+
+    /// The work-items that add up the slices of one tap.
+    fn sharers(&self) -> usize {
+        self.block.group_size.div_ceil(8)
     }
 
     fn workspace_bytes(&self) -> usize {
@@ -96,6 +102,7 @@ impl Kernel {
             .flag("INDEX_64", self.is_wide())
             .define("DATA", g.data_type.kernel_name())
             .define("GROUP_SIZE", block.group_size)
+            .define("SHARERS", self.sharers())
             .flag("BACKWARD", g.is_backward())
             .flag("WEIGHTS", g.is_weights())
             .flag("SLABS", g.has_slabs())
@@ -149,7 +156,7 @@ impl Kernel {
                 let partial = if is_split { workspace } else { Buffer::Null.into() };
                 plan.push(finish(start("depthwise_weights", groups).buffer("x").buffer("y").place(partial), "w"));
                 if is_split {
-                    let groups = (self.channels() * self.geometry.taps()).div_ceil(size);
+                    let groups = (self.channels() * self.geometry.taps()).div_ceil(size / self.sharers());
                     plan.push(finish(start("depthwise_add_slices", groups).place(partial), "w"));
                 }
             }

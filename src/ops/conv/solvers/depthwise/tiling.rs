@@ -22,15 +22,18 @@ impl Block {
         let is_cpu = device.class == DeviceClass::Cpu;
         let along_channels = geometry.target.is_contiguous(CHANNELS);
         let (lanes, shapes): (usize, Vec<[usize; 2]>) = match (along_channels, is_cpu) {
-            (true, _) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2], [7, 1]]),
+            (true, true) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2], [7, 1]]),
+            (true, false) if geometry.window(2, 2).step > 2 => (channel_lanes(geometry, device), vec![[2, 2], [1, 2]]),
+            (true, false) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2]]),
             (false, true) => match block_lanes(geometry, device) {
                 Some(lanes) => (lanes, vec![[4, 1], [7, 1]]),
                 None => (1, vec![[2, 4]]),
             },
             (false, false) => {
                 let columns = gpu_columns(geometry);
-                let wide = if columns < 4 { [2, 2 * columns] } else { [2, columns] };
-                (1, vec![wide, [4, columns], [7, columns]])
+                // Narrow blocks need more rows to pay for their indices; wide ones would run out of registers.
+                let rows = if columns < 4 { [4, 7] } else { [2, 4] };
+                (1, rows.map(|rows| [rows, columns]).to_vec())
             }
         };
         let mut blocks = Vec::new();
@@ -159,7 +162,7 @@ impl Sharing {
             (DeviceClass::Gpu, false) => vec![1, 2, 4],
             (DeviceClass::Gpu, true) => {
                 let steps = blocks.div_ceil(team) * channels.div_ceil(group_channels) * geometry.axes[0].filter;
-                [4, 16].map(|groups| steps.div_ceil(groups * device.compute_units).max(2)).to_vec()
+                [4, 12, 24].map(|groups| steps.div_ceil(groups * device.compute_units).max(2)).to_vec()
             }
         };
         let mut all: Vec<Self> = runs.into_iter().map(|run| with(group_channels, team, run)).collect();
