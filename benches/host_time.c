@@ -86,7 +86,7 @@ static void measure(const char *name, miopenStatus_t (*call)(const Layer *), con
     const double microseconds = microseconds_of(call, layer);
     stubbed = false;
     const int filter = layer->w->shape.lengths[2];
-    printf("%dx%d %-17s %6.3f us, %4.2f of the limit, beside %ld OpenCL calls with %ld launches\n", filter, filter, name,
+    printf("%dx%d %-17s %6.3f us, %4.2f of the limit, beside %ld OpenCL calls, %ld launches\n", filter, filter, name,
            microseconds, microseconds / LIMIT_MICROSECONDS, opencl_calls / ROUNDS / CALLS, launches / ROUNDS / CALLS);
 }
 
