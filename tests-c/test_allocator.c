@@ -98,7 +98,7 @@ static void queued_work_keeps_its_buffer_across_set_stream(void) {
         CHECK_OK(miopenDestroy(pool->handle));
         CHECK_EQUAL(pool->freed, 2);
         job_free(held);
-        REQUIRE_CL(clReleaseCommandQueue(other));
+        queue_release(other);
     }
 }
 

@@ -28,7 +28,7 @@ static void *work(void *argument) {
     for (size_t i = 0; i < COUNT(jobs); i++) job_free(jobs[i]);
     if (own_queue) {
         CHECK_OK(miopenDestroy(on));
-        REQUIRE_CL(clReleaseCommandQueue(own_queue));
+        queue_release(own_queue);
     }
     return NULL;
 }
@@ -81,7 +81,7 @@ static void out_of_order_queue(void) {
     check_ordered(job_convolution(own, 32));
     CHECK_ONCE(job_find(own, 32));
     CHECK_OK(miopenDestroy(own));
-    REQUIRE_CL(clReleaseCommandQueue(unordered));
+    queue_release(unordered);
 }
 
 TEST_MAIN(TEST(sixteen_threads_on_one_handle), TEST(sixteen_threads_on_their_own_handles), TEST(out_of_order_queue))

@@ -133,10 +133,11 @@ static void every_device_can_be_chosen_and_moved_to(void) {
 
 static void walk_devices(void) {
     REQUIRE_CL(clRetainCommandQueue(queue));
+    REQUIRE_CL(clRetainContext(context));
     every_device_can_be_chosen_and_moved_to();
     words_choose_in_any_case();
     CHECK_OK(miopenSetStream(handle, queue));
-    REQUIRE_CL(clReleaseCommandQueue(queue));
+    queue_release(queue);
 }
 
 static void print_choice(void) {

@@ -88,7 +88,7 @@ static void under_create_and_set_stream(void) {
         CHECK_OK(miopenDestroy(own));
         CHECK_REFERENCES(before);
     }
-    REQUIRE_CL(clReleaseCommandQueue(other));
+    queue_release(other);
 }
 
 static const Test CHILDREN[] = {TEST(under_a_convolution), TEST(under_a_batch_norm), TEST(under_an_lstm),

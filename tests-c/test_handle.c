@@ -4,12 +4,6 @@
 #include "job.h"
 #include "shim.h"
 
-static cl_uint context_references(cl_context of) {
-    cl_uint count;
-    REQUIRE_CL(clGetContextInfo(of, CL_CONTEXT_REFERENCE_COUNT, sizeof count, &count, NULL));
-    return count;
-}
-
 static cl_uint queue_references(cl_command_queue of) {
     cl_uint count;
     REQUIRE_CL(clGetCommandQueueInfo(of, CL_QUEUE_REFERENCE_COUNT, sizeof count, &count, NULL));
@@ -75,8 +69,8 @@ static void callers_queue_is_retained_and_released_once(void) {
     CHECK_EQUAL(queue_references(second), 2);
     CHECK_OK(miopenDestroy(own));
     CHECK_EQUAL(queue_references(second), 1);
-    REQUIRE_CL(clReleaseCommandQueue(first));
-    REQUIRE_CL(clReleaseCommandQueue(second));
+    queue_release(first);
+    queue_release(second);
 }
 
 static void set_stream_moves_to_another_context(void) {
@@ -88,7 +82,7 @@ static void set_stream_moves_to_another_context(void) {
 
     cl_command_queue other = queue_make(NULL, 0);
     CHECK_OK(miopenSetStream(own, other));
-    REQUIRE_CL(clReleaseCommandQueue(other));  // the handle's references are now the only ones
+    queue_release(other);  // the handle's references are now the only ones
     CHECK_ONCE(job_relu(own, 100));
     CHECK_STATUS(here->run(here), miopenStatusBadParm);
     CHECK(strstr(miopenExtGetLastError(), "another cl_context"), "%s", miopenExtGetLastError());
@@ -116,7 +110,7 @@ static void calls_do_not_wait_or_build_again(void) {
     CHECK_EQUAL(shim.from_source + shim.from_binary, builds);
     job_free(job);
     CHECK_OK(miopenDestroy(own));
-    REQUIRE_CL(clReleaseCommandQueue(first));
+    queue_release(first);
 }
 
 static void profiling_times_the_latest_call(void) {
@@ -159,7 +153,7 @@ static void queue_without_profiling_gives_time_0_and_can_find(void) {
     CHECK(kernel_time(own) == 0, "the time is %g", kernel_time(own));
     CHECK_ONCE(job_find(own, 32));
     CHECK_OK(miopenDestroy(own));
-    REQUIRE_CL(clReleaseCommandQueue(plain));
+    queue_release(plain);
 }
 
 static void nulls_are_refused_and_change_nothing(void) {
@@ -180,30 +174,8 @@ static void nulls_are_refused_and_change_nothing(void) {
     CHECK_REFUSED(miopenGetKernelTime(handle, NULL), "time");
 }
 
-// A new context often gets the address of the last one, which would fool any cache outside the handle.
-static void a_hundred_contexts_come_and_go(void) {
-    const References before = references();
-    for (int round = 0; round < 100; round++) {
-        test_case("round %d", round);
-        cl_context own_context = context_make(device_of(queue));
-        const cl_uint at_first = context_references(own_context);
-        cl_command_queue own_queue = queue_make(own_context, 0);
-        miopenHandle_t own;
-        CHECK_OK(miopenCreateWithStream(&own, own_queue));
-        CHECK_ONCE(job_relu(own, 100));
-        CHECK_OK(miopenDestroy(own));
-        REQUIRE_CL(clReleaseCommandQueue(own_queue));
-        // The implementation drops a finished command's references on a thread of its own.
-        const bool released = EVENTUALLY(context_references(own_context) == at_first);
-        if (!CHECK(released, "the context has %u references", context_references(own_context))) return;
-        REQUIRE_CL(clReleaseContext(own_context));
-    }
-    CHECK_REFERENCES(before);
-}
-
 TEST_MAIN(TEST(statuses_have_names), TEST(version_is_the_headers),
           TEST(own_queue_is_in_order_with_profiling_and_is_released), TEST(callers_queue_is_retained_and_released_once),
           TEST(set_stream_moves_to_another_context), TEST(calls_do_not_wait_or_build_again),
           TEST(profiling_times_the_latest_call), TEST(profiling_sums_the_kernels_of_one_call),
-          TEST(queue_without_profiling_gives_time_0_and_can_find), TEST(nulls_are_refused_and_change_nothing),
-          TEST(a_hundred_contexts_come_and_go))
+          TEST(queue_without_profiling_gives_time_0_and_can_find), TEST(nulls_are_refused_and_change_nothing))

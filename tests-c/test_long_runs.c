@@ -1,4 +1,4 @@
-// Host memory stays flat over many calls and many shapes.
+// Nothing piles up over many calls, many shapes and many contexts.
 #include <malloc.h>
 
 #include "job.h"
@@ -54,5 +54,32 @@ static void check_ten_thousand_shapes(Job *job, int channels, int width) {
 static void ten_thousand_activation_shapes(void) { check_ten_thousand_shapes(job_relu(handle, 4), 1, 4); }
 static void ten_thousand_convolution_shapes(void) { check_ten_thousand_shapes(job_convolution(handle, 32), 8, 32); }
 
+static cl_uint context_references(cl_context of) {
+    cl_uint count;
+    REQUIRE_CL(clGetContextInfo(of, CL_CONTEXT_REFERENCE_COUNT, sizeof count, &count, NULL));
+    return count;
+}
+
+// A new context often gets the address of the last one, which would fool any cache outside the handle.
+static void a_hundred_contexts_come_and_go(void) {
+    const References before = references();
+    for (int round = 0; round < 100; round++) {
+        test_case("round %d", round);
+        cl_context own_context = context_make(device_of(queue));
+        const cl_uint at_first = context_references(own_context);
+        cl_command_queue own_queue = queue_make(own_context, 0);
+        miopenHandle_t own;
+        CHECK_OK(miopenCreateWithStream(&own, own_queue));
+        CHECK_ONCE(job_relu(own, 100));
+        CHECK_OK(miopenDestroy(own));
+        queue_release(own_queue);
+        // The implementation drops a finished command's references on a thread of its own.
+        const bool released = EVENTUALLY(context_references(own_context) == at_first);
+        if (!CHECK(released, "the context has %u references", context_references(own_context))) return;
+        REQUIRE_CL(clReleaseContext(own_context));
+    }
+    CHECK_REFERENCES(before);
+}
+
 TEST_MAIN(TEST(a_hundred_thousand_profiled_calls), TEST(ten_thousand_activation_shapes),
-          TEST(ten_thousand_convolution_shapes))
+          TEST(ten_thousand_convolution_shapes), TEST(a_hundred_contexts_come_and_go))

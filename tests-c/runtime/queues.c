@@ -34,8 +34,14 @@ cl_command_queue queue_make(cl_context owner, cl_command_queue_properties proper
     REQUIRE_CL(clGetContextInfo(used, CL_CONTEXT_DEVICES, sizeof device, &device, NULL));
     cl_command_queue made = clCreateCommandQueue(used, device, properties, &code);
     REQUIRE_CL(code);
-    if (!owner) REQUIRE_CL(clReleaseContext(used));
+    if (owner) REQUIRE_CL(clRetainContext(owner));
     return made;
+}
+
+void queue_release(cl_command_queue made) {
+    cl_context owner = context_of(made);
+    REQUIRE_CL(clReleaseCommandQueue(made));
+    REQUIRE_CL(clReleaseContext(owner));
 }
 
 cl_event gate_make(cl_context owner) {

@@ -7,9 +7,10 @@ cl_command_queue queue_of(miopenHandle_t on);
 cl_context context_of(cl_command_queue on);
 cl_device_id device_of(cl_command_queue on);
 
-// The caller releases what these return. A null `owner` means a new context, which only the queue holds.
 cl_context context_make(cl_device_id device);
+// A null `owner` means a new context. The queue comes with a reference to its context, which queue_release drops too.
 cl_command_queue queue_make(cl_context owner, cl_command_queue_properties properties);
+void queue_release(cl_command_queue made);
 
 // A gate is an event that ends at gate_open; nothing enqueued after gate_close starts before that. A call that waits
 // for a closed gate ends the program after a minute.
