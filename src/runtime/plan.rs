@@ -182,6 +182,11 @@ impl Plan {
         self.launches.push(launch);
     }
 
+    #[cfg(test)]
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        self.launches.iter().map(|launch| &launch.program)
+    }
+
     /// Reserves scratch memory, whose contents last for one run of the plan.
     pub fn scratch(&mut self, bytes: usize) -> Place {
         let offset = self.scratch_in_use.next_multiple_of(Self::ALIGNMENT);

@@ -30,7 +30,7 @@ impl Rates {
             None => 64.0,
         };
         // OpenCL does not report bandwidth, but GPUs are built with about a byte for every ten multiply-adds.
-        Self { cycles, lanes, bytes: units * lanes * cycles / 10.0, launch: 3.0 }
+        Self { cycles, lanes, bytes: units * lanes * cycles / 10.0, launch: 4.0 }
     }
 
     /// Microseconds for one launch that moves this many bytes.

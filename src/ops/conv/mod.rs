@@ -15,3 +15,5 @@ pub mod solution;
 pub mod solvers;
 mod text;
 mod verifier;
+#[cfg(test)]
+mod workload_tests;

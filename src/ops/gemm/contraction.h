@@ -25,7 +25,8 @@ typedef struct {
     long origins[2], spans[2];  // of A and B: the offset of index 0, and the elements that may be read
     long group_strides[3], split_stride;
     Divisor inner_tiles, outer_tiles, splits;  // the digits of a work-group's number; the rest is the group
-    uint rows_are_inner;
+    ushort rows_are_inner;
+    ushort stores_vectors;  // the output takes aligned vectors of four, along the index that it is contiguous in
     uint coordinate_origin, coordinate_limit, guard_bits;
 } Contraction;
 

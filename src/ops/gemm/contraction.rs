@@ -113,10 +113,18 @@ impl Contraction {
         self.groups * self.counts()[ROWS] * self.counts()[COLUMNS]
     }
 
-    /// Bytes moved to write the output. Where it has gaps, they are read and written back with it.
-    pub fn output_traffic(&self) -> usize {
+    pub fn output_bytes(&self) -> usize {
+        self.outputs() * self.tensors[OUT].data_type.bytes()
+    }
+
+    /// The traffic that gaps between the output's elements add: their cache lines are read and written back.
+    pub fn gap_bytes(&self) -> usize {
         let spacing = self.nearest(OUT, ROWS).min(self.nearest(OUT, COLUMNS));
-        self.outputs() * self.tensors[OUT].data_type.bytes() * if (2..=8).contains(&spacing) { 2 * spacing } else { 1 }
+        if (2..=8).contains(&spacing) {
+            2 * spacing * self.output_bytes()
+        } else {
+            0
+        }
     }
 
     /// The same product with A and B exchanged, so that rows are columns.
@@ -183,6 +191,15 @@ impl Contraction {
         self.indices[index].first().map_or(usize::MAX, |digit| digit.strides[tensor].unsigned_abs())
     }
 
+    /// The index along which the output's elements lie closest.
+    pub fn stored_index(&self) -> usize {
+        if self.nearest(OUT, ROWS) < self.nearest(OUT, COLUMNS) {
+            ROWS
+        } else {
+            COLUMNS
+        }
+    }
+
     /// True if an operand is best read along the depth, and not along its outer index.
     pub fn runs_along_depth(&self, operand: usize) -> bool {
         let steps_back = self.indices[DEPTH].first().is_some_and(|digit| digit.strides[operand] < 0);
@@ -216,7 +233,10 @@ impl Contraction {
     /// The digits of rows, columns and depth that the kernel is built for: a few classes, so that shapes share kernels.
     fn digit_classes(&self) -> ([usize; 3], bool) {
         let [pixels, depth] = [self.pixels(), DEPTH].map(|index| self.indices[index].len());
-        let is_windowed = self.is_padded() || pixels.max(depth) > 2;
+        let is_gathered =
+            [self.pixels(), DEPTH].iter().all(|&index| self.vector_width(self.pixels(), index, &[2]) == 1);
+        let is_windowed = self.is_padded() || pixels.max(depth) > if is_gathered { 1 } else { 2 };
+        let depth = if self.runs_along_depth(self.pixels()) { depth.max(2) } else { depth };
         let mut digits = if is_windowed { [pixels.max(depth).max(3); 3] } else { [2, 2, depth.max(1)] };
         digits[self.channels] = 1;
         (digits, is_windowed)
@@ -281,6 +301,7 @@ impl Contraction {
             // Neighbouring work-groups share a tile of the larger operand, and so find it in the cache.
             grid: [row_tiles.min(column_tiles), row_tiles.max(column_tiles), splits].map(Divisor::new),
             rows_are_inner: (row_tiles < column_tiles).into(),
+            stores_vectors: (self.vector_width(OUT, self.stored_index(), &[4]) > 1).into(),
             window: [fields.origin, fields.limit, fields.guard_bits],
         }
     }
@@ -305,7 +326,8 @@ pub struct Argument {
     group_strides: [u64; 3],
     split_stride: u64,
     grid: [Divisor; 3],
-    rows_are_inner: u32,
+    rows_are_inner: u16,
+    stores_vectors: u16,
     window: [u32; 3],
 }
 

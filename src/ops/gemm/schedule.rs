@@ -83,10 +83,10 @@ impl Schedule {
         let total = |cycles: Cycles| steps * cycles.step + cycles.ends;
         let each = self.work_groups().div_ceil(device.compute_units);
         let (busy, waiting) = (each as f64 * total(cost.busy), each.div_ceil(cost.resident) as f64 * total(cost.alone));
-        // The three limits overlap, but not wholly.
-        let limits = [busy / rates.cycles, waiting / rates.cycles, least_bytes(c) as f64 / rates.bytes];
-        let product = rates.launch + limits.iter().map(|limit| limit.powi(4)).sum::<f64>().powf(0.25);
-        product + if self.splits() > 1 { rates.pass(2 * self.workspace_bytes()) } else { 0.0 }
+        let cycles = if each.min(cost.resident) == 1 { waiting } else { overlapped(busy, waiting) };
+        let product = overlapped(cycles / rates.cycles, least_bytes(c) as f64 / rates.bytes);
+        let splitting = if self.splits() > 1 { rates.pass(2 * self.workspace_bytes()) } else { 0.0 };
+        product + rates.pass(c.gap_bytes()) + splitting
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
@@ -109,6 +109,11 @@ impl Schedule {
     }
 }
 
+/// The time of two things that go on at once, but hinder each other when they are nearly equal.
+fn overlapped(first: f64, second: f64) -> f64 {
+    (first.powi(4) + second.powi(4)).powf(0.25)
+}
+
 fn oriented(contraction: &Contraction, main_loop: &dyn Loop) -> Contraction {
     if main_loop.wants_transposed(contraction) {
         contraction.clone().transposed()
@@ -128,19 +133,14 @@ fn least_bytes(c: &Contraction) -> usize {
             elements
         }
     };
-    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + c.output_traffic()
-}
-
-/// True if the output's neighbours in memory are in different rows.
-fn stores_along_rows(c: &Contraction) -> bool {
-    c.nearest(OUT, ROWS) < c.nearest(OUT, COLUMNS)
+    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + c.output_bytes()
 }
 
 /// The product that writes plain float sums, packed in the output's order, for `finish_splits`.
 fn into_parts(c: &Contraction, parts: Place) -> Contraction {
     let mut c = c.clone();
     let mut stride = 1;
-    for index in if stores_along_rows(&c) { [ROWS, COLUMNS] } else { [COLUMNS, ROWS] } {
+    for index in if c.stored_index() == ROWS { [ROWS, COLUMNS] } else { [COLUMNS, ROWS] } {
         for digit in &mut c.indices[index] {
             digit.strides[OUT] = stride as isize;
             stride *= digit.length;
@@ -153,7 +153,7 @@ fn into_parts(c: &Contraction, parts: Place) -> Contraction {
 /// Sums `count` parts into the output. With none, it finishes a product that has no depth.
 pub fn finish_splits(c: &Contraction, device: &DeviceFacts, parts: Place, count: usize) -> Launch {
     const CPU_RUN: usize = 1024;
-    let mut c = if stores_along_rows(c) { c.clone().transposed() } else { c.clone() };
+    let mut c = if c.stored_index() == ROWS { c.clone().transposed() } else { c.clone() };
     c.indices[DEPTH].clear();
     let width = c.vector_width(OUT, COLUMNS, &[4]);
     let (threads, vectors) = (device.group_size(), c.outputs() / width);

@@ -1,5 +1,5 @@
 use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Loop, Tile};
-use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, OUT};
+use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT};
 use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
@@ -48,10 +48,12 @@ impl Loop for Half {
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost {
         let area = (tile.rows * tile.columns) as f64;
         let arithmetic = area * tile.depth as f64 / tensor_cores::rate(device);
+        let is_sparse = [c.pixels(), DEPTH].into_iter().any(|index| (2..8).contains(&c.nearest(c.pixels(), index)));
         let per_line = |access: Access| match access.width {
             8 => 2.3,
-            4 => 3.5,
-            _ => 7.0,
+            4 => 5.4,
+            _ if is_sparse => 13.0,
+            _ => 8.0,
         };
         let [a, b] = accesses(c);
         let loading = tile.rows as f64 * per_line(a) + tile.columns as f64 * per_line(b);
@@ -62,7 +64,7 @@ impl Loop for Half {
         Cost {
             resident: resident(tile, device),
             busy: Cycles { step, ends },
-            alone: Cycles { step: (step + 100.0).max(waiting + 0.5 * step), ends: 3000.0 + 1.5 * ends },
+            alone: Cycles { step: (1.1 * step + 100.0).max(waiting + 0.5 * step), ends: 3500.0 + 2.0 * ends },
         }
     }
 

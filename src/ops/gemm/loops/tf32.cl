@@ -154,48 +154,56 @@ INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], lo
 }
 #endif
 
-#define OWN_COLUMN(i) ((i) / 4 * 8 + 2 * QUAD_LANE + (i) % 2)
-// The first sum of store number i.
-#define STORED(i) (OUT_VEC == 1 ? (i) : OUT_ALONG_ROWS ? (i) / 2 * 4 + (i) % 2 : 2 * (i))
-#define ROW(i) (first_row + STORED(i) / 2 % 2)
-#define COLUMN(i) (tile->column + OWN_COLUMN(STORED(i)))
+// The sums leave through local memory, in lines that run as the output does.
+#define LINES (OUT_ALONG_ROWS ? TILE_N : TILE_M)
+#define LINE_LENGTH (OUT_ALONG_ROWS ? TILE_M : TILE_N)
+#define PITCH (LINE_LENGTH + 4)
 
-INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const float sums[SUMS]) {
-    const int first_row = tile->row + OWN_ROW;
-    const index_t row_offsets[2] = {tile->out + out_row(c, first_row), tile->out + out_row(c, first_row + 1)};
-    Sums values[SUMS / OUT_VEC];
-    UNROLL for (int i = 0; i < SUMS / OUT_VEC; i++) {
-#if OUT_VEC == 2
-        values[i] = (Sums)(sums[STORED(i)], sums[STORED(i) + (OUT_ALONG_ROWS ? 2 : 1)]);
-#else
-        values[i] = sums[i];
-#endif
+INLINE void stage_sums(const float sums[SUMS], local float *staged) {
+    UNROLL for (int i = 0; i < SUMS; i += 4) UNROLL for (int second = 0; second < 2; second++) {
+        const int column = 2 * i + 2 * QUAD_LANE;
+        if (OUT_ALONG_ROWS)
+            *(local float2 *)(staged + (column + second) * PITCH + OWN_ROW) = (float2)(sums[i + second], sums[i + second + 2]);
+        else
+            *(local float2 *)(staged + (OWN_ROW + second) * PITCH + column) = (float2)(sums[i + 2 * second], sums[i + 2 * second + 1]);
     }
-    FINISH_ALL(epilogue, values, SUMS / OUT_VEC, 8, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
-               row_offsets[STORED(i) / 2 % 2] + COLUMN(i) * (index_t)c->columns.strides[1][0],
-               CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
 }
 
 // Splitting turns an infinity, or a value next to it, into NaN. Such a sum is worked out again the plain way.
-// Any other goes the same way out, which keeps this rare path to one short loop.
-INLINE void store_checked_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const float sums[SUMS],
-                               global const Element *a, global const Element *b) {
-    float indexable[SUMS];
-    UNROLL for (int i = 0; i < SUMS; i++) indexable[i] = sums[i];
-    _Pragma("nounroll") for (int i = 0; i < SUMS; i++) {
-        const int row = tile->row + OWN_ROW + i / 2 % 2, column = tile->column + OWN_COLUMN(i);
-        if (row >= c->rows.count || column >= c->columns.count) continue;
-        float sum = indexable[i];
-        if (!isfinite(sum)) {
-            const Position a_outer = A_outer(c, tile, row - tile->row, 1), b_outer = B_outer(c, tile, column - tile->column, 1);
-            sum = 0.0f;
-            _Pragma("nounroll") for (int depth = tile->depth; depth < tile->depth_end && !isnan(sum); depth++) {
-                const Position a_depth = A_depth(c, depth), b_depth = B_depth(c, depth);
-                sum += (PRESENT(A, c, a_outer, a_depth) ? a[a_outer.offset + a_depth.offset] : 0.0f) * b[b_outer.offset + b_depth.offset];
-            }
-        }
-        finish_one(epilogue, sum, tile->out + out_row(c, row) + out_column(c, column), CHANNEL_AND_PIXEL(c, tile->group, row, column));
+INLINE float plain_sum(const Contraction *c, const Tile *tile, global const Element *a, global const Element *b, int row, int column) {
+    const Position a_outer = A_outer(c, tile, row - tile->row, 1), b_outer = B_outer(c, tile, column - tile->column, 1);
+    float sum = 0.0f;
+    _Pragma("nounroll") for (int depth = tile->depth; depth < tile->depth_end && !isnan(sum); depth++) {
+        const Position a_depth = A_depth(c, depth), b_depth = B_depth(c, depth);
+        const float factor = PRESENT(A, c, a_outer, a_depth) ? a[a_outer.offset + a_depth.offset] : 0.0f;
+        sum += factor * b[b_outer.offset + b_depth.offset];
     }
+    return sum;
+}
+
+#define FOR_EACH_STORE(unroll, width, statement)                                                                  \
+    {                                                                                                             \
+        const int along = ITEM % (LINE_LENGTH / width) * width, lines = THREADS / (LINE_LENGTH / width);          \
+        _Pragma(unroll) for (int done = 0; done < LINES; done += lines) {                                         \
+            const int line = done + ITEM / (LINE_LENGTH / width);                                                 \
+            const int row = tile->row + (OUT_ALONG_ROWS ? along : line);                                          \
+            const int column = tile->column + (OUT_ALONG_ROWS ? line : along);                                    \
+            const index_t offset = tile->out + out_row(c, row) + out_column(c, column);                           \
+            FLOATS(width) sum = *(local const FLOATS(width) *)(staged + line * PITCH + along);                    \
+            if ((row < c->rows.count) & (column < c->columns.count)) statement                                    \
+        }                                                                                                         \
+    }
+
+// The width of a store is decided here and not by a define, since each kernel more keeps a first call waiting.
+INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const float *staged,
+                       global const Element *a, global const Element *b, bool is_finite) {
+    if (c->stores_vectors && is_finite)
+        FOR_EACH_STORE("unroll 2", OUT_VEC, finish(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));)
+    else
+        FOR_EACH_STORE("nounroll", 1, {
+            if (SPLIT && !isfinite(sum)) sum = plain_sum(c, tile, a, b, row, column);
+            finish_one(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));
+        })
 }
 
 INLINE void barrier_if(bool condition) {
@@ -206,12 +214,14 @@ INLINE void barrier_if(bool condition) {
 #endif
 }
 
+#define STORAGE_BYTES (STAGES * PARTS * PART_BYTES > LINES * PITCH * 4 ? STAGES * PARTS * PART_BYTES : LINES * PITCH * 4)
 #define STAGE(step) (stages + (uint)(step) % STAGES * PARTS * PART_BYTES)
 #define FETCH_A(step) A_fetch(c, &tile, AT(Element, a), a_slots, TABLE_OF_STEP(step), tile.depth + (step) * TILE_K, a_values)
 #define FETCH_B(step) B_fetch(c, &tile, AT(Element, b), b_slots, 0, tile.depth + (step) * TILE_K, b_values)
 
 KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
-    local uchar storage[STAGES * PARTS * PART_BYTES + SWIZZLE_BYTES] __attribute__((aligned(16)));
+    local uchar storage[STORAGE_BYTES + SWIZZLE_BYTES] __attribute__((aligned(16)));
+    local int all_finite;
     local Position table[TABLE_STEPS * TILE_K] __attribute__((aligned(16)));
     local uint4 exchange[EMULATED ? THREADS * 8 : 1];
     SKIP_FIRST_BUILD();
@@ -224,6 +234,7 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     A_Values a_values;
     B_Values b_values;
 
+    if (ITEM == 0) all_finite = true;
     FILL_TABLE(0)
     FILL_TABLE(1)
     B_locate_slots(c, &tile, b_slots);
@@ -261,11 +272,12 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     } while (++step < steps);
     if (STAGGERED) barrier_if(!late);
 
+    barrier(CLK_LOCAL_MEM_FENCE);
+    stage_sums(sums, (local float *)stages);
+    float total = 0.0f;
+    if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) total += sums[i];
+    if (!isfinite(total)) all_finite = false;
+    barrier(CLK_LOCAL_MEM_FENCE);
     const Epilogue epilogue = EPILOGUE;
-    float zero_if_finite = 0.0f;
-    if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) zero_if_finite += 0.0f * sums[i];
-    if (zero_if_finite == 0.0f)
-        store_sums(c, &tile, &epilogue, sums);
-    else
-        store_checked_sums(c, &tile, &epilogue, sums, AT(Element, a), AT(Element, b));
+    store_sums(c, &tile, &epilogue, (local const float *)stages, AT(Element, a), AT(Element, b), all_finite);
 }

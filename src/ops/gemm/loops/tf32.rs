@@ -1,17 +1,12 @@
 use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Loop, Tile};
-use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT, ROWS};
+use crate::ops::gemm::contraction::{Contraction, A, B, DEPTH, OUT, ROWS};
 use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
 static SOURCE: Source = source!("tf32_product", "loader.h", "tensor_cores.h", "tf32.cl");
 
-const TILES: [Tile; 5] = [
-    Tile::new(128, 128, 32, 256, 3),
-    Tile::new(128, 64, 32, 256, 3),
-    Tile::new(64, 128, 32, 128, 2),
-    Tile::new(64, 64, 32, 128, 2),
-    Tile::new(64, 32, 32, 128, 2),
-];
+const TILES: [Tile; 3] =
+    [Tile::new(128, 128, 32, 256, 3), Tile::new(64, 64, 32, 128, 2), Tile::new(64, 32, 32, 128, 2)];
 
 /// In a shallower sum the split's own error, about an ulp in each product, would show beside the plain loop's.
 const LEAST_SPLIT_DEPTH: usize = 32;
@@ -27,12 +22,6 @@ fn accesses(c: &Contraction, tile: &Tile) -> [Access; 2] {
     [Access::of(c, A, &[4], &[2]), Access::of(c, B, &[4], if has_room { &[4] } else { &[] })]
 }
 
-/// The index along which pairs are stored, and 2 if they can be.
-fn stores(c: &Contraction) -> (usize, usize) {
-    let pairs = [ROWS, COLUMNS].map(|index| (index, c.vector_width(OUT, index, &[2])));
-    pairs.into_iter().find(|(_, width)| *width > 1).unwrap_or((ROWS, 1))
-}
-
 impl Tf32 {
     fn parts(&self) -> usize {
         1 + usize::from(self.split)
@@ -40,7 +29,13 @@ impl Tf32 {
 
     fn resident(&self, tile: &Tile, device: &DeviceFacts) -> usize {
         let registers = self.parts() * (tile.columns / 2 + 16) + tile.columns * 32 / tile.threads + 56;
-        tensor_cores::resident(device, tile.threads, registers, tile.stages * self.parts() * tile.columns * 128)
+        let stage_bytes = tile.stages * self.parts() * tile.columns * 128;
+        tensor_cores::resident(
+            device,
+            tile.threads,
+            registers,
+            stage_bytes.max((tile.rows + 4) * (tile.columns + 4) * 4),
+        )
     }
 }
 
@@ -65,10 +60,10 @@ impl Loop for Tf32 {
         let products = if self.split { 3.0 } else { 1.0 };
         let arithmetic = products * area * tile.depth as f64 / (tensor_cores::rate(device) / 2.0);
         let [a, b] = accesses(c, tile);
-        let loading = tile.rows as f64 * if a.width > 1 { 3.0 } else { 5.0 }
-            + tile.columns as f64 * if b.width > 1 { 4.0 } else { 6.0 };
-        let step = arithmetic.max(loading) + 0.25 * arithmetic.min(loading);
-        let ends = 200.0 + area * if stores(c).1 > 1 { 0.08 } else { 0.15 };
+        let per_row = if a.width > 1 { 3.0 } else { 7.0 };
+        let per_column = if b.width > 1 { 4.0 } else { 7.5 };
+        let step = 1.25 * arithmetic + 0.7 * (tile.rows as f64 * per_row + tile.columns as f64 * per_column);
+        let ends = 400.0 + area * if c.vector_width(OUT, c.stored_index(), &[4]) > 1 { 0.16 } else { 0.3 };
         Cost {
             resident: self.resident(tile, device),
             busy: Cycles { step, ends },
@@ -77,7 +72,7 @@ impl Loop for Tf32 {
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
-        let (index, width) = stores(c);
+        let (index, width) = (c.stored_index(), if c.epilogue.is_per_position() { 1 } else { 4 });
         let program = tensor_cores::define(tile.define(Program::new(&SOURCE)), device, self.resident(tile, device))
             .flag("SPLIT", self.split)
             .flag("OUT_ALONG_ROWS", index == ROWS);

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use interleaving::Interleaving;
 use lowering::{lower, lower_apart};
-use repacking::Repacking;
+use repacking::{Repacking, W, X, Y};
 
 use super::{Algorithm, Candidate, Declined, Solver};
 use crate::ops::common::rates::Rates;
@@ -23,35 +23,35 @@ pub const PORTABLE: Solver = Solver {
     id: 2,
     name: "ConvImplicitGemmGpu",
     algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Portable, false),
+    candidates: |problem, device| candidates(problem, device, &loops::Portable, &[]),
 };
 
 pub const CPU: Solver = Solver {
     id: 3,
     name: "ConvImplicitGemmCpu",
     algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Cpu, false),
+    candidates: |problem, device| candidates(problem, device, &loops::Cpu, &[]),
 };
 
 pub const HALF: Solver = Solver {
     id: 4,
     name: "ConvImplicitGemmTensorCore",
     algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Half, true),
+    candidates: |problem, device| candidates(problem, device, &loops::Half, &[X, W, Y]),
 };
 
 pub const SPLIT_TF32: Solver = Solver {
     id: 5,
     name: "ConvImplicitGemmSplitTf32",
     algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Tf32 { split: true }, true),
+    candidates: |problem, device| candidates(problem, device, &loops::Tf32 { split: true }, &[W]),
 };
 
 pub const TF32: Solver = Solver {
     id: 8,
     name: "ConvImplicitGemmTf32",
     algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Tf32 { split: false }, true),
+    candidates: |problem, device| candidates(problem, device, &loops::Tf32 { split: false }, &[W]),
 };
 
 /// Backward data takes a launch for each position within a stride.
@@ -76,10 +76,17 @@ fn applies(problem: &Problem) -> Result<(), Declined> {
     Ok(())
 }
 
-fn has_vectors(c: &Contraction, width: usize) -> bool {
-    [A, B]
-        .into_iter()
-        .all(|operand| [operand, DEPTH].into_iter().any(|index| c.vector_width(operand, index, &[width]) > 1))
+fn has_vectors(c: &Contraction, operand: usize, width: usize) -> bool {
+    [operand, DEPTH].into_iter().any(|index| c.vector_width(operand, index, &[width]) > 1)
+}
+
+/// Which operand of the product an input is.
+fn operand_of(problem: &Problem, tensor: usize) -> usize {
+    if tensor == W || (tensor == Y && problem.direction == Direction::BackwardWeights) {
+        A
+    } else {
+        B
+    }
 }
 
 /// The passes round the products. Their workspace holds the copies, then the phases, then the split sums.
@@ -131,12 +138,13 @@ impl Route {
         let products = self.products(Buffer::Null.into()).unwrap_or_default();
         let (summed, unreached): (Vec<_>, Vec<_>) = products.iter().partition(|product| product.counts()[DEPTH] > 0);
         let Some(deepest) = summed.iter().max_by_key(|product| product.counts()[DEPTH]) else { return Vec::new() };
-        if self.repacking.workspace_bytes > 0 && !has_vectors(deepest, 4) {
+        let gives_vectors = |tensor| has_vectors(deepest, operand_of(&self.repacking.problem, tensor), 4);
+        if !self.repacking.tensors().all(gives_vectors) {
             return Vec::new();
         }
         let weaving =
             self.interleaving.map_or(0.0, |interleaving| interleaving.microseconds(&self.repacking.problem, device));
-        let filling: f64 = unreached.iter().map(|c| Rates::of(device).pass(c.output_traffic())).sum();
+        let filling: f64 = unreached.iter().map(|c| Rates::of(device).pass(c.output_bytes() + c.gap_bytes())).sum();
         let fixed_microseconds = self.repacking.microseconds(device) + weaving + filling;
         let route = Rc::new(self);
         let candidate = |schedule: Schedule| {
@@ -154,18 +162,19 @@ impl Route {
     }
 }
 
+/// `repackable` lists the inputs whose copies can pay for themselves in this loop.
 fn candidates(
     problem: &Problem,
     device: &DeviceFacts,
     main_loop: &'static dyn Loop,
-    may_repack: bool,
+    repackable: &[usize],
 ) -> Result<Vec<Candidate>, Declined> {
     applies(problem)?;
     let in_place = lower(problem, ["x", "w", "y"].map(Place::from))
         .ok_or("an index or a padded image is too large for 32 bits")?;
     let mut repackings = vec![Repacking::none(problem)];
-    if may_repack && !has_vectors(&in_place[0], 16 / problem.x.data_type.bytes()) {
-        repackings.extend(Repacking::all(problem));
+    if ![A, B].into_iter().all(|operand| has_vectors(&in_place[0], operand, 16 / problem.x.data_type.bytes())) {
+        repackings.extend(Repacking::all(problem, repackable));
     }
     let mut interleavings = vec![None];
     interleavings.extend(Interleaving::of(problem, device).map(Some));

@@ -8,6 +8,9 @@ use crate::ops::common::View;
 use crate::ops::conv::problem::{Direction, Problem, Storage};
 use crate::runtime::{DeviceFacts, Place, Plan};
 
+pub const X: usize = 0;
+pub const W: usize = 1;
+pub const Y: usize = 2;
 const ROLES: [&str; 3] = ["x", "w", "y"];
 
 #[derive(Clone)]
@@ -46,16 +49,16 @@ impl Repacking {
     }
 
     /// Each choice of one or both inputs, of those whose channels are not last already.
-    pub fn all(problem: &Problem) -> Vec<Self> {
+    pub fn all(problem: &Problem, repackable: &[usize]) -> Vec<Self> {
         let [first, second] = match problem.direction {
-            Direction::Forward => [0, 1],
-            Direction::BackwardData => [1, 2],
-            Direction::BackwardWeights => [0, 2],
+            Direction::Forward => [X, W],
+            Direction::BackwardData => [W, Y],
+            Direction::BackwardWeights => [X, Y],
         };
-        let problem = without_skipped_inputs(problem);
         [&[first][..], &[second], &[first, second]]
             .into_iter()
-            .filter_map(|tensors| Self::of(&problem, tensors))
+            .filter(|tensors| tensors.iter().all(|tensor| repackable.contains(tensor)))
+            .filter_map(|tensors| Self::of(&without_skipped_inputs(problem), tensors))
             .collect()
     }
 
@@ -77,9 +80,13 @@ impl Repacking {
         Some(repacking)
     }
 
+    pub fn tensors(&self) -> impl Iterator<Item = usize> + '_ {
+        self.copies.iter().map(|copied| copied.tensor)
+    }
+
     /// A prefix for a configuration's name, such as "xw-".
     pub fn name(&self) -> String {
-        let tensors: String = self.copies.iter().map(|copied| ROLES[copied.tensor]).collect();
+        let tensors: String = self.tensors().map(|tensor| ROLES[tensor]).collect();
         if tensors.is_empty() {
             tensors
         } else {
@@ -97,7 +104,9 @@ impl Repacking {
 
     pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
         let bytes = |copied: &Copied| copied.lengths.iter().product::<usize>() * copied.from.data_type.bytes();
-        self.copies.iter().map(|copied| Rates::of(device).pass(2 * bytes(copied))).sum()
+        // Skipped inputs share cache lines with the others.
+        let passes = |copied: &Copied| if copied.from.strides[4] > 1 { 6 } else { 2 };
+        self.copies.iter().map(|copied| Rates::of(device).pass(passes(copied) * bytes(copied))).sum()
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {

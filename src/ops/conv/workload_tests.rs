@@ -1,0 +1,144 @@
+//! What the choice of solvers costs a whole network on a Hopper GPU. Solvers are pure, so this needs no device.
+
+use std::collections::HashSet;
+
+use super::find::shortlist;
+use super::problem::{Direction, Problem, SpatialAxis, Storage};
+use super::ranking::{self, Entry};
+use super::results::Record;
+use crate::runtime::{DeviceClass, DeviceFacts, Program, TensorCores};
+use crate::tensor::{packed_strides, DataType};
+
+const RESNET_50: &str = include_str!("../../../benches/workloads/resnet50.csv");
+const MOBILENET_V2: &str = include_str!("../../../benches/workloads/mobilenet_v2.csv");
+
+fn hopper() -> DeviceFacts {
+    DeviceFacts {
+        platform: "NVIDIA CUDA".into(),
+        vendor: "NVIDIA Corporation".into(),
+        name: "NVIDIA H200".into(),
+        device_version: String::new(),
+        driver_version: String::new(),
+        language_version: String::new(),
+        is_gpu: true,
+        available: true,
+        clock_mhz: 1980,
+        compute_units: 132,
+        global_memory_bytes: 140 << 30,
+        max_allocation_bytes: 35 << 30,
+        cache_bytes: 132 << 15,
+        local_memory_bytes: 48 << 10,
+        max_group_size: 1024,
+        max_image3d_width: 16384,
+        simd_width: 32,
+        has_double: true,
+        compute_capability: Some((9, 0)),
+        class: DeviceClass::Gpu,
+        tensor_cores: TensorCores::Wgmma,
+        allows_tf32: false,
+    }
+}
+
+/// Every layer in NCHW and in three directions, but for the gradient of the network's input.
+fn problems(workload: &str, data_type: DataType, batch: usize) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for line in workload.lines().skip(1) {
+        let numbers: Vec<usize> = line.split(',').map(|number| number.parse().unwrap()).collect();
+        let [_, c, input, k, filter, stride, pad, groups] = numbers[..] else { panic!("{line}") };
+        let output = (input + 2 * pad - filter) / stride + 1;
+        let axis = SpatialAxis { input, output, filter, pad, stride, dilation: 1 };
+        let packed = |n, c, side| {
+            let strides = packed_strides(&[n, c, 1, side, side])[..].try_into().unwrap();
+            Storage { data_type, strides, channel_vector: 1 }
+        };
+        let problem = |direction| Problem {
+            direction,
+            batch,
+            groups,
+            inputs: c / groups,
+            outputs: k / groups,
+            axes: [SpatialAxis::UNIT, axis, axis],
+            x: packed(batch, c, input),
+            w: packed(k, c / groups, filter),
+            y: packed(batch, k, output),
+            epilogue: Default::default(),
+        };
+        problems.extend([Direction::Forward, Direction::BackwardWeights].map(problem));
+        problems.extend((c > 3).then(|| problem(Direction::BackwardData)));
+    }
+    problems
+}
+
+/// The kernels of the candidates that `pick` takes for each problem.
+fn kernels(problems: &[Problem], pick: fn(&[Entry]) -> Vec<&Entry>) -> HashSet<Program> {
+    let device = hopper();
+    let mut kernels = HashSet::new();
+    for problem in problems {
+        for entry in pick(&ranking::fitting(problem, &device, usize::MAX).unwrap()) {
+            assert!(!entry.is_fallback(), "{problem}");
+            kernels.extend(entry.plan(&device, None).programs().cloned());
+        }
+    }
+    kernels
+}
+
+fn first(entries: &[Entry]) -> Vec<&Entry> {
+    vec![&entries[0]]
+}
+
+#[test]
+fn a_first_pass_builds_few_kernels() {
+    for (workload, most) in [(RESNET_50, 30), (MOBILENET_V2, 60)] {
+        for data_type in [DataType::Float, DataType::Half] {
+            let count = kernels(&problems(workload, data_type, 128), first).len();
+            println!("{data_type}: {count} kernels");
+            assert!(count <= most, "{data_type}: {count} kernels");
+        }
+    }
+}
+
+#[test]
+fn find_builds_few_more() {
+    for data_type in [DataType::Float, DataType::Half] {
+        let count =
+            kernels(&problems(RESNET_50, data_type, 128), |entries| shortlist(entries, &Record::default())).len();
+        assert!(count <= 70, "{data_type}: {count} kernels");
+    }
+}
+
+#[test]
+fn a_kernel_does_not_depend_on_the_batch() {
+    let of_batch = |batch| {
+        kernels(&problems(RESNET_50, DataType::Float, batch), |entries| {
+            entries.iter().filter(|entry| !entry.is_fallback()).collect()
+        })
+    };
+    let products = |batch| -> HashSet<Program> {
+        of_batch(batch).into_iter().filter(|kernel| kernel.to_string().contains("_product")).collect()
+    };
+    let known = products(128);
+    let new: Vec<String> = products(96).difference(&known).map(Program::to_string).collect();
+    assert!(new.is_empty(), "{new:#?}");
+}
+
+#[test]
+#[ignore] // TEMP
+fn dump() {
+    let device = hopper();
+    for dt in [DataType::Float, DataType::Half] {
+        for batch in [128, 1] {
+            for p in problems(RESNET_50, dt, batch) {
+                for e in ranking::fitting(&p, &device, usize::MAX).unwrap() {
+                    println!("E {e} {} {p}", e.microseconds);
+                }
+            }
+        }
+        let ps = problems(RESNET_50, dt, 128);
+        let mut k: Vec<String> = kernels(&ps, first).iter().map(|k| k.to_string()).collect();
+        k.sort();
+        for k in k {
+            println!("K {k}");
+        }
+        println!("FIND {}", kernels(&ps, |entries| shortlist(entries, &Record::default())).len());
+    }
+}
