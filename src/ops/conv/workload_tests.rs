@@ -88,10 +88,9 @@ fn first(entries: &[Entry]) -> Vec<&Entry> {
 
 #[test]
 fn a_first_pass_builds_few_kernels() {
-    for (workload, most) in [(RESNET_50, 30), (MOBILENET_V2, 60)] {
-        for data_type in [DataType::Float, DataType::Half] {
+    for (workload, most) in [(RESNET_50, [30, 40]), (MOBILENET_V2, [60, 60])] {
+        for (data_type, most) in [DataType::Float, DataType::Half].into_iter().zip(most) {
             let count = kernels(&problems(workload, data_type, 128), first).len();
-            println!("{data_type}: {count} kernels");
             assert!(count <= most, "{data_type}: {count} kernels");
         }
     }
@@ -99,10 +98,10 @@ fn a_first_pass_builds_few_kernels() {
 
 #[test]
 fn find_builds_few_more() {
-    for data_type in [DataType::Float, DataType::Half] {
+    for (data_type, most) in [(DataType::Float, 45), (DataType::Half, 90)] {
         let count =
             kernels(&problems(RESNET_50, data_type, 128), |entries| shortlist(entries, &Record::default())).len();
-        assert!(count <= 70, "{data_type}: {count} kernels");
+        assert!(count <= most, "{data_type}: {count} kernels");
     }
 }
 
@@ -119,26 +118,4 @@ fn a_kernel_does_not_depend_on_the_batch() {
     let known = products(128);
     let new: Vec<String> = products(96).difference(&known).map(Program::to_string).collect();
     assert!(new.is_empty(), "{new:#?}");
-}
-
-#[test]
-#[ignore] // TEMP
-fn dump() {
-    let device = hopper();
-    for dt in [DataType::Float, DataType::Half] {
-        for batch in [128, 1] {
-            for p in problems(RESNET_50, dt, batch) {
-                for e in ranking::fitting(&p, &device, usize::MAX).unwrap() {
-                    println!("E {e} {} {p}", e.microseconds);
-                }
-            }
-        }
-        let ps = problems(RESNET_50, dt, 128);
-        let mut k: Vec<String> = kernels(&ps, first).iter().map(|k| k.to_string()).collect();
-        k.sort();
-        for k in k {
-            println!("K {k}");
-        }
-        println!("FIND {}", kernels(&ps, |entries| shortlist(entries, &Record::default())).len());
-    }
 }

@@ -26,7 +26,9 @@ typedef struct {
     long group_strides[3], split_stride;
     Divisor inner_tiles, outer_tiles, splits;  // the digits of a work-group's number; the rest is the group
     ushort rows_are_inner;
-    ushort stores_vectors;  // the output takes aligned vectors of four, along the index that it is contiguous in
+    // For the tensor-core loops, which would otherwise need too many kernels: the widest aligned vector of the output
+    // (8, 4 or 1), and whether it is plain float sums whatever OUT says.
+    uchar store_width, stores_raw;
     uint coordinate_origin, coordinate_limit, guard_bits;
 } Contraction;
 

@@ -200,6 +200,16 @@ impl Contraction {
         }
     }
 
+    pub fn store_width(&self) -> usize {
+        self.vector_width(OUT, self.stored_index(), &[8, 4])
+    }
+
+    /// True if the output is the float sums as they are.
+    pub fn stores_raw(&self) -> bool {
+        let is_unscaled = matches!(self.factors, [Factor::Constant(1.0), Factor::Constant(0.0)]);
+        is_unscaled && self.tensors[OUT].data_type == DataType::Float && self.epilogue == Epilogue::default()
+    }
+
     /// True if an operand is best read along the depth, and not along its outer index.
     pub fn runs_along_depth(&self, operand: usize) -> bool {
         let steps_back = self.indices[DEPTH].first().is_some_and(|digit| digit.strides[operand] < 0);
@@ -246,7 +256,7 @@ impl Contraction {
         self.digit_classes().1
     }
 
-    /// Adds the defines of `contraction.h` and `epilogue.h`. `extra_reach` is the largest offset beyond the tensors'.
+    /// Adds the defines of `contraction.h`. `extra_reach` is the largest offset beyond the tensors'.
     pub fn define(&self, program: Program, extra_reach: usize) -> Program {
         let (digits, is_windowed) = self.digit_classes();
         let reach = |operand: usize| self.span(operand) + 2 * self.tensors[operand].origin.unsigned_abs();
@@ -262,8 +272,7 @@ impl Contraction {
     }
 
     fn define_class(&self, program: Program, digits: [usize; 3], is_windowed: bool, reach: usize) -> Program {
-        self.epilogue
-            .define(program, self.tensors[OUT].data_type)
+        program
             .flag("INDEX_64", needs_64_bits(reach.max(self.span(OUT))))
             .define("A_DIGITS", digits[ROWS])
             .define("B_DIGITS", digits[COLUMNS])
@@ -301,7 +310,8 @@ impl Contraction {
             // Neighbouring work-groups share a tile of the larger operand, and so find it in the cache.
             grid: [row_tiles.min(column_tiles), row_tiles.max(column_tiles), splits].map(Divisor::new),
             rows_are_inner: (row_tiles < column_tiles).into(),
-            stores_vectors: (self.vector_width(OUT, self.stored_index(), &[4]) > 1).into(),
+            store_width: self.store_width() as u8,
+            stores_raw: self.stores_raw().into(),
             window: [fields.origin, fields.limit, fields.guard_bits],
         }
     }
@@ -327,7 +337,8 @@ pub struct Argument {
     split_stride: u64,
     grid: [Divisor; 3],
     rows_are_inner: u16,
-    stores_vectors: u16,
+    store_width: u8,
+    stores_raw: u8,
     window: [u32; 3],
 }
 

@@ -160,45 +160,61 @@ INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS]
 
 // The sums leave through local memory, so that each store is a whole vector of one row.
 #define PITCH (TILE_N + 8)
-#define OUT_LANES (TILE_N / OUT_VEC < THREADS ? TILE_N / OUT_VEC : THREADS)
-#define FOR_EACH_PAIR(block, i, row, column)                                                        \
-    UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int i = 0; i < SUMS; i += 2)    \
-        for (int row = OWN_BLOCK(block) + 16 * WARP + QUAD + i / 2 % 2 * 8, column = i / 4 * 8 + 2 * QUAD_LANE, once = 1; once; once = 0)
-#define FOR_EACH_STORE(unroll, row, column, offset, statement)                                                                   \
-    _Pragma("nounroll") for (int column = ITEM % OUT_LANES * OUT_VEC; column < min(TILE_N, c->columns.count - tile->column); column += OUT_LANES * OUT_VEC) { \
-        const index_t column_offset = tile->out + out_column(c, tile->column + column);                                  \
-        _Pragma(unroll) for (int done = 0; done < TILE_M; done += THREADS / OUT_LANES) {                             \
-            const int row = done + ITEM / OUT_LANES;                                                                     \
-            const index_t offset = column_offset + out_row(c, tile->row + row);                                          \
-            if (tile->row + row < c->rows.count) statement;                                                              \
-        }                                                                                                                \
+#define FOR_EACH_PAIR(statement)                                                                   \
+    UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int i = 0; i < SUMS; i += 2) { \
+        const int row = OWN_BLOCK(block) + 16 * WARP + QUAD + i / 2 % 2 * 8;                       \
+        const int column = i / 4 * 8 + 2 * QUAD_LANE;                                              \
+        const float2 pair = (float2)(sums[block][i], sums[block][i + 1]);                          \
+        statement;                                                                                 \
+    }
+#define OUT_LANES(width) (TILE_N / width < THREADS ? TILE_N / width : THREADS)
+#define FOR_EACH_STORE(unroll, width, statement)                                                               \
+    _Pragma("nounroll") for (int along = ITEM % OUT_LANES(width) * width; along < TILE_N;                      \
+                             along += OUT_LANES(width) * width) {                                              \
+        const int column = tile->column + along;                                                               \
+        const index_t column_offset = tile->out + out_column(c, column);                                       \
+        _Pragma(unroll) for (int done = 0; done < TILE_M; done += THREADS / OUT_LANES(width)) {                \
+            const int line = done + ITEM / OUT_LANES(width), row = tile->row + line, at = line * PITCH + along; \
+            const index_t offset = column_offset + out_row(c, row);                                            \
+            if ((row < c->rows.count) & (column < c->columns.count)) statement;                                \
+        }                                                                                                      \
+    }
+#define STORE_FLOATS(width, finisher)                                                                \
+    {                                                                                                \
+        const FLOATS(width) sum = *(local const FLOATS(width) *)(staged + at);                       \
+        if (c->stores_raw)                                                                           \
+            STORE(f32, width, sum, (global float *)epilogue->out + offset);                          \
+        else                                                                                         \
+            finisher(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));         \
     }
 
-INLINE void store_floats(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float sums[BLOCKS][SUMS], local float *staged) {
-    FOR_EACH_PAIR(block, i, row, column) *(local float2 *)(staged + row * PITCH + column) = (float2)(sums[block][i], sums[block][i + 1]);
+INLINE void store_floats(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float sums[BLOCKS][SUMS],
+                         local float *staged) {
+    FOR_EACH_PAIR(*(local float2 *)(staged + row * PITCH + column) = pair)
     barrier(CLK_LOCAL_MEM_FENCE);
-    FOR_EACH_STORE("unroll 2", row, column, offset,
-                   finish(epilogue, *(local const Sums *)(staged + row * PITCH + column), offset,
-                          CHANNEL_AND_PIXEL(c, tile->group, tile->row + row, tile->column + column)))
+    if (c->store_width > 1)
+        FOR_EACH_STORE("unroll 2", OUT_VEC, STORE_FLOATS(OUT_VEC, finish))
+    else
+        FOR_EACH_STORE("unroll 2", 1, STORE_FLOATS(1, finish_one))
 }
 
 // Where the old output does not count, the sums are finished first and take half the room.
 #define CAN_STORE_NARROW (OUT_IS_DATA && OUT_VEC > 1 && !EMULATED)
 #if CAN_STORE_NARROW
-#if OUT_VEC == 8
-typedef uint4 Stored;
-#else
-typedef uint2 Stored;
-#endif
-INLINE void store_narrow(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float sums[BLOCKS][SUMS], local Element *staged) {
-    FOR_EACH_PAIR(block, i, row, column) {
-        const int safe_row = min(tile->row + row, c->rows.count - 1), safe_column = min(tile->column + column, c->columns.count - 2);
-        const float2 scaled = epilogue->alpha * (float2)(sums[block][i], sums[block][i + 1]);
-        const float2 pair = refine_pair(epilogue, scaled, CHANNEL_AND_PIXEL(c, tile->group, safe_row, safe_column));
-        *(local uint *)(staged + row * PITCH + column) = JOIN3(narrow_, DATA, _2)(pair);
-    }
+#define REFINED(pair)                                                                            \
+    refine_pair(epilogue, epilogue->alpha * pair,                                                \
+                CHANNEL_AND_PIXEL(c, tile->group, min(tile->row + row, c->rows.count - 1),       \
+                                  min(tile->column + column, c->columns.count - 2)))
+#define COPY_OUT(words) *(global words *)(epilogue->out + offset) = *(local const words *)(staged + at)
+
+INLINE void store_narrow(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float sums[BLOCKS][SUMS],
+                         local Element *staged) {
+    FOR_EACH_PAIR(*(local uint *)(staged + row * PITCH + column) = JOIN3(narrow_, DATA, _2)(REFINED(pair)))
     barrier(CLK_LOCAL_MEM_FENCE);
-    FOR_EACH_STORE("unroll 4", row, column, offset, *(global Stored *)(epilogue->out + offset) = *(local const Stored *)(staged + row * PITCH + column))
+    if (c->store_width == 8)
+        FOR_EACH_STORE("unroll 4", 8, COPY_OUT(uint4))
+    else
+        FOR_EACH_STORE("unroll 4", 4, COPY_OUT(uint2))
 }
 #endif
 
@@ -261,7 +277,7 @@ KERNEL(THREADS) half_product(CONTRACTION_PARAMETERS) {
 
     const Epilogue epilogue = EPILOGUE;
 #if CAN_STORE_NARROW
-    if (beta == 0.0f)
+    if (beta == 0.0f && c->store_width > 1 && !c->stores_raw)
         store_narrow(c, &tile, &epilogue, sums, (local Element *)stages);
     else
 #endif

@@ -24,10 +24,6 @@ fn accesses(c: &Contraction) -> [Access; 2] {
     [A, B].map(|operand| Access::of(c, operand, WIDTHS, WIDTHS))
 }
 
-fn store_width(c: &Contraction) -> usize {
-    c.vector_width(OUT, COLUMNS, if c.tensors[OUT].data_type.bytes() == 2 { WIDTHS } else { &[4] })
-}
-
 fn resident(tile: &Tile, device: &DeviceFacts) -> usize {
     let stages = tile.stages * (tile.rows + tile.columns) * 128;
     let staged_sums = tile.rows * (tile.columns + 8) * size_of::<f32>();
@@ -58,7 +54,7 @@ impl Loop for Half {
         let [a, b] = accesses(c);
         let loading = tile.rows as f64 * per_line(a) + tile.columns as f64 * per_line(b);
         let step = arithmetic.max(loading) + 0.15 * arithmetic.min(loading);
-        let per_store = if store_width(c) == 1 { 0.2 } else { 0.03 * c.tensors[OUT].data_type.bytes() as f64 };
+        let per_store = if c.store_width() == 1 { 0.2 } else { 0.03 * c.tensors[OUT].data_type.bytes() as f64 };
         let ends = 200.0 + area * per_store;
         let waiting = if a.width == 1 || b.width == 1 { 1500.0 } else { 1200.0 / (tile.stages - 1) as f64 };
         Cost {
@@ -69,9 +65,15 @@ impl Loop for Half {
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
+        // The kernel that stores its own type also stores raw sums.
+        let mut c = c.clone();
+        if c.stores_raw() {
+            c.tensors[OUT].data_type = c.tensors[A].data_type;
+        }
         let program = tensor_cores::define(tile.define(Program::new(&SOURCE)), device, resident(tile, device))
             .define("STAGES", tile.stages)
             .flag("OUT_IS_DATA", c.tensors[OUT].data_type == c.tensors[A].data_type);
-        define_stores(c, Access::define(accesses(c), program), COLUMNS, store_width(c))
+        let width = if c.epilogue.is_per_position() { 1 } else { 4 };
+        define_stores(&c, Access::define(accesses(&c), program), COLUMNS, width)
     }
 }

@@ -8,7 +8,7 @@ mod tf32;
 
 use std::fmt;
 
-use super::contraction::{Contraction, A, B, COLUMNS, OUT, ROWS};
+use super::contraction::{Contraction, A, B, DEPTH, OUT, ROWS};
 use crate::runtime::{DeviceFacts, Program};
 
 pub use cpu::Cpu;
@@ -84,11 +84,7 @@ pub trait Loop: Sync {
 
     /// True if the loop wants A and B exchanged. Most store vectors along the columns.
     fn wants_transposed(&self, c: &Contraction) -> bool {
-        match [ROWS, COLUMNS].map(|index| c.nearest(OUT, index)) {
-            [1, columns] if columns != 1 => true,
-            [_, 1] => false,
-            _ => c.pixels() == ROWS,
-        }
+        c.stored_index() == ROWS
     }
 
     /// The tiles that fit the device; none if the loop is not for this device or type.
@@ -110,8 +106,7 @@ impl Access {
     /// With the widest of the vectors that the loop has along the depth, or along the outer index.
     fn of(c: &Contraction, operand: usize, along_depth_widths: &[usize], along_outer_widths: &[usize]) -> Self {
         let along_depth = c.runs_along_depth(operand);
-        let (index, widths) =
-            if along_depth { (super::contraction::DEPTH, along_depth_widths) } else { (operand, along_outer_widths) };
+        let (index, widths) = if along_depth { (DEPTH, along_depth_widths) } else { (operand, along_outer_widths) };
         Self { along_depth, width: c.vector_width(operand, index, widths) }
     }
 
@@ -124,7 +119,8 @@ impl Access {
     }
 }
 
-/// Says that the epilogue stores `width` elements at a time along an index.
+/// The defines of `epilogue.h`, which stores `width` elements at a time along an index.
 pub(super) fn define_stores(c: &Contraction, program: Program, index: usize, width: usize) -> Program {
+    let program = c.epilogue.define(program, c.tensors[OUT].data_type);
     program.define("OUT_VEC", width).flag("OUT_ALONG_CHANNELS", index == c.channels && width > 1)
 }

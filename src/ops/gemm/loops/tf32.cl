@@ -194,10 +194,9 @@ INLINE float plain_sum(const Contraction *c, const Tile *tile, global const Elem
         }                                                                                                         \
     }
 
-// The width of a store is decided here and not by a define, since each kernel more keeps a first call waiting.
 INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const float *staged,
                        global const Element *a, global const Element *b, bool is_finite) {
-    if (c->stores_vectors && is_finite)
+    if (c->store_width > 1 && is_finite)
         FOR_EACH_STORE("unroll 2", OUT_VEC, finish(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));)
     else
         FOR_EACH_STORE("nounroll", 1, {

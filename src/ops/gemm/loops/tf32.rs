@@ -1,5 +1,5 @@
 use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Loop, Tile};
-use crate::ops::gemm::contraction::{Contraction, A, B, DEPTH, OUT, ROWS};
+use crate::ops::gemm::contraction::{Contraction, A, B, DEPTH, ROWS};
 use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
@@ -63,7 +63,7 @@ impl Loop for Tf32 {
         let per_row = if a.width > 1 { 3.0 } else { 7.0 };
         let per_column = if b.width > 1 { 4.0 } else { 7.5 };
         let step = 1.25 * arithmetic + 0.7 * (tile.rows as f64 * per_row + tile.columns as f64 * per_column);
-        let ends = 400.0 + area * if c.vector_width(OUT, c.stored_index(), &[4]) > 1 { 0.16 } else { 0.3 };
+        let ends = 400.0 + area * if c.store_width() > 1 { 0.16 } else { 0.3 };
         Cost {
             resident: self.resident(tile, device),
             busy: Cycles { step, ends },
