@@ -1,0 +1,50 @@
+// Split TF32 is the default for float32 on tensor cores, so it must be as accurate as the plain loop.
+// With no NVIDIA platform, plain OpenCL C stands in for the instructions.
+#include "convolution.h"
+
+enum { PLAIN_LOOP = 2, SPLIT_TF32 = 5 };
+
+static bool has_nvidia;
+
+static double relative_error(const Conv *conv, const Expected *reference, uint64_t id) {
+    // With no workspace neither splits its depth, which would shorten its sums.
+    CHECK_OK(conv_immediate(conv, id, NULL));
+    const double *got = tensor_read(conv->out);
+    double error = 0, norm = 0;
+    for (size_t i = 0; i < conv->out->count; i++) {
+        error += pow(got[i] - reference[i].value, 2);
+        norm += pow(reference[i].value, 2);
+    }
+    return sqrt(error / norm);
+}
+
+// Terms of one sign show a bias, which terms of both signs would hide.
+static void split_tf32_is_as_accurate_as_the_plain_loop(void) {
+    static const int DEPTHS[] = {32, 64, 128, 512, 4096};
+    EACH(int, depth, DEPTHS) for (int low = -1; low <= 0; low++) {
+        const ConvShape shape = CONV("1x1", 1, *depth, 64, {8, 8}, {1, 1});
+        const Conv *conv = conv_make(&shape, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS);
+        tensor_random(conv->x, low, 1);
+        tensor_random(conv->w, low, 1);
+        const Expected *reference = conv_reference(conv);
+        const double plain = relative_error(conv, reference, PLAIN_LOOP);
+        const double split = relative_error(conv, reference, SPLIT_TF32);
+        printf("depth %4d, values from %2d: plain %.2e, split %.2e\n", *depth, low, plain, split);
+        // The emulation rounds after each of three times as many additions.
+        CHECK(split <= plain * (has_nvidia ? 1 : sqrt(3)), "depth %d: the split is less accurate", *depth);
+    }
+}
+
+int main(int argc, char **argv) {
+    cl_platform_id platforms[16];
+    cl_uint count = 0;
+    REQUIRE_CL(clGetPlatformIDs(COUNT(platforms), platforms, &count));
+    for (cl_uint i = 0; i < count && i < COUNT(platforms); i++) {
+        char name[256];
+        REQUIRE_CL(clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, NULL));
+        has_nvidia |= strstr(name, "NVIDIA") != NULL;
+    }
+    if (!has_nvidia) setenv("MIOPEN_DEVICE_CLASS", "emulated_tensor_cores", 1);
+    static const Test tests[] = {TEST(split_tf32_is_as_accurate_as_the_plain_loop)};
+    return run_tests(argc, argv, tests, COUNT(tests));
+}
