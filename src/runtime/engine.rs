@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 use super::plan::Arg;
 use super::programs::Programs;
 use super::scratch::Scratch;
-use super::{dump, settings, Buffer, Call, DeviceFacts, Launch, Plan};
+use super::{dump, settings, Buffer, Call, DeviceFacts, Launch, Plan, TensorCores};
 use crate::cl::{self, Mem};
 use crate::error::Result;
 
@@ -136,7 +136,17 @@ impl Engine {
     pub fn ready(&mut self, operation: &impl Operation) -> Result<Rc<Ready>> {
         self.cached(operation, |engine| {
             log::debug!("planning {operation:?}");
-            engine.prepare(operation.plan(&engine.device)?)
+            let plan = operation.plan(&engine.device)?;
+            engine.build([&plan])?;
+            engine.prepare(plan).or_else(|error| {
+                if engine.device.tensor_cores == TensorCores::None {
+                    return Err(error);
+                }
+                log::warn!("planning again without tensor cores, because of {error}");
+                engine.prepare(
+                    operation.plan(&DeviceFacts { tensor_cores: TensorCores::None, ..(*engine.device).clone() })?,
+                )
+            })
         })
     }
 

@@ -16,6 +16,9 @@ use crate::runtime::{Call, Engine, Ready};
 /// The fallback draws a warning on a problem of more operations than this.
 const LARGE_FLOPS: f64 = 1e9;
 
+/// A solver gives way as a whole once this many of its candidates have not built.
+const MOST_REFUSALS: usize = 3;
+
 /// What the caller would like to run. Each gives way to the best candidate if it cannot be had.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Wish {
@@ -101,9 +104,11 @@ impl Choice {
             entries.push(Entry::fallback(problem, &device));
         }
         let workspace = (self.offer != Offer::Scratch).then(|| Workspace::ROLE.into());
-        let mut entries = entries.iter().peekable();
-        loop {
-            let entry = entries.next().expect("the last entry ends the loop");
+        let mut refusals: Vec<(u64, Error)> = Vec::new();
+        for entry in &entries {
+            if refusals.iter().filter(|(id, _)| *id == entry.solver.id).count() >= MOST_REFUSALS {
+                continue;
+            }
             let plan = entry.plan(&device, workspace);
             engine.build([&plan])?;
             match engine.prepare(plan) {
@@ -111,10 +116,13 @@ impl Choice {
                     self.announce(entry);
                     return Ok(ready);
                 }
-                Err(error) if entries.peek().is_none() => return Err(error),
-                Err(error) => log::warn!("{entry} does not build, and gives way to the next candidate: {error}"),
+                Err(error) => {
+                    log::warn!("{entry} does not build, and gives way to the next candidate: {error}");
+                    refusals.push((entry.solver.id, error));
+                }
             }
         }
+        Err(refusals.pop().expect("there was an entry").1)
     }
 
     fn announce(&self, entry: &Entry) {

@@ -13,7 +13,10 @@ KERNEL(THREADS) finish_splits(Contraction contraction, PLACE(parts), int count, 
         Sums sum = 0.0f;
         if (vector < vectors) {
             global const float *start = AT(float, parts) + vector * OUT_VEC;
-            _Pragma("unroll 4") for (int part = item / across; part < count; part += sharers)
+#if !DEVICE_CPU
+#pragma unroll 4
+#endif
+            for (int part = item / across; part < count; part += sharers)
                 sum += LOAD(f32, OUT_VEC, start + part * vectors * OUT_VEC);
         }
 #if THREADS > 1

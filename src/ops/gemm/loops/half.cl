@@ -15,11 +15,24 @@
 #define BYTE_OF(X, outer, depth) \
     (DEPTH_IN_LINE(X) ? swizzled(outer, 2 * (depth)) : swizzled((outer) / 64 * 64 + (depth), (outer) % 64 * 2))
 
-INLINE void copy_async(local uchar *to, global const Element *from, bool present, const int bytes) {
+// In a shallow product every work-group reads the same few weights. They would queue at one slice of the L2 cache.
+#ifndef SHALLOW
+#define SHALLOW (STAGES == 2 || TILE_M + TILE_N <= 128)
+#endif
+// For the same reason, lines past the edge are zeroed and do not repeat the last one.
+#define A_LEFT (c->rows.count - tile->row)
+#define B_LEFT (c->columns.count - tile->column)
+#define A_IS_SHARED (SHALLOW && CHANNELS_ARE_ROWS)
+#define B_IS_SHARED (SHALLOW && !CHANNELS_ARE_ROWS)
+
+INLINE void copy_async(local uchar *to, global const Element *from, bool present, const int bytes,
+                       const bool is_shared) {
 #if EMULATED
     for (int i = 0; i < bytes / 2; i++) ((local Element *)to)[i] = present ? from[i] : 0;
 #else
-    if (bytes == 16)
+    if (bytes == 16 && is_shared)
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
+    else if (bytes == 16)
         asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
     else
         asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 8, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 8 : 0) : "memory");
@@ -40,7 +53,9 @@ INLINE void copy_async(local uchar *to, global const Element *from, bool present
                 const int line = X##_ALONG_DEPTH ? i * LINES(X) : 64 * i + j * LINES(X);                           \
                 copy_async(lines + swizzled(ITEM / LANES(X), 2 * IN_LINE(X)) + line * LINE_BYTES,                  \
                            operand + (slots[i].offset + at.offset),                                                \
-                           (first_depth + k < tile->depth_end) & PRESENT(X, c, slots[i], at), 2 * X##_VEC);        \
+                           (first_depth + k < tile->depth_end) & (X##_SLOT_AT(i) < X##_LEFT) &                     \
+                               PRESENT(X, c, slots[i], at),                                                        \
+                           2 * X##_VEC, X##_IS_SHARED);                                                            \
             }                                                                                                      \
         }                                                                                                          \
     }

@@ -230,35 +230,32 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     const int steps = (tile.depth_end - tile.depth + TILE_K - 1) / TILE_K;
     const int late = STAGGERED ? own_warpgroup() : 0;
     Position a_slots[A_SLOTS], b_slots[B_SLOTS];
-    A_Values a_values;
-    B_Values b_values;
+    A_Values a_values = {{{0.0f}}};
+    B_Values b_values = {{{0.0f}}};
 
     if (ITEM == 0) all_finite = true;
     FILL_TABLE(0)
     FILL_TABLE(1)
-    B_locate_slots(c, &tile, b_slots);
-    FETCH_B(0);
     A_locate_slots(c, &tile, a_slots);
+    B_locate_slots(c, &tile, b_slots);
     if (HAS_TABLE) barrier(CLK_LOCAL_MEM_FENCE);
-    FETCH_A(0);
-    if (late) {
-        stage_b(b_values, STAGE(0));
-        PUBLISH_STAGE();
-        FETCH_B(1);
-    }
-    if (STAGGERED) barrier_if(late);
 
     float sums[SUMS], step_sums[SUMS];
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = step_sums[i] = 0.0f;
-    int step = 0;
     // Issuing the products takes about as long as they run, so the next step's loads must be under way by then.
+    // The steps before 0 only load: a second copy of that code would make the build a third longer.
+    int step = -1 - late;
     _Pragma("nounroll") do {
         Fragments fragments;
-        stage_b(b_values, STAGE(step + late));
+        if (step + late >= 0) stage_b(b_values, STAGE(step + late));
         split_a(a_values, fragments);
         PUBLISH_STAGE();  // before the loads, or it would wait for them
-        FETCH_A(step + 1);
+        FETCH_A(max(step + 1, 0));
         FETCH_B(step + late + 1);
+        if (step < 0) {
+            if (STAGGERED) barrier_if(step + late == 0);
+            continue;
+        }
         FILL_TABLE(step + 2)
         barrier_if(!late);
         BEGIN_PRODUCTS();

@@ -9,7 +9,7 @@ const TILES: [Tile; 3] =
     [Tile::new(128, 128, 32, 256, 3), Tile::new(64, 64, 32, 128, 2), Tile::new(64, 32, 32, 128, 2)];
 
 /// In a shallower sum the split's own error, about an ulp in each product, would show beside the plain loop's.
-const LEAST_SPLIT_DEPTH: usize = 32;
+const LEAST_SPLIT_DEPTH: usize = 64;
 
 /// Tensor cores on float32.
 pub struct Tf32 {
@@ -19,7 +19,10 @@ pub struct Tf32 {
 
 fn accesses(c: &Contraction, tile: &Tile) -> [Access; 2] {
     let has_room = tile.columns * tile.depth >= 16 * tile.threads;
-    [Access::of(c, A, &[4], &[2]), Access::of(c, B, &[4], if has_room { &[4] } else { &[] })]
+    [
+        Access::of(c, A, &[4], if c.is_windowed() { &[] } else { &[2] }),
+        Access::of(c, B, &[4], if has_room { &[4] } else { &[] }),
+    ]
 }
 
 impl Tf32 {
