@@ -1,6 +1,5 @@
 //! MIOpen's C interface on any OpenCL 1.2 device. The interface is `include/miopen`; there is no Rust API.
 #![allow(non_snake_case)] // the crate is named after the library that it replaces
-#![allow(dead_code, unused_imports)] // until every family of operations is in
 
 #[doc(hidden)] // public only so that MIOpenDriver can call the C interface
 pub mod capi;

@@ -10,7 +10,7 @@ use super::request::{Request, Workspace};
 use super::results::Record;
 use super::solvers::Algorithm;
 use crate::cl::Mem;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::{Call, Engine, Ready};
 
 /// The fallback draws a warning on a problem of more operations than this.
