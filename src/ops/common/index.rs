@@ -58,11 +58,6 @@ pub struct Walk {
 }
 
 impl Walk {
-    /// Visits elements in row-major order of `lengths`.
-    pub fn in_order(lengths: &[usize], strides: &[&[usize]]) -> Self {
-        Self::merged(Self::axes(lengths, strides))
-    }
-
     /// Visits elements in the first tensor's memory order.
     pub fn in_memory_order(lengths: &[usize], strides: &[&[usize]]) -> Self {
         let mut axes = Self::axes(lengths, strides);
