@@ -16,9 +16,7 @@
     (DEPTH_IN_LINE(X) ? swizzled(outer, 2 * (depth)) : swizzled((outer) / 64 * 64 + (depth), (outer) % 64 * 2))
 
 // In a shallow product every work-group reads the same few weights. They would queue at one slice of the L2 cache.
-#ifndef SHALLOW
-#define SHALLOW (STAGES == 2 || TILE_M + TILE_N <= 128)
-#endif
+#define SHALLOW (TILE_M + TILE_N <= 192)
 // For the same reason, lines past the edge are zeroed and do not repeat the last one.
 #define A_LEFT (c->rows.count - tile->row)
 #define B_LEFT (c->columns.count - tile->column)

@@ -232,6 +232,7 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     Position a_slots[A_SLOTS], b_slots[B_SLOTS];
     A_Values a_values = {{{0.0f}}};
     B_Values b_values = {{{0.0f}}};
+    Fragments fragments = {{(uint4)0}};
 
     if (ITEM == 0) all_finite = true;
     FILL_TABLE(0)
@@ -244,14 +245,15 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = step_sums[i] = 0.0f;
     // Issuing the products takes about as long as they run, so the next step's loads must be under way by then.
     // The steps before 0 only load: a second copy of that code would make the build a third longer.
-    int step = -1 - late;
+    int step = STAGGERED ? -2 : -1;
     _Pragma("nounroll") do {
-        Fragments fragments;
-        if (step + late >= 0) stage_b(b_values, STAGE(step + late));
-        split_a(a_values, fragments);
+        if (step + late >= 0) {  // also keeps the assembler from putting the split off until after the barrier
+            stage_b(b_values, STAGE(step + late));
+            split_a(a_values, fragments);
+        }
         PUBLISH_STAGE();  // before the loads, or it would wait for them
-        FETCH_A(max(step + 1, 0));
-        FETCH_B(step + late + 1);
+        if (step + 1 >= 0) FETCH_A(step + 1);
+        if (step + late + 1 >= 0) FETCH_B(step + late + 1);
         if (step < 0) {
             if (STAGGERED) barrier_if(step + late == 0);
             continue;
