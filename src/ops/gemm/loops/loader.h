@@ -20,10 +20,9 @@
             const int depth = first_depth + X##_DEPTH_AT(j);                                                     \
             const Position at = depth_position;                                                                  \
             UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                                         \
-                FLOATS(X##_VEC) value = 0.0f;                                                                    \
-                if ((depth < tile->depth_end) & PRESENT(X, c, slots[i], at))                                     \
-                    value = LOAD(DATA, X##_VEC, operand + (slots[i].offset + at.offset));                        \
-                JOIN(SPREAD_, X##_VEC)(value, values[i][j]);                                                     \
+                const bool present = (depth < tile->depth_end) & PRESENT(X, c, slots[i], at);                    \
+                global const Element *from = operand + (slots[i].offset + at.offset);                            \
+                JOIN(LOAD_IF_, X##_VEC)(present, from, values[i][j]);                                            \
             }                                                                                                    \
         }                                                                                                        \
     }
@@ -31,3 +30,28 @@
 #define SPREAD_1(value, to) to[0] = value
 #define SPREAD_2(value, to) to[0] = value.x, to[1] = value.y
 #define SPREAD_4(value, to) SPREAD_2(value, to), to[2] = value.z, to[3] = value.w
+
+// Sets `to` to N elements, or to zeros. NVIDIA's compiler would make a branch of each plain one, and repeat the
+// address's arithmetic within it.
+#define IS_FLOAT_f32 1
+#if DEVICE_PTX && JOIN(IS_FLOAT_, DATA)
+#define PREDICATED(condition, load) "{.reg .pred p; setp.ne.u32 p, " condition ", 0; @p ld.global" load ";}"
+#define LOAD_IF_1(present, from, to) \
+    to[0] = 0.0f;                    \
+    asm volatile(PREDICATED("%1", ".f32 %0, [%2]") : "+f"(to[0]) : "r"((uint)present), "l"(from))
+#define LOAD_IF_2(present, from, to) \
+    to[0] = to[1] = 0.0f;            \
+    asm volatile(PREDICATED("%2", ".v2.f32 {%0,%1}, [%3]") : "+f"(to[0]), "+f"(to[1]) : "r"((uint)present), "l"(from))
+#define LOAD_IF_4(present, from, to)                             \
+    to[0] = to[1] = to[2] = to[3] = 0.0f;                        \
+    asm volatile(PREDICATED("%4", ".v4.f32 {%0,%1,%2,%3}, [%5]") \
+                 : "+f"(to[0]), "+f"(to[1]), "+f"(to[2]), "+f"(to[3]) : "r"((uint)present), "l"(from))
+#else
+#define LOAD_IF(N, present, from, to)          \
+    FLOATS(N) value = 0.0f;                    \
+    if (present) value = LOAD(DATA, N, from);  \
+    SPREAD_##N(value, to)
+#define LOAD_IF_1(present, from, to) LOAD_IF(1, present, from, to)
+#define LOAD_IF_2(present, from, to) LOAD_IF(2, present, from, to)
+#define LOAD_IF_4(present, from, to) LOAD_IF(4, present, from, to)
+#endif
