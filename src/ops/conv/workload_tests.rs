@@ -6,6 +6,7 @@ use super::find::shortlist;
 use super::problem::{Direction, Problem, SpatialAxis, Storage};
 use super::ranking::{self, Entry};
 use super::results::Record;
+use super::solvers::Algorithm;
 use crate::runtime::{DeviceClass, DeviceFacts, Program, TensorCores};
 use crate::tensor::{packed_strides, DataType};
 
@@ -106,16 +107,30 @@ fn find_builds_few_more() {
 }
 
 #[test]
-fn a_kernel_does_not_depend_on_the_batch() {
-    let of_batch = |batch| {
-        kernels(&problems(RESNET_50, DataType::Float, batch), |entries| {
-            entries.iter().filter(|entry| !entry.is_fallback()).collect()
-        })
+fn another_batch_changes_only_tiles() {
+    let without_tile = |kernel: &Program| {
+        let text = kernel.to_string();
+        text.split(' ')
+            .filter(|define| !define.starts_with("TILE_") && !define.starts_with("THREADS"))
+            .map(str::to_owned)
+            .collect()
     };
-    let products = |batch| -> HashSet<Program> {
-        of_batch(batch).into_iter().filter(|kernel| kernel.to_string().contains("_product")).collect()
+    let of_batch = |batch| -> HashSet<Vec<String>> {
+        kernels(&problems(RESNET_50, DataType::Float, batch), first).iter().map(without_tile).collect()
     };
-    let known = products(128);
-    let new: Vec<String> = products(96).difference(&known).map(Program::to_string).collect();
-    assert!(new.is_empty(), "{new:#?}");
+    let known = of_batch(128);
+    for batch in [16, 32, 50, 64, 96, 127, 160, 256] {
+        let new: Vec<String> = of_batch(batch).difference(&known).map(|defines| defines.join(" ")).collect();
+        assert!(new.is_empty(), "batch {batch}: {new:#?}");
+    }
+}
+
+#[test]
+fn find_tries_winograd_on_deep_layers() {
+    let deep = |problem: &Problem| problem.taps() == 9 && problem.axes[2].stride == 1 && problem.inputs >= 256;
+    for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(deep) {
+        let entries = ranking::fitting(&problem, &hopper(), usize::MAX).unwrap();
+        let tried = shortlist(&entries, &Record::default());
+        assert!(tried.iter().any(|entry| entry.solver.algorithm == Algorithm::Winograd), "{problem}");
+    }
 }

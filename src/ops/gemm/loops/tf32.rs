@@ -64,7 +64,12 @@ impl Loop for Tf32 {
         let arithmetic = products * area * tile.depth as f64 / (tensor_cores::rate(device) / 2.0);
         let [a, b] = accesses(c, tile);
         let per_row = if a.width > 1 { 3.0 } else { 7.0 };
-        let per_column = if b.width > 1 { 4.0 } else { 7.5 };
+        let per_column = match b.width {
+            // Each lane's element is in a cache line of its own.
+            1 if !b.along_depth && c.nearest(B, B) > 4 => 30.0,
+            1 => 7.5,
+            _ => 4.0,
+        };
         let step = 1.25 * arithmetic + 0.7 * (tile.rows as f64 * per_row + tile.columns as f64 * per_column);
         let ends = 400.0 + area * if c.store_width() > 1 { 0.16 } else { 0.3 };
         Cost {
