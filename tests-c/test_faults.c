@@ -66,9 +66,14 @@ static void under_an_lstm(void) { fail_each_call(job_lstm(handle)); }
 
 static void under_a_find(void) {
     Job *job = job_find(handle, 32);
-    CHECK_JOB(job);
     const References before = references();
-    for (long n = 1; survives_failure(job, n); n += 1 + n / 32) CHECK_REFERENCES(before);
+    // A candidate that fails makes Find build another, which the handle keeps: only its end shows a leak.
+    CHECK_OK(miopenCreateWithStream(&job->handle, queue));
+    CHECK_JOB(job);
+    long n = 1;
+    while (survives_failure(job, n)) n += 1 + n / 32;
+    CHECK_OK(miopenDestroy(job->handle));
+    CHECK_REFERENCES(before);
     job_free(job);
 }
 

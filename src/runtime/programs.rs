@@ -1,5 +1,6 @@
 //! Built programs: kept on the handle, cached on disk, or compiled.
 
+use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -86,12 +87,16 @@ impl Programs {
             return Ok(());
         }
         for batch in missing.chunks(std::thread::available_parallelism().map_or(1, usize::from)) {
-            let mut pending =
-                batch.iter().map(|program| self.start(queue, program, true)).collect::<Result<Vec<_>>>()?;
-            while !pending.is_empty() {
-                let next = pending.into_iter().map(|build| self.advance(queue, build)).collect::<Result<Vec<_>>>()?;
-                pending = next.into_iter().flatten().collect();
+            let mut pending: VecDeque<_> = batch.iter().map(|program| self.start(queue, program, true)).collect();
+            // A failure is reported only once the other builds have ended, so that none outlives the call.
+            let mut outcome = Ok(());
+            while let Some(build) = pending.pop_front() {
+                match build.and_then(|build| self.advance(queue, build)) {
+                    Ok(next) => pending.extend(next.map(Ok)),
+                    Err(error) => outcome = outcome.and(Err(error)),
+                }
             }
+            outcome?;
         }
         Ok(())
     }

@@ -49,8 +49,17 @@ static bool names(const char *const *settings, const char *variable) {
     return false;
 }
 
+// Khronos's OpenCL loader cuts OCL_ICD_FILENAMES short in place, and a child would then see other devices.
+static char *icd_filenames;
+
+__attribute__((constructor)) static void remember_icd_filenames(void) {
+    const char *names = getenv("OCL_ICD_FILENAMES");
+    if (names) icd_filenames = strdup(names);
+}
+
 static char **child_environment(const char *const *settings) {
     static const char *const DEFAULTS[] = {"MIOPEN_DISABLE_CACHE=1", "MIOPEN_DEBUG_DISABLE_FIND_DB=1"};
+    if (icd_filenames) setenv("OCL_ICD_FILENAMES", icd_filenames, 1);
     const char *const *inherited = (const char *const *)environ;
     const char **all = test_alloc(length(inherited) + length(settings) + COUNT(DEFAULTS), sizeof *all), **next = all;
     for (; *inherited; inherited++) {
