@@ -13,6 +13,10 @@ def total(run: dict[str, Any], column: str) -> float:
     return float(sum(row["count"] * row[column] for row in run["rows"]))
 
 
+def title(run: dict[str, Any]) -> str:
+    return f"{'CPU' if 'oneDNN' in run['devices'] else 'GPU'}: {run['title']}"
+
+
 def layer_ratios(run: dict[str, Any]) -> list[float]:
     return [row["peer_ms"] / row["ours_ms"] for row in run["rows"]]
 
@@ -23,7 +27,7 @@ def print_table(runs: list[dict[str, Any]]) -> None:
         ours, peer, without_find = (total(run, column) for column in ("ours_ms", "peer_ms", "without_find_ms"))
         ratio, worst = min(zip(layer_ratios(run), run["rows"], strict=True), key=lambda pair: pair[0])
         figures = f"{ours:.2f} | {peer:.2f} | **{peer / ours:.2f}** | {ours / without_find:.2f}"
-        print(f"| {run['title']} | {figures} | {ratio:.2f}: {worst['layer']} {worst['direction']} |")
+        print(f"| {title(run)} | {figures} | {ratio:.2f}: {worst['layer']} {worst['direction']} |")
 
 
 def draw(runs: list[dict[str, Any]], path: Path) -> None:
@@ -38,7 +42,7 @@ def draw(runs: list[dict[str, Any]], path: Path) -> None:
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axes.set_xlabel("the peer's time over ours: above 1, we are faster")
-    axes.set_yticks(range(len(runs)), [run["title"] for run in runs])
+    axes.set_yticks(range(len(runs)), [title(run) for run in runs])
     axes.set_ylim(len(runs) - 0.5, -0.8)
     axes.legend(loc="lower right")
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
