@@ -237,7 +237,8 @@ static void try_once(const Export *function, const int *spoilings, bool random_s
     shape = SHAPES[index];
     data_type = random_setting && random_int(0, 1) ? (miopenDataType_t)random_int(0, miopenDouble) : miopenFloat;
     shim.buffers_are_endless = random_setting && random_int(0, 3);
-    snprintf(story, sizeof story, "shape %d, type %d, endless buffers %d: ", index, data_type, shim.buffers_are_endless);
+    snprintf(story, sizeof story, "shape %d, type %d, endless buffers %d: ", index, data_type,
+             shim.buffers_are_endless);
     alarm(60);
     call(function, spoilings, NULL, 0);
     alarm(0);

@@ -42,9 +42,11 @@ bool check_equal(long long got, long long want, const char *text, const char *fi
     return check_that(got == want, file, line, "%s is %lld, want %lld", text, got, want);
 }
 
-bool check_status(miopenStatus_t got, miopenStatus_t want, const char *argument, const char *text, const char *file, int line) {
+bool check_status(miopenStatus_t got, miopenStatus_t want, const char *argument, const char *text, const char *file,
+                  int line) {
     const char *message = got == miopenStatusSuccess ? "" : miopenExtGetLastError();
-    if (!check_that(got == want, file, line, "%s gave %s, want %s. %s", text, miopenGetErrorString(got), miopenGetErrorString(want), message))
+    if (!check_that(got == want, file, line, "%s gave %s, want %s. %s", text, miopenGetErrorString(got),
+                    miopenGetErrorString(want), message))
         return false;
     if (!argument) return true;
     char named[128];

@@ -47,7 +47,8 @@ __attribute__((format(printf, 1, 2))) void test_case(const char *format, ...);
 
 __attribute__((format(printf, 4, 5))) bool check_that(bool holds, const char *file, int line, const char *format, ...);
 bool check_equal(long long got, long long want, const char *text, const char *file, int line);
-bool check_status(miopenStatus_t got, miopenStatus_t want, const char *argument, const char *text, const char *file, int line);
+bool check_status(miopenStatus_t got, miopenStatus_t want, const char *argument, const char *text, const char *file,
+                  int line);
 void require_cl(cl_int code, const char *text, const char *file, int line);
 
 // Zeroed memory that is freed when the running test ends, like every Tensor and Buffer.

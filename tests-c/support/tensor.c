@@ -34,12 +34,14 @@ Buffer *buffer_make(size_t bytes) {
 }
 
 void buffer_write(const Buffer *buffer, const void *bytes) {
-    if (buffer->bytes) REQUIRE_CL(clEnqueueWriteBuffer(queue, buffer->mem, CL_TRUE, 0, buffer->bytes, bytes, 0, NULL, NULL));
+    if (buffer->bytes)
+        REQUIRE_CL(clEnqueueWriteBuffer(queue, buffer->mem, CL_TRUE, 0, buffer->bytes, bytes, 0, NULL, NULL));
 }
 
 void *buffer_read(const Buffer *buffer) {
     void *bytes = test_alloc(buffer->bytes, 1);
-    if (buffer->bytes) REQUIRE_CL(clEnqueueReadBuffer(queue, buffer->mem, CL_TRUE, 0, buffer->bytes, bytes, 0, NULL, NULL));
+    if (buffer->bytes)
+        REQUIRE_CL(clEnqueueReadBuffer(queue, buffer->mem, CL_TRUE, 0, buffer->bytes, bytes, 0, NULL, NULL));
     return bytes;
 }
 
@@ -53,7 +55,8 @@ bool check_guards(const Buffer *buffer, const char *name, const char *file, int 
     const size_t size = buffer->guard_bytes;
     unsigned char *guards = test_alloc(2, size);
     REQUIRE_CL(clEnqueueReadBuffer(queue, buffer->whole, CL_TRUE, 0, size, guards, 0, NULL, NULL));
-    REQUIRE_CL(clEnqueueReadBuffer(queue, buffer->whole, CL_TRUE, size + buffer->bytes, size, guards + size, 0, NULL, NULL));
+    REQUIRE_CL(
+        clEnqueueReadBuffer(queue, buffer->whole, CL_TRUE, size + buffer->bytes, size, guards + size, 0, NULL, NULL));
     return check_that(is_untouched(guards, 2 * size), file, line, "%s: written outside the buffer", name);
 }
 
@@ -80,7 +83,8 @@ double type_round(miopenDataType_t type, double value) {
     if (!isfinite(value)) return value;
     int exponent;
     frexp(value, &exponent);
-    const int last_digit = (exponent > TYPES[type].least_exponent ? exponent : TYPES[type].least_exponent) - TYPES[type].digits;
+    const int last_digit =
+        (exponent > TYPES[type].least_exponent ? exponent : TYPES[type].least_exponent) - TYPES[type].digits;
     const double rounded = ldexp(rint(ldexp(value, -last_digit)), last_digit);
     return fabs(rounded) > TYPES[type].largest ? copysign(INFINITY, value) : rounded;
 }
@@ -110,12 +114,18 @@ static Element encode(miopenDataType_t type, double value) {
 static double decode(miopenDataType_t type, Element element) {
     const uint32_t bits = element.u16, top_exponent = (bits & 0x7c00) == 0x7c00 ? 0x7f800000 : 0;
     switch (type) {
-    case miopenHalf: return (Element){.u32 = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13 | top_exponent}.f32 * 0x1p112;
-    case miopenBFloat16: return (Element){.u32 = bits << 16}.f32;
-    case miopenFloat: return element.f32;
-    case miopenDouble: return element.f64;
-    case miopenInt32: return element.i32;
-    default: return element.i8;
+        case miopenHalf:
+            return (Element){.u32 = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13 | top_exponent}.f32 * 0x1p112;
+        case miopenBFloat16:
+            return (Element){.u32 = bits << 16}.f32;
+        case miopenFloat:
+            return element.f32;
+        case miopenDouble:
+            return element.f64;
+        case miopenInt32:
+            return element.i32;
+        default:
+            return element.i8;
     }
 }
 
@@ -142,7 +152,9 @@ Tensor *tensor_make(miopenDataType_t type, Shape shape, Arrangement arrangement)
     int strides[MAX_RANK] = {0}, stride = 1;
     const bool channels_last = arrangement == CHANNELS_LAST && shape.rank > 2;
     for (int step = 0; step < shape.rank; step++) {
-        const int axis = !channels_last || step == shape.rank - 1 ? shape.rank - 1 - step : step == 0 ? 1 : shape.rank - step;
+        const int axis = !channels_last || step == shape.rank - 1 ? shape.rank - 1 - step
+                         : step == 0                              ? 1
+                                                                  : shape.rank - step;
         strides[axis] = stride;
         stride = stride * (shape.lengths[axis] ? shape.lengths[axis] : 1) + (arrangement == GAPPED && step < 2 ? 3 : 0);
     }
@@ -215,7 +227,8 @@ Expected *expected_blend(Expected *want, const Tensor *output, float alpha, floa
     if (alpha == 1 && beta == 0) return want;
     for (size_t i = 0; i < output->count; i++) {
         const double scaled = alpha * want[i].value, old = beta == 0 ? 0 : beta * output->values[i];
-        want[i] = (Expected){scaled + old, fabs(alpha) * want[i].bound + 2 * FLOAT_EPSILON * (fabs(scaled) + fabs(old))};
+        want[i] =
+            (Expected){scaled + old, fabs(alpha) * want[i].bound + 2 * FLOAT_EPSILON * (fabs(scaled) + fabs(old))};
     }
     return want;
 }
@@ -235,8 +248,8 @@ bool check_tensor(const Tensor *tensor, const Expected *want, const char *name, 
         if (!expected_holds(tensor->type, wanted, got[i]) && wrong++ == 0) first = i, first_wanted = wanted;
         memset(bytes + byte_offset(tensor, i), UNTOUCHED, type_bytes(tensor->type));
     }
-    return check_that(wrong == 0, file, line, "%s[%zu] is %.9g, want %.9g within %.3g (%zu of %zu are wrong)", name, first,
-                      got[first], first_wanted.value, first_wanted.bound, wrong, tensor->count) &&
+    return check_that(wrong == 0, file, line, "%s[%zu] is %.9g, want %.9g within %.3g (%zu of %zu are wrong)", name,
+                      first, got[first], first_wanted.value, first_wanted.bound, wrong, tensor->count) &&
            check_that(is_untouched(bytes, tensor->buffer->bytes), file, line, "%s: a gap was written", name) &&
            check_guards(tensor->buffer, name, file, line);
 }

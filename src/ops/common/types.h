@@ -4,8 +4,8 @@
 //   FLOATS(N)                     float, float2, ... float16
 //   LOAD(T, N, pointer)           N elements of global memory as FLOATS(N)
 //   STORE(T, N, value, pointer)   the reverse, rounded to nearest
-// On a GPU the pointer must be aligned to the whole vector, so that the access is one instruction. On a CPU it need not.
-// The runtime defines DEVICE_CPU, DEVICE_DOUBLE, and DEVICE_PTX (NVIDIA's compute capability, as 90; elsewhere 0).
+// On a GPU the pointer must be aligned to the whole vector, so that the access is one instruction. On a CPU it need
+// not. The runtime defines DEVICE_CPU, DEVICE_DOUBLE, and DEVICE_PTX (NVIDIA's compute capability, as 90; elsewhere 0).
 #if DEVICE_DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
@@ -97,7 +97,9 @@ EACH_WIDTH(F64_ACCESSORS)
 // Pairs of 16-bit values convert in one instruction, and travel as words so that a 16-byte access stays whole.
 INLINE float2 widen_f16_2(uint pair) {
     float low, high;
-    asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}" : "=f"(low), "=f"(high) : "r"(pair));
+    asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+        : "=f"(low), "=f"(high)
+        : "r"(pair));
     return (float2)(low, high);
 }
 INLINE float2 widen_bf16_2(uint pair) { return (float2)(as_float(pair << 16), as_float(pair & 0xffff0000u)); }
@@ -112,9 +114,13 @@ INLINE float2 widen_bf16_2(uint pair) { return (float2)(as_float(pair << 16), as
     WORD_ACCESSORS(T, 2, uint) DOUBLED(T, 4, 2, uint2) DOUBLED(T, 8, 4, uint4) DOUBLED(T, 16, 8, uint8)
 #define WORD_ACCESSORS(T, N, words) \
     ACCESSORS(T, N, widen_##T##_##N(*(global const words *)pointer), *(global words *)pointer = narrow_##T##_##N(value))
-#define DOUBLED(T, N, HALF_N, words)                                                                                          \
-    INLINE float##N widen_##T##_##N(words w) { return (float##N)(widen_##T##_##HALF_N(w.lo), widen_##T##_##HALF_N(w.hi)); } \
-    INLINE words narrow_##T##_##N(float##N v) { return (words)(narrow_##T##_##HALF_N(v.lo), narrow_##T##_##HALF_N(v.hi)); } \
+#define DOUBLED(T, N, HALF_N, words)                                               \
+    INLINE float##N widen_##T##_##N(words w) {                                     \
+        return (float##N)(widen_##T##_##HALF_N(w.lo), widen_##T##_##HALF_N(w.hi)); \
+    }                                                                              \
+    INLINE words narrow_##T##_##N(float##N v) {                                    \
+        return (words)(narrow_##T##_##HALF_N(v.lo), narrow_##T##_##HALF_N(v.hi));  \
+    }                                                                              \
     WORD_ACCESSORS(T, N, words)
 PAIR_ACCESSORS(f16)
 PAIR_ACCESSORS(bf16)

@@ -1,7 +1,8 @@
 // Adds up the parts of a product whose depth was split, always in the same order, and runs the epilogue. With no
 // parts, it finishes a product that has no depth. Each part is packed: groups, rows, columns.
 // Compile time: THREADS, and RUN, the vectors that a work-item takes.
-KERNEL(THREADS) finish_splits(Contraction contraction, PLACE(parts), int count, long vectors, int sharers, EPILOGUE_PARAMETERS) {
+KERNEL(THREADS)
+finish_splits(Contraction contraction, PLACE(parts), int count, long vectors, int sharers, EPILOGUE_PARAMETERS) {
     local Sums shares[THREADS];
     const Contraction *c = &contraction;
     const Epilogue epilogue = EPILOGUE;

@@ -32,25 +32,27 @@ INLINE int step_at(local const index_t *offsets) {
 }
 
 // X_gather loads the vector at entry i of `along`, for entry j of `across`.
-#define DEFINE_GATHER(X, number)                                                                                      \
-    INLINE Vector X##_gather(const Contraction *c, global const Element *operand, local const Table *along, int i,    \
-                             local const Table *across, int j) {                                                      \
-        const index_t base = across->offsets[j], start = base + along->offsets[i], last = c->spans[number] - 1;       \
-        const int step = along->steps[i];                                                                             \
-        Vector value;                                                                                                 \
-        if (step == 1 && (!X##_WINDOWED || (start >= 0 && start + WIDTH - 1 <= last))) {                              \
-            value = LOAD(DATA, WIDTH, operand + start);                                                               \
-        } else if (step == 2 && start >= 0 && start + 2 * WIDTH - 1 <= last) {                                        \
-            value = (Vector)(LOAD(DATA, WIDTH, operand + start).even, LOAD(DATA, WIDTH, operand + start + WIDTH).even); \
-        } else {                                                                                                      \
-            UNROLL for (int lane = 0; lane < WIDTH; lane++) {                                                         \
-                const index_t offset = base + along->offsets[i + lane];                                               \
-                ((float *)&value)[lane] = LOAD(DATA, 1, operand + (X##_WINDOWED && (ulong)offset > last ? 0 : offset)); \
-            }                                                                                                         \
-        }                                                                                                             \
-        if (!X##_WINDOWED) return value;                                                                              \
-        const Words coordinates = VLOAD(WIDTH, along->coordinates + i) + across->coordinates[j];                      \
-        return VECTOR(as_float, WIDTH)(VECTOR(as_int, WIDTH)(value) & IN_IMAGE(c, coordinates));                      \
+#define DEFINE_GATHER(X, number)                                                                                    \
+    INLINE Vector X##_gather(const Contraction *c, global const Element *operand, local const Table *along, int i,  \
+                             local const Table *across, int j) {                                                    \
+        const index_t base = across->offsets[j], start = base + along->offsets[i], last = c->spans[number] - 1;     \
+        const int step = along->steps[i];                                                                           \
+        Vector value;                                                                                               \
+        if (step == 1 && (!X##_WINDOWED || (start >= 0 && start + WIDTH - 1 <= last))) {                            \
+            value = LOAD(DATA, WIDTH, operand + start);                                                             \
+        } else if (step == 2 && start >= 0 && start + 2 * WIDTH - 1 <= last) {                                      \
+            value =                                                                                                 \
+                (Vector)(LOAD(DATA, WIDTH, operand + start).even, LOAD(DATA, WIDTH, operand + start + WIDTH).even); \
+        } else {                                                                                                    \
+            UNROLL for (int lane = 0; lane < WIDTH; lane++) {                                                       \
+                const index_t offset = base + along->offsets[i + lane];                                             \
+                ((float *)&value)[lane] =                                                                           \
+                    LOAD(DATA, 1, operand + (X##_WINDOWED && (ulong)offset > last ? 0 : offset));                   \
+            }                                                                                                       \
+        }                                                                                                           \
+        if (!X##_WINDOWED) return value;                                                                            \
+        const Words coordinates = VLOAD(WIDTH, along->coordinates + i) + across->coordinates[j];                    \
+        return VECTOR(as_float, WIDTH)(VECTOR(as_int, WIDTH)(value) & IN_IMAGE(c, coordinates));                    \
     }
 DEFINE_GATHER(A, 0)
 DEFINE_GATHER(B, 1)
@@ -70,11 +72,13 @@ INLINE void pack_a(const Contraction *c, global const Element *a, local const Ta
                    local const Table *depths, int depth, local float *panel) {
 #if A_ALONG_DEPTH
     for (int i = 0; i < (rows + BLOCK_M - 1) / BLOCK_M * BLOCK_M; i++)
-        for (int k = 0; k < depth; k += WIDTH) *(local Vector *)(panel + A_AT(i, k)) = A_gather(c, a, depths, k, outer, i);
+        for (int k = 0; k < depth; k += WIDTH)
+            *(local Vector *)(panel + A_AT(i, k)) = A_gather(c, a, depths, k, outer, i);
 #else
     for (int k = 0; k < depth; k++) {
         local float *to = panel + A_AT(0, k);
-        for (int i = 0; i < rows; i += BLOCK_M, to += A_BLOCK) *(local Vector *)to = A_gather(c, a, outer, i, depths, k);
+        for (int i = 0; i < rows; i += BLOCK_M, to += A_BLOCK)
+            *(local Vector *)to = A_gather(c, a, outer, i, depths, k);
     }
 #endif
 }
@@ -100,7 +104,8 @@ INLINE void pack_b(const Contraction *c, global const Element *b, local const Ta
     }
 #else
     for (int k = 0; k < depth; k++)
-        for (uint j = 0; j < vectors; j++) panel[j / 2 * B_BLOCK + 2 * k + j % 2] = B_gather(c, b, outer, j * WIDTH, depths, k);
+        for (uint j = 0; j < vectors; j++)
+            panel[j / 2 * B_BLOCK + 2 * k + j % 2] = B_gather(c, b, outer, j * WIDTH, depths, k);
 #endif
 }
 
@@ -116,12 +121,13 @@ INLINE void multiply(local const float *a, local const Vector *b, int depth, boo
             right[i] += factor * b[2 * k + 1];
         }
     }
-    if (!is_first) UNROLL for (int i = 0; i < BLOCK_M; i++) left[i] += sums[i * SUMS_PITCH], right[i] += sums[i * SUMS_PITCH + 1];
+    if (!is_first)
+        UNROLL for (int i = 0; i < BLOCK_M; i++) left[i] += sums[i * SUMS_PITCH], right[i] += sums[i * SUMS_PITCH + 1];
     UNROLL for (int i = 0; i < BLOCK_M; i++) sums[i * SUMS_PITCH] = left[i], sums[i * SUMS_PITCH + 1] = right[i];
 }
 
-INLINE void store_row(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const Table *places, int row,
-                      int columns, local const float *sums) {
+INLINE void store_row(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const Table *places,
+                      int row, int columns, local const float *sums) {
     const index_t start = tile->out + out_row(c, row);
     for (int j = 0; j < columns; j += WIDTH) {
         if (OUT_VEC > 1 && places->steps[j] == 1 && j + WIDTH <= columns) {
@@ -130,7 +136,8 @@ INLINE void store_row(const Contraction *c, const Tile *tile, const Epilogue *ep
             continue;
         }
         _Pragma("nounroll") for (int one = j; one < j + WIDTH && one < columns; one++)
-            finish_one(epilogue, sums[one], start + places->offsets[one], CHANNEL_AND_PIXEL(c, tile->group, row, tile->column + one));
+            finish_one(epilogue, sums[one], start + places->offsets[one],
+                       CHANNEL_AND_PIXEL(c, tile->group, row, tile->column + one));
     }
 }
 
@@ -141,7 +148,8 @@ KERNEL(1) cpu_product(CONTRACTION_PARAMETERS) {
     const Contraction *c = &contraction;
     const Epilogue epilogue = EPILOGUE;
     const Tile tile = own_tile(c);
-    const int rows = min(c->rows.tile, c->rows.count - tile.row), columns = min(c->columns.tile, c->columns.count - tile.column);
+    const int rows = min(c->rows.tile, c->rows.count - tile.row),
+              columns = min(c->columns.tile, c->columns.count - tile.column);
     FILL_TABLE(&a_outer, rows, BLOCK_M, A_outer(c, &tile, i, 1))
     FILL_TABLE(&b_outer, columns, WIDTH, B_outer(c, &tile, i, 1))
     FILL_TABLE(&places, columns, WIDTH, ((Position){out_column(c, tile.column + i), 0}))
@@ -158,7 +166,8 @@ KERNEL(1) cpu_product(CONTRACTION_PARAMETERS) {
                          sums + i * SUMS_PITCH + j / WIDTH);
             if (first + depth < tile.depth_end) continue;
             for (int row = i; row < i + BLOCK_M && row < rows; row++)
-                store_row(c, &tile, &epilogue, &places, tile.row + row, columns, (local const float *)(sums + row * SUMS_PITCH));
+                store_row(c, &tile, &epilogue, &places, tile.row + row, columns,
+                          (local const float *)(sums + row * SUMS_PITCH));
         }
     }
 }

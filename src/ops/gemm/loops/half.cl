@@ -29,11 +29,17 @@ INLINE void copy_async(local uchar *to, global const Element *from, bool present
     for (int i = 0; i < bytes / 2; i++) ((local Element *)to)[i] = present ? from[i] : 0;
 #else
     if (bytes == 16 && is_shared)
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from),
+                     "r"(present ? 16 : 0)
+                     : "memory");
     else if (bytes == 16)
-        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from),
+                     "r"(present ? 16 : 0)
+                     : "memory");
     else
-        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 8, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 8 : 0) : "memory");
+        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 8, %2;" ::"r"(ADDRESS(to)), "l"(from),
+                     "r"(present ? 8 : 0)
+                     : "memory");
 #endif
 }
 
@@ -63,29 +69,30 @@ INLINE void copy_async(local uchar *to, global const Element *from, bool present
 #define NEAR(X) (X##_ALONG_DEPTH ? TILE_K : X##_OUTER < THREADS ? X##_OUTER : THREADS)
 #define FAR(X) (X##_ALONG_DEPTH ? X##_OUTER : TILE_K)
 #define CHUNKS(X) (FAR(X) / 8 / (THREADS / NEAR(X)))
-#define DEFINE_GATHER(X)                                                                                           \
+#define DEFINE_GATHER(X)                                                                                               \
     INLINE void X##_load(const Contraction *c, const Tile *tile, global const Element *operand, const Position *slots, \
-                         local const Position *table, int first_depth, local uchar *lines) {                       \
-        const int remaining = tile->depth_end - first_depth, first_far = ITEM / NEAR(X) * CHUNKS(X) * 8;           \
-        _Pragma("nounroll") for (int done = 0; done < CHUNKS(X) * 8; done += 8 * BATCH(X)) {                       \
-            UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                                           \
-                const int near = ITEM % NEAR(X) + i * NEAR(X);                                                     \
-                const Position own = X##_ALONG_DEPTH ? X##_depth(c, first_depth + near) : slots[i];                \
-                uint v[8 * BATCH(X)];                                                                              \
-                UNROLL for (int e = 0; e < 8 * BATCH(X); e++) {                                                    \
-                    const int far = first_far + done + e;                                                          \
-                    const Position other = table[far];                                                             \
-                    v[e] = 0;                                                                                      \
-                    if (((X##_ALONG_DEPTH ? near : far) < remaining) & PRESENT(X, c, own, other))                  \
-                        v[e] = operand[own.offset + other.offset];                                                 \
-                }                                                                                                  \
-                UNROLL for (int e = 0; e < 8 * BATCH(X); e += 8) {                                                 \
-                    const int far = first_far + done + e;                                                          \
-                    *(local uint4 *)(lines + (X##_ALONG_DEPTH ? BYTE_OF(X, far, near) : BYTE_OF(X, near, far))) =  \
-                        (uint4)(v[e], v[e + 2], v[e + 4], v[e + 6]) + (uint4)(v[e + 1], v[e + 3], v[e + 5], v[e + 7]) * 65536; \
-                }                                                                                                  \
-            }                                                                                                      \
-        }                                                                                                          \
+                         local const Position *table, int first_depth, local uchar *lines) {                           \
+        const int remaining = tile->depth_end - first_depth, first_far = ITEM / NEAR(X) * CHUNKS(X) * 8;               \
+        _Pragma("nounroll") for (int done = 0; done < CHUNKS(X) * 8; done += 8 * BATCH(X)) {                           \
+            UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                                               \
+                const int near = ITEM % NEAR(X) + i * NEAR(X);                                                         \
+                const Position own = X##_ALONG_DEPTH ? X##_depth(c, first_depth + near) : slots[i];                    \
+                uint v[8 * BATCH(X)];                                                                                  \
+                UNROLL for (int e = 0; e < 8 * BATCH(X); e++) {                                                        \
+                    const int far = first_far + done + e;                                                              \
+                    const Position other = table[far];                                                                 \
+                    v[e] = 0;                                                                                          \
+                    if (((X##_ALONG_DEPTH ? near : far) < remaining) & PRESENT(X, c, own, other))                      \
+                        v[e] = operand[own.offset + other.offset];                                                     \
+                }                                                                                                      \
+                UNROLL for (int e = 0; e < 8 * BATCH(X); e += 8) {                                                     \
+                    const int far = first_far + done + e;                                                              \
+                    *(local uint4 *)(lines + (X##_ALONG_DEPTH ? BYTE_OF(X, far, near) : BYTE_OF(X, near, far))) =      \
+                        (uint4)(v[e], v[e + 2], v[e + 4], v[e + 6]) +                                                  \
+                        (uint4)(v[e + 1], v[e + 3], v[e + 5], v[e + 7]) * 65536;                                       \
+                }                                                                                                      \
+            }                                                                                                          \
+        }                                                                                                              \
     }
 #define BATCH(X) (CHUNKS(X) < 4 ? CHUNKS(X) : 4)  // chunks whose loads are in flight together
 
@@ -131,7 +138,8 @@ DEFINE_COPY(B)
 #define DESCRIPTOR_STEP(X) (DEPTH_IN_LINE(X) ? 2 : LINE_BYTES)  // for 16 of depth
 
 INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS][SUMS]) {
-    const ulong a = matrix_descriptor(stage + warpgroup * BLOCKS * 64 * LINE_BYTES), b = matrix_descriptor(stage + TILE_M * LINE_BYTES);
+    const ulong a = matrix_descriptor(stage + warpgroup * BLOCKS * 64 * LINE_BYTES),
+                b = matrix_descriptor(stage + TILE_M * LINE_BYTES);
     UNROLL for (int k = 0; k < TILE_K / 16; k++) UNROLL for (int block = 0; block < BLOCKS; block++)
         asm volatile(HOPPER FOLLOWING(PRODUCT) : SUM_OPERANDS(sums[block])
                : "l"(a + k * DESCRIPTOR_STEP(A) + block * 4 * LINE_BYTES), "l"(b + k * DESCRIPTOR_STEP(B)),
@@ -159,7 +167,8 @@ INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS]
 INLINE void multiply(local const uchar *stage, int warpgroup, float sums[BLOCKS][SUMS]) {
     UNROLL for (int k = 0; k < TILE_K; k += 16) {
         uint4 a[BLOCKS];
-        UNROLL for (int block = 0; block < BLOCKS; block++) a[block] = SQUARE(A, stage, OWN_BLOCK(block) + 16 * WARP, k);
+        UNROLL for (int block = 0; block < BLOCKS; block++) a[block] =
+            SQUARE(A, stage, OWN_BLOCK(block) + 16 * WARP, k);
         UNROLL for (int column = 0; column < TILE_N; column += 16) {
             const uint4 b = SQUARE(B, stage + TILE_M * LINE_BYTES, column, k);
             UNROLL for (int block = 0; block < BLOCKS; block++) {
@@ -234,20 +243,22 @@ INLINE void store_narrow(const Contraction *c, const Tile *tile, const Epilogue 
 #define STORAGE_BYTES (STAGES * STAGE_BYTES > TILE_M * PITCH * 4 ? STAGES * STAGE_BYTES : TILE_M * PITCH * 4)
 
 // Starts the loads of a step. Past the last step it only keeps the count of copy groups in step.
-#define LOAD_STEP(step)                                                                                                  \
-    if ((step) < steps) {                                                                                                \
-        local uchar *lines = stages + (uint)(step) % STAGES * STAGE_BYTES;                                               \
-        const int depth = tile.depth + (step) * TILE_K;                                                                  \
-        A_load(c, &tile, AT(Element, a), a_slots, TABLE_OF_STEP(A, a_table, step), depth, lines);                        \
-        B_load(c, &tile, AT(Element, b), b_slots, TABLE_OF_STEP(B, b_table, step), depth, lines + TILE_M * LINE_BYTES);  \
-        FILL_DEPTH_TABLE(A, a_table, (step) + 1)                                                                         \
-        FILL_DEPTH_TABLE(B, b_table, (step) + 1)                                                                         \
-    }                                                                                                                    \
+#define LOAD_STEP(step)                                                                           \
+    if ((step) < steps) {                                                                         \
+        local uchar *lines = stages + (uint)(step) % STAGES * STAGE_BYTES;                        \
+        const int depth = tile.depth + (step) * TILE_K;                                             \
+        A_load(c, &tile, AT(Element, a), a_slots, TABLE_OF_STEP(A, a_table, step), depth, lines); \
+        B_load(c, &tile, AT(Element, b), b_slots, TABLE_OF_STEP(B, b_table, step), depth,         \
+               lines + TILE_M * LINE_BYTES);                                                      \
+        FILL_DEPTH_TABLE(A, a_table, (step) + 1)                                                  \
+        FILL_DEPTH_TABLE(B, b_table, (step) + 1)                                                  \
+    }                                                                                             \
     COMMIT_COPIES();
 
 KERNEL(THREADS) half_product(CONTRACTION_PARAMETERS) {
     local uchar storage[STORAGE_BYTES + SWIZZLE_BYTES] __attribute__((aligned(32)));
-    local Position a_table[TABLE_LENGTH(A)] __attribute__((aligned(16))), b_table[TABLE_LENGTH(B)] __attribute__((aligned(16)));
+    local Position a_table[TABLE_LENGTH(A)] __attribute__((aligned(16))),
+        b_table[TABLE_LENGTH(B)] __attribute__((aligned(16)));
     SKIP_FIRST_BUILD();
     local uchar *stages = ALIGNED(storage);
     const Contraction *c = &contraction;

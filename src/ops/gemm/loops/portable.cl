@@ -50,7 +50,8 @@ DEFINE_OPERAND(B)
 INLINE void multiply(local const float *a_buffer, local const float *b_buffer, float4 sums[ITEM_M][BLOCKS_N]) {
     UNROLL for (int k = 0; k < TILE_K; k++) {
         float4 b[BLOCKS_N];
-        UNROLL for (int j = 0; j < BLOCKS_N; j++) b[j] = *(local const float4 *)(b_buffer + k * PITCH(B) + OWN_COLUMN(j));
+        UNROLL for (int j = 0; j < BLOCKS_N; j++) b[j] =
+            *(local const float4 *)(b_buffer + k * PITCH(B) + OWN_COLUMN(j));
         UNROLL for (int i = 0; i < ITEM_M; i += 4) {
             const float4 a = *(local const float4 *)(a_buffer + k * PITCH(A) + OWN_ROW(i));
             UNROLL for (int j = 0; j < BLOCKS_N; j++) {
@@ -67,7 +68,8 @@ INLINE void multiply(local const float *a_buffer, local const float *b_buffer, f
 #define ROW(i) (tile->row + OWN_ROW((i) / ACROSS))
 #define COLUMN(i) (tile->column + OWN_COLUMN((i) % ACROSS * OUT_VEC / 4) + (i) % ACROSS * OUT_VEC % 4)
 
-INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float4 sums[ITEM_M][BLOCKS_N]) {
+INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue,
+                       float4 sums[ITEM_M][BLOCKS_N]) {
     index_t row_offsets[ITEM_M], column_offsets[ACROSS];
     UNROLL for (int i = 0; i < ITEM_M; i++) row_offsets[i] = tile->out + out_row(c, ROW(i * ACROSS));
     UNROLL for (int j = 0; j < ACROSS; j++) column_offsets[j] = out_column(c, COLUMN(j));
@@ -79,8 +81,9 @@ INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *e
         SPREAD_4(sums[i / BLOCKS_N][i % BLOCKS_N], (values + 4 * i));
 #endif
     }
-    FINISH_ALL(epilogue, values, ITEM_M * ACROSS, 2 * ACROSS, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
-               row_offsets[i / ACROSS] + column_offsets[i % ACROSS], CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
+    FINISH_ALL(
+        epilogue, values, ITEM_M * ACROSS, 2 * ACROSS, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
+        row_offsets[i / ACROSS] + column_offsets[i % ACROSS], CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
 }
 
 KERNEL(THREADS) portable_product(CONTRACTION_PARAMETERS) {

@@ -46,9 +46,11 @@ INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
     return (uint4)(a, b, c, d);
 }
 
-#define MMA(shape, type, sums, a, b)                                                                                 \
-    asm("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-        : SUMS_4(sums, 0) : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+#define MMA(shape, type, sums, a, b)                                 \
+    asm("mma.sync.aligned." shape ".row.col.f32." type "." type      \
+        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : SUMS_4(sums, 0)                                            \
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 #endif
 
 #define TEXT_EXPANDED(token) #token
@@ -65,7 +67,9 @@ INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
 #define SUMS_32(s, i) SUMS_16(s, i), SUMS_16(s, i + 16)
 #define SUMS_64(s, i) SUMS_32(s, i), SUMS_32(s, i + 32)
 #define SUMS_128(s, i) SUMS_64(s, i), SUMS_64(s, i + 64)
-#define TEN(tens) ",%" #tens "0,%" #tens "1,%" #tens "2,%" #tens "3,%" #tens "4,%" #tens "5,%" #tens "6,%" #tens "7,%" #tens "8,%" #tens "9"
+#define TEN(tens)                                                                                              \
+    ",%" #tens "0,%" #tens "1,%" #tens "2,%" #tens "3,%" #tens "4,%" #tens "5,%" #tens "6,%" #tens "7,%" #tens \
+    "8,%" #tens "9"
 #define FIRST_10 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9"
 #define FIRST_60 FIRST_10 TEN(1) TEN(2) TEN(3) TEN(4) TEN(5)
 
@@ -91,7 +95,8 @@ INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
 // Swizzled lines in groups of eight; where they run along the outer index, each 64 of it are 64 lines from the next.
 // Adding n to a descriptor moves it 16 n bytes on.
 INLINE ulong matrix_descriptor(local const uchar *start) {
-    return (ADDRESS(start) >> 4 & 0x3fff) | (ulong)(64 * LINE_BYTES >> 4) << 16 | (ulong)(SWIZZLE_BYTES >> 4) << 32 | 1UL << 62;
+    return (ADDRESS(start) >> 4 & 0x3fff) | (ulong)(64 * LINE_BYTES >> 4) << 16 | (ulong)(SWIZZLE_BYTES >> 4) << 32 |
+           1UL << 62;
 }
 
 #define BEGIN_PRODUCTS() asm volatile(HOPPER "wgmma.fence.sync.aligned;" ::: "memory")

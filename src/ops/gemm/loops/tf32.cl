@@ -62,7 +62,8 @@ DEFINE_SLOTS(B)
 DEFINE_FETCH(B, B_depth(c, depth))
 
 // The nearest TF32 number. The tensor cores ignore the last 13 bits, so the low part needs no rounding of its own.
-// The first form is exact and can turn a NaN into 0, which the low part makes up for; the second only adds half a place.
+// The first form is exact and can turn a NaN into 0, which the low part makes up for; the second only adds half a
+// place.
 #if SPLIT
 #define HIGH(N, x) VECTOR(as_float, N)((VECTOR(as_uint, N)(x) + 0x1000u) & 0xffffe000u)
 #else
@@ -110,16 +111,18 @@ INLINE void split_a(A_Values values, Fragments a) {
 #define B_PART(product) (product == 1 ? PART_BYTES : 0)
 
 #if WGMMA
-#define PRODUCT(a0, a1, a2, a3, b, keep)                                                                         \
-    "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_N) "k8.f32.tf32.tf32 " SUM_LIST ", {" a0 "," a1 "," a2 "," a3 "}, " b \
-    ", " keep ", 1, 1;"
+#define PRODUCT(a0, a1, a2, a3, b, keep)                                                                        \
+    "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_N) "k8.f32.tf32.tf32 " SUM_LIST ", {" a0 "," a1 "," a2 "," a3 \
+                                                     "}, " b ", " keep ", 1, 1;"
 
 INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], local uint4 *exchange) {
     const ulong b = matrix_descriptor(stage);
     FOR_EACH_PRODUCT(product, k) {
         const uint4 f = a[A_PART(product)][k];
         if (product + k == 0)
-            asm volatile(HOPPER FOLLOWING(PRODUCT) : SUM_OPERANDS(sums) : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b), "n"(0));
+            asm volatile(HOPPER FOLLOWING(PRODUCT)
+                         : SUM_OPERANDS(sums)
+                         : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b), "n"(0));
         else
             asm volatile(HOPPER FOLLOWING(PRODUCT) : SUM_OPERANDS(sums)
                    : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(b + 2 * k + B_PART(product) / 16), "n"(1));
@@ -145,11 +148,13 @@ INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], lo
     UNROLL for (int j = 0; j < TILE_N / 8; j++) {
         uint2 b[PARTS][TILE_K / 8];
         UNROLL for (int part = 0; part < PARTS; part++) UNROLL for (int k = 0; k < TILE_K / 8; k += 2) {
-            const uint4 both = load_matrices(stage + part * PART_BYTES + swizzled(8 * j + LANE % 8, 32 * k + LANE / 8 * 16), false);
+            const uint4 both =
+                load_matrices(stage + part * PART_BYTES + swizzled(8 * j + LANE % 8, 32 * k + LANE / 8 * 16), false);
             b[part][k] = both.lo, b[part][k + 1] = both.hi;
         }
         if (SPLIT) UNROLL for (int i = 0; i < 4; i++) sums[4 * j + i] = 0.0f;
-        FOR_EACH_PRODUCT(product, k) MMA("m16n8k8", "tf32", sums + 4 * j, a[A_PART(product)][k], b[B_PART(product) / PART_BYTES][k]);
+        FOR_EACH_PRODUCT(product, k)
+        MMA("m16n8k8", "tf32", sums + 4 * j, a[A_PART(product)][k], b[B_PART(product) / PART_BYTES][k]);
     }
 }
 #endif
@@ -163,14 +168,17 @@ INLINE void stage_sums(const float sums[SUMS], local float *staged) {
     UNROLL for (int i = 0; i < SUMS; i += 4) UNROLL for (int second = 0; second < 2; second++) {
         const int column = 2 * i + 2 * QUAD_LANE;
         if (OUT_ALONG_ROWS)
-            *(local float2 *)(staged + (column + second) * PITCH + OWN_ROW) = (float2)(sums[i + second], sums[i + second + 2]);
+            *(local float2 *)(staged + (column + second) * PITCH + OWN_ROW) =
+                (float2)(sums[i + second], sums[i + second + 2]);
         else
-            *(local float2 *)(staged + (OWN_ROW + second) * PITCH + column) = (float2)(sums[i + 2 * second], sums[i + 2 * second + 1]);
+            *(local float2 *)(staged + (OWN_ROW + second) * PITCH + column) =
+                (float2)(sums[i + 2 * second], sums[i + 2 * second + 1]);
     }
 }
 
 // Splitting turns an infinity, or a value next to it, into NaN. Such a sum is worked out again the plain way.
-INLINE float plain_sum(const Contraction *c, const Tile *tile, global const Element *a, global const Element *b, int row, int column) {
+INLINE float plain_sum(const Contraction *c, const Tile *tile, global const Element *a, global const Element *b,
+                       int row, int column) {
     const Position a_outer = A_outer(c, tile, row - tile->row, 1), b_outer = B_outer(c, tile, column - tile->column, 1);
     float sum = 0.0f;
     _Pragma("nounroll") for (int depth = tile->depth; depth < tile->depth_end && !isnan(sum); depth++) {
@@ -197,7 +205,8 @@ INLINE float plain_sum(const Contraction *c, const Tile *tile, global const Elem
 INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const float *staged,
                        global const Element *a, global const Element *b, bool is_finite) {
     if (c->store_width > 1 && is_finite)
-        FOR_EACH_STORE("unroll 2", OUT_VEC, finish(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));)
+        FOR_EACH_STORE("unroll 2", OUT_VEC,
+                       finish(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));)
     else
         FOR_EACH_STORE("nounroll", 1, {
             if (SPLIT && !isfinite(sum)) sum = plain_sum(c, tile, a, b, row, column);
@@ -213,9 +222,11 @@ INLINE void barrier_if(bool condition) {
 #endif
 }
 
-#define STORAGE_BYTES (STAGES * PARTS * PART_BYTES > LINES * PITCH * 4 ? STAGES * PARTS * PART_BYTES : LINES * PITCH * 4)
+#define STORAGE_BYTES \
+    (STAGES * PARTS * PART_BYTES > LINES * PITCH * 4 ? STAGES * PARTS * PART_BYTES : LINES * PITCH * 4)
 #define STAGE(step) (stages + (uint)(step) % STAGES * PARTS * PART_BYTES)
-#define FETCH_A(step) A_fetch(c, &tile, AT(Element, a), a_slots, TABLE_OF_STEP(step), tile.depth + (step) * TILE_K, a_values)
+#define FETCH_A(step) \
+    A_fetch(c, &tile, AT(Element, a), a_slots, TABLE_OF_STEP(step), tile.depth + (step) * TILE_K, a_values)
 #define FETCH_B(step) B_fetch(c, &tile, AT(Element, b), b_slots, 0, tile.depth + (step) * TILE_K, b_values)
 
 KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {

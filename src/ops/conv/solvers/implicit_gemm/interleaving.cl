@@ -32,7 +32,8 @@ KERNEL(THREADS) interleave(Weave weave, PLACE(phases), EPILOGUE_PARAMETERS) {
         if (image >= weave.planes) return;
         global const float *plane = AT(float, phases) + image * (index_t)weave.phase_plane;
         float values[OUT_VEC];
-        UNROLL for (int lane = 0; lane < OUT_VEC; lane++) values[lane] = sources[lane] < 0 ? 0.0f : plane[sources[lane]];
+        UNROLL for (int lane = 0; lane < OUT_VEC; lane++) values[lane] =
+            sources[lane] < 0 ? 0.0f : plane[sources[lane]];
         const index_t channel = take_digit(&image, weave.channels);
         const index_t offset = image * (index_t)weave.image_stride + channel * (index_t)weave.channel_stride + position;
         finish(&epilogue, VLOAD(OUT_VEC, values), offset, channel, position);
