@@ -42,6 +42,8 @@ pub struct Engine {
     scratch: Scratch,
     /// By the hash of their keys, so that one cache with one bound serves every type of key.
     plans: LruCache<u64, (Box<dyn Any>, Rc<Ready>), FxBuildHasher>,
+    /// Of all those plans together.
+    kept_launches: usize,
     /// At most one of each type.
     memos: Vec<Box<dyn Any>>,
     programs: Programs,
@@ -67,6 +69,7 @@ impl Engine {
         Ok(Self {
             scratch: Scratch::default(),
             plans: LruCache::with_hasher(KEPT_PLANS, FxBuildHasher),
+            kept_launches: 0,
             memos: Vec::new(),
             programs: Programs::new(&device),
             device: Rc::new(device),
@@ -88,6 +91,7 @@ impl Engine {
         self.scratch.free_idle();
         if let Some(device) = device {
             self.plans.clear();
+            self.kept_launches = 0;
             self.memos.clear();
             self.programs = Programs::new(&device);
             self.device = Rc::new(device);
@@ -161,19 +165,19 @@ impl Engine {
             return Ok(Rc::clone(ready));
         }
         let ready = Rc::new(make(self)?);
-        self.plans.put(hash, (Box::new(key.clone()), Rc::clone(&ready)));
-        if ready.launches.len() > KEPT_LAUNCHES / KEPT_PLANS {
-            self.drop_surplus_launches();
+        self.kept_launches += ready.launches.len();
+        if let Some((_, (_, dropped))) = self.plans.push(hash, (Box::new(key.clone()), Rc::clone(&ready))) {
+            self.kept_launches -= dropped.launches.len();
         }
+        self.drop_surplus_launches();
         Ok(ready)
     }
 
     /// However long they are, the latest few plans stay, so that a training loop finds its passes again.
     fn drop_surplus_launches(&mut self) {
         const ALWAYS_KEPT: usize = 16;
-        let mut launches: usize = self.plans.iter().map(|(_, (_, ready))| ready.launches.len()).sum();
-        while launches > KEPT_LAUNCHES && self.plans.len() > ALWAYS_KEPT {
-            launches -= self.plans.pop_lru().map_or(0, |(_, (_, ready))| ready.launches.len());
+        while self.kept_launches > KEPT_LAUNCHES && self.plans.len() > ALWAYS_KEPT {
+            self.kept_launches -= self.plans.pop_lru().map_or(0, |(_, (_, ready))| ready.launches.len());
         }
     }
 
@@ -183,7 +187,7 @@ impl Engine {
         let hashes: Vec<u64> =
             self.plans.iter().filter(|(_, (key, _))| is_outdated(&**key)).map(|(hash, _)| *hash).collect();
         for hash in hashes {
-            self.plans.pop(&hash);
+            self.kept_launches -= self.plans.pop(&hash).map_or(0, |(_, ready)| ready.launches.len());
         }
     }
 
