@@ -12,6 +12,9 @@ pub enum Failure {
     AllocFailed,
     Internal,
     NotImplemented,
+    /// The device will never build or launch this kernel.
+    KernelRefused,
+    /// Any other failure of OpenCL, which may pass.
     OpenCl,
     UnsupportedOp,
     VersionMismatch,
@@ -44,7 +47,12 @@ impl Error {
 
 impl From<cl::Error> for Error {
     fn from(error: cl::Error) -> Self {
-        Self::new(if error.is_out_of_memory() { Failure::AllocFailed } else { Failure::OpenCl }, error)
+        let failure = match &error {
+            error if error.is_out_of_memory() => Failure::AllocFailed,
+            error if error.refuses_kernel() => Failure::KernelRefused,
+            _ => Failure::OpenCl,
+        };
+        Self::new(failure, error)
     }
 }
 

@@ -27,6 +27,17 @@ cl_program clCreateProgramWithSource(cl_context in, cl_uint count, const char **
     return real(in, 1, &text, NULL, code);
 }
 
+// With FAILED_LAUNCH set, the first launch fails with that code.
+cl_int clEnqueueNDRangeKernel(cl_command_queue on, cl_kernel kernel, cl_uint rank, const size_t *offset,
+                              const size_t *global, const size_t *local, cl_uint waits, const cl_event *list,
+                              cl_event *event) {
+    static bool has_launched;
+    __typeof__(clEnqueueNDRangeKernel) *real = dlsym(RTLD_NEXT, "clEnqueueNDRangeKernel");
+    const char *code = has_launched ? NULL : getenv("FAILED_LAUNCH");
+    has_launched = true;
+    return code ? atoi(code) : real(on, kernel, rank, offset, global, local, waits, list, event);
+}
+
 static Conv *small(void) { return conv_make(&SMALL, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS); }
 
 static void check_run(const Conv *conv, int algorithm, const Buffer *workspace) {
@@ -272,6 +283,20 @@ static void broken_kernels_give_way(void) {
     CHECK_HAS(log_of(RUN_CHILD("finds", INFO, unbuildable)), TIMED FALLBACK);
 }
 
+static void only_a_lasting_failure_is_final(void) {
+    kernel_cache = test_folder();
+    for (int lasts = 0; lasts < 2; lasts++) {
+        const char *folder = test_folder();
+        const int code = lasts ? CL_INVALID_WORK_GROUP_SIZE : CL_OUT_OF_RESOURCES;
+        test_case("code %d", code);
+        const char *log = LOG_OF("finds", STORE(folder), test_format("FAILED_LAUNCH=%d", code));
+        const char *failed = candidate_after(log, "Warning [miopenFindConvolutionForwardAlgorithm] ");
+        CHECK_COUNT(LOG_OF("only_runs", STORE(folder)), test_format("] chose %s ", failed), 0);
+        CHECK_COUNT(LOG_OF("finds", STORE(folder)), test_format(TIMED "%s ", failed), !lasts);
+        CHECK_COUNT(LOG_OF("finds", STORE(folder)), TIMED, 0);
+    }
+}
+
 static void solvers_are_forced_and_banned(void) {
     kernel_cache = test_folder();
     const char *log = LOG_OF("finds", NULL), *last = log;
@@ -300,4 +325,4 @@ TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(immediate_mo
                         TEST(the_fallback_is_the_last_resort), TEST(an_algorithm_counts_once_it_is_reported),
                         TEST(stored_results_and_find_modes), TEST(the_search_and_its_enforcement),
                         TEST(broken_kernels_give_way), TEST(solvers_are_forced_and_banned),
-                        TEST(weight_gradients_of_every_filter_width))
+                        TEST(weight_gradients_of_every_filter_width), TEST(only_a_lasting_failure_is_final))

@@ -59,7 +59,7 @@ fn report(function: &str, error: &Error) -> miopenStatus_t {
         Failure::AllocFailed => miopenStatus_t::miopenStatusAllocFailed,
         Failure::Internal => miopenStatus_t::miopenStatusInternalError,
         Failure::NotImplemented => miopenStatus_t::miopenStatusNotImplemented,
-        Failure::OpenCl => miopenStatus_t::miopenStatusUnknownError,
+        Failure::KernelRefused | Failure::OpenCl => miopenStatus_t::miopenStatusUnknownError,
         Failure::UnsupportedOp => miopenStatus_t::miopenStatusUnsupportedOp,
         Failure::VersionMismatch => miopenStatus_t::miopenStatusVersionMismatch,
     }

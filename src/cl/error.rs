@@ -29,6 +29,15 @@ impl Error {
             other => matches!(other, Self::Allocator(_)),
         }
     }
+
+    /// True if the kernel itself is at fault, so that another try would end the same way.
+    pub fn refuses_kernel(&self) -> bool {
+        matches!(
+            self,
+            Self::Build { code: CL_BUILD_PROGRAM_FAILURE | CL_INVALID_BINARY, .. }
+                | Self::Call { code: CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE, .. }
+        )
+    }
 }
 
 pub(super) fn check(call: &'static str, code: cl_int) -> Result<()> {

@@ -107,6 +107,7 @@ impl Find<'_> {
     ) -> Result<bool> {
         let Some(preferred) = entries.get(..preferred) else { return Ok(false) };
         let (problem, settings) = (&self.request.problem, settings::get());
+        let retries = record.forgive();
         let is_timed = |record: &Record, entry: &Entry| matches!(outcome(record, entry), Some(Outcome::Timed { .. }));
         let is_settled =
             |entry: &Entry| !matches!(outcome(record, entry), None | Some(Outcome::Timed { verified: false, .. }));
@@ -120,9 +121,10 @@ impl Find<'_> {
         };
         // The record answers this Find if it has a time for the candidate that would run without it.
         let first_sound = preferred.iter().find(|entry| works(record, entry));
+        let is_answered = !retries && first_sound.is_some_and(|entry| is_timed(record, entry));
         if searches {
             self.search(engine, call, preferred, record)?;
-        } else if settings.find_mode == FindMode::Hybrid && first_sound.is_some_and(|entry| is_timed(record, entry)) {
+        } else if settings.find_mode == FindMode::Hybrid && is_answered {
             log::info!("Find uses the stored results for {problem}");
             return Ok(false);
         } else {
@@ -195,6 +197,8 @@ struct Trial<'a> {
     microseconds: f64,
     spent_microseconds: f64,
     verified: bool,
+    /// It is out for a reason that may pass, such as a lack of resources.
+    retry: bool,
 }
 
 impl<'a> Trial<'a> {
@@ -203,8 +207,10 @@ impl<'a> Trial<'a> {
         let plans: Vec<Plan> = entries.iter().map(|entry| entry.plan(&device, Some(Workspace::ROLE.into()))).collect();
         engine.build(&plans)?;
         let trial = |(&entry, plan): (&&'a Entry, Plan)| {
-            let state = engine.prepare(plan).map_err(|error| failed(entry, &error));
-            Self { entry, state, microseconds: f64::INFINITY, spent_microseconds: 0.0, verified: false }
+            let prepared = engine.prepare(plan);
+            let retry = prepared.as_ref().is_err_and(may_pass);
+            let state = prepared.map_err(|error| failed(entry, &error));
+            Self { entry, state, microseconds: f64::INFINITY, spent_microseconds: 0.0, verified: false, retry }
         };
         Ok(entries.iter().zip(plans).map(trial).collect())
     }
@@ -213,8 +219,10 @@ impl<'a> Trial<'a> {
     fn attempt<T>(&mut self, work: impl FnOnce(&Ready) -> Result<T>) -> Result<Option<T>> {
         let Ok(ready) = &self.state else { return Ok(None) };
         match work(ready) {
-            Err(error) if error.failure == Failure::OpenCl && !self.entry.is_fallback() => {
-                self.state = Err(failed(self.entry, &error));
+            Err(error)
+                if matches!(error.failure, Failure::KernelRefused | Failure::OpenCl) && !self.entry.is_fallback() =>
+            {
+                (self.state, self.retry) = (Err(failed(self.entry, &error)), may_pass(&error));
                 Ok(None)
             }
             result => result.map(Some),
@@ -249,8 +257,13 @@ impl<'a> Trial<'a> {
             );
             Outcome::Timed { microseconds, verified }
         };
-        record.set(entry.solver.id, &entry.candidate.config, self.state.as_ref().map_or_else(|out| *out, timed));
+        let outcome = self.state.as_ref().map_or_else(|out| *out, timed);
+        record.set(entry.solver.id, &entry.candidate.config, outcome, self.retry);
     }
+}
+
+fn may_pass(error: &Error) -> bool {
+    error.failure != Failure::KernelRefused
 }
 
 fn failed(entry: &Entry, error: &Error) -> Outcome {

@@ -27,6 +27,9 @@ struct Trial {
     solver: u64,
     config: String,
     outcome: Outcome,
+    /// The failure may pass, so the next Find tries again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    retry: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,12 +64,35 @@ impl Record {
         self.trials.iter().find(|trial| trial.solver == solver && trial.config == config).map(|trial| trial.outcome)
     }
 
-    pub fn set(&mut self, solver: u64, config: &str, outcome: Outcome) {
+    pub fn set(&mut self, solver: u64, config: &str, outcome: Outcome, retry: bool) {
         self.trials.retain(|trial| trial.solver != solver || trial.config != config);
-        self.trials.push(Trial { solver, config: config.to_owned(), outcome });
+        self.trials.push(Trial { solver, config: config.to_owned(), outcome, retry });
+    }
+
+    /// Forgets the failures that may have passed. Returns false if there were none.
+    pub fn forgive(&mut self) -> bool {
+        let before = self.trials.len();
+        self.trials.retain(|trial| !trial.retry);
+        self.trials.len() < before
     }
 
     pub fn clear(&mut self) {
         self.trials.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_without_retry_marks_opens_whole_and_is_written_back_alike() {
+        let stored = concat!(
+            r#"{"problem":"p","trials":[{"solver":5,"config":"b","outcome":"failed"},"#,
+            r#"{"solver":2,"config":"a","outcome":{"timed":{"microseconds":41.5,"verified":true}}}]}"#
+        );
+        let mut record: Record = serde_json::from_str(stored).unwrap();
+        assert!(!record.forgive());
+        assert_eq!(serde_json::to_string(&record).unwrap(), stored);
     }
 }
