@@ -3,15 +3,19 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
+use arrayvec::ArrayVec;
+
 use super::arg::{self, c_enum};
 use super::commands::{self, NormPass};
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
+use crate::error::Result;
 use crate::ops::activation::Activation;
 use crate::ops::activation::Mode::PassThrough;
 use crate::ops::batch_norm::{Backward, Forward, Mode, Normalisation, Statistics};
-use crate::runtime::{Call, Operand};
+use crate::runtime::{Call, Handle, Operand};
+use crate::tensor::Tensor;
 
 /// Which values share a mean and a variance.
 #[repr(C)]
@@ -43,6 +47,61 @@ pub unsafe extern "C" fn miopenDeriveBNTensorDescriptor(
     })
 }
 
+/// The arguments that both forward calls take, checked.
+struct Layer<'a> {
+    handle: &'a Handle,
+    mode: Mode,
+    input: Normalisation,
+    x: &'a Tensor,
+    y: &'a Tensor,
+    parameters: &'a Tensor,
+    operands: [Operand<'a>; 4],
+    alpha: f32,
+    beta: f32,
+    epsilon: f32,
+}
+
+impl<'a> Layer<'a> {
+    unsafe fn new(
+        handle: miopenHandle_t,
+        bn_mode: MaybeUninit<miopenBatchNormMode_t>,
+        [alpha, beta]: [*mut c_void; 2],
+        [xDesc, yDesc, parameterDesc]: [miopenTensorDescriptor_t; 3],
+        [x_data, y_data, bnScale, bnBias]: [*const c_void; 4],
+        epsilon: f64,
+    ) -> Result<Self> {
+        let (handle, mode) = (arg::object("handle", handle)?, arg::enumeration("bn_mode", bn_mode)?);
+        let (alpha, beta) = (arg::scalar("alpha", alpha)?, arg::scalar("beta", beta)?);
+        let (x, y) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
+        let parameters = arg::tensor("bnScaleBiasMeanVarDesc", parameterDesc)?;
+        let input = Normalisation::new(mode, ("xDesc", x), ("bnScaleBiasMeanVarDesc", parameters))?;
+        let operands = [
+            Operand::input("x", x, arg::mem("x", x_data)),
+            Operand::output("y", y, arg::mem("y", y_data)),
+            Operand::input("bnScale", parameters, arg::mem("bnScale", bnScale)).role("scale"),
+            Operand::input("bnBias", parameters, arg::mem("bnBias", bnBias)).role("bias"),
+        ];
+        let epsilon = arg::value("epsilon", epsilon) as f32;
+        Ok(Self { handle, mode, input, x, y, parameters, operands, alpha, beta, epsilon })
+    }
+
+    /// Any of the `statistics` may be null.
+    fn run(self, pass: NormPass, source: Statistics, statistics: &[Operand<'a>], factor: f32) -> Result<()> {
+        let optional = statistics.iter().map(|operand| operand.optional());
+        let operands: ArrayVec<_, 8> = self.operands.into_iter().chain(optional).collect();
+        let scalars = [
+            ("factor", factor.into()),
+            ("epsilon", self.epsilon.into()),
+            ("activation", Activation::default().scalar(self.x.data_type())),
+            ("alpha", self.alpha.into()),
+            ("beta", self.beta.into()),
+        ];
+        commands::batch_norm(self.mode, self.x, pass);
+        let forward = Forward::new(self.input, self.y, source, PassThrough)?;
+        self.handle.run(&forward, &Call { operands: &operands, scalars: &scalars })
+    }
+}
+
 /// y = alpha * (scale * (x - mean) / sqrt(variance + epsilon) + bias) + beta * y, with the batch's own statistics.
 /// The running pair moves by expAvgFactor towards the mean and the unbiased variance. The saved pair gets the mean
 /// and 1 / sqrt(variance + epsilon). A pair with a null pointer is not written. y may be x.
@@ -67,50 +126,19 @@ pub unsafe extern "C" fn miopenBatchNormalizationForwardTraining(
     resultSaveInvVariance: *mut c_void,
 ) -> miopenStatus_t {
     guard("miopenBatchNormalizationForwardTraining", || {
-        let (handle, mode) = (arg::object("handle", handle)?, arg::enumeration("bn_mode", bn_mode)?);
-        let (alpha, beta) = (arg::scalar::<f32>("alpha", alpha)?, arg::scalar::<f32>("beta", beta)?);
-        let (xDesc, yDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
-        let parameters = arg::tensor("bnScaleBiasMeanVarDesc", bnScaleBiasMeanVarDesc)?;
-        let input = Normalisation::new(mode, ("xDesc", xDesc), ("bnScaleBiasMeanVarDesc", parameters))?;
-        let call = Call {
-            operands: &[
-                Operand::input("x", xDesc, arg::mem("x", x)),
-                Operand::output("y", yDesc, arg::mem("y", y)),
-                Operand::input("bnScale", parameters, arg::mem("bnScale", bnScale)).role("scale"),
-                Operand::input("bnBias", parameters, arg::mem("bnBias", bnBias)).role("bias"),
-                Operand::output("resultRunningMean", parameters, arg::mem("resultRunningMean", resultRunningMean))
-                    .role("mean")
-                    .optional(),
-                Operand::output(
-                    "resultRunningVariance",
-                    parameters,
-                    arg::mem("resultRunningVariance", resultRunningVariance),
-                )
-                .role("variance")
-                .optional(),
-                Operand::output("resultSaveMean", parameters, arg::mem("resultSaveMean", resultSaveMean))
-                    .role("saved_mean")
-                    .optional(),
-                Operand::output(
-                    "resultSaveInvVariance",
-                    parameters,
-                    arg::mem("resultSaveInvVariance", resultSaveInvVariance),
-                )
-                .role("saved_inverse")
-                .optional(),
-            ],
-            scalars: &[
-                ("factor", (arg::value("expAvgFactor", expAvgFactor) as f32).into()),
-                ("epsilon", (arg::value("epsilon", epsilon) as f32).into()),
-                ("activation", Activation::default().scalar(xDesc.data_type())),
-                ("alpha", alpha.into()),
-                ("beta", beta.into()),
-            ],
-        };
+        let (scalars, descriptors) = ([alpha, beta], [xDesc, yDesc, bnScaleBiasMeanVarDesc]);
+        let layer = Layer::new(handle, bn_mode, scalars, descriptors, [x, y, bnScale, bnBias], epsilon)?;
+        let result = |name, role, pointer| Operand::output(name, layer.parameters, arg::mem(name, pointer)).role(role);
+        let statistics = [
+            result("resultRunningMean", "mean", resultRunningMean),
+            result("resultRunningVariance", "variance", resultRunningVariance),
+            result("resultSaveMean", "saved_mean", resultSaveMean),
+            result("resultSaveInvVariance", "saved_inverse", resultSaveInvVariance),
+        ];
         let saved = !resultSaveMean.is_null() && !resultSaveInvVariance.is_null();
         let running = !resultRunningMean.is_null() && !resultRunningVariance.is_null();
-        commands::batch_norm(mode, xDesc, NormPass::Training { saved, running });
-        handle.run(&Forward::new(input, yDesc, Statistics::Training, PassThrough)?, &call)
+        let factor = arg::value("expAvgFactor", expAvgFactor) as f32;
+        layer.run(NormPass::Training { saved, running }, Statistics::Training, &statistics, factor)
     })
 }
 
@@ -133,35 +161,16 @@ pub unsafe extern "C" fn miopenBatchNormalizationForwardInference(
     epsilon: f64,
 ) -> miopenStatus_t {
     guard("miopenBatchNormalizationForwardInference", || {
-        let (handle, mode) = (arg::object("handle", handle)?, arg::enumeration("bn_mode", bn_mode)?);
-        let (alpha, beta) = (arg::scalar::<f32>("alpha", alpha)?, arg::scalar::<f32>("beta", beta)?);
-        let (xDesc, yDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
-        let parameters = arg::tensor("bnScaleBiasMeanVarDesc", bnScaleBiasMeanVarDesc)?;
-        let input = Normalisation::new(mode, ("xDesc", xDesc), ("bnScaleBiasMeanVarDesc", parameters))?;
-        let call = Call {
-            operands: &[
-                Operand::input("x", xDesc, arg::mem("x", x)),
-                Operand::output("y", yDesc, arg::mem("y", y)),
-                Operand::input("bnScale", parameters, arg::mem("bnScale", bnScale)).role("scale"),
-                Operand::input("bnBias", parameters, arg::mem("bnBias", bnBias)).role("bias"),
-                Operand::input("estimatedMean", parameters, arg::mem("estimatedMean", estimatedMean))
-                    .role("mean")
-                    .optional(),
-                Operand::input("estimatedVariance", parameters, arg::mem("estimatedVariance", estimatedVariance))
-                    .role("variance")
-                    .optional(),
-            ],
-            scalars: &[
-                ("epsilon", (arg::value("epsilon", epsilon) as f32).into()),
-                ("activation", Activation::default().scalar(xDesc.data_type())),
-                ("alpha", alpha.into()),
-                ("beta", beta.into()),
-            ],
-        };
-        let lacks_one = estimatedMean.is_null() || estimatedVariance.is_null();
-        let statistics = if lacks_one { Statistics::Batch } else { Statistics::Estimated };
-        commands::batch_norm(mode, xDesc, NormPass::Inference { estimated: !lacks_one });
-        handle.run(&Forward::new(input, yDesc, statistics, PassThrough)?, &call)
+        let (scalars, descriptors) = ([alpha, beta], [xDesc, yDesc, bnScaleBiasMeanVarDesc]);
+        let layer = Layer::new(handle, bn_mode, scalars, descriptors, [x, y, bnScale, bnBias], epsilon)?;
+        let estimate = |name, role, pointer| Operand::input(name, layer.parameters, arg::mem(name, pointer)).role(role);
+        let statistics = [
+            estimate("estimatedMean", "mean", estimatedMean),
+            estimate("estimatedVariance", "variance", estimatedVariance),
+        ];
+        let estimated = !estimatedMean.is_null() && !estimatedVariance.is_null();
+        let source = if estimated { Statistics::Estimated } else { Statistics::Batch };
+        layer.run(NormPass::Inference { estimated }, source, &statistics, 0.0)
     })
 }
 
