@@ -19,6 +19,8 @@ pub struct Operand<'a> {
     pub role: &'static str,
     pub mem: Mem,
     pub tensor: Option<&'a Tensor>,
+    /// The elements before the tensor's first.
+    pub offset: usize,
     bytes: usize,
     pub is_output: bool,
     is_optional: bool,
@@ -37,7 +39,22 @@ impl<'a> Operand<'a> {
 
     /// A buffer with no descriptor, such as a workspace.
     pub fn bytes(name: &'static str, bytes: usize, mem: Mem) -> Self {
-        Self { name, role: name, mem, tensor: None, bytes, is_output: false, is_optional: false, upload: &[] }
+        Self {
+            name,
+            role: name,
+            mem,
+            tensor: None,
+            offset: 0,
+            bytes,
+            is_output: false,
+            is_optional: false,
+            upload: &[],
+        }
+    }
+
+    /// Says where the numbers lie in a buffer that has no descriptor.
+    pub fn holding(self, tensor: Option<&'a Tensor>, offset: usize, is_output: bool) -> Self {
+        Self { tensor, offset, is_output, ..self }
     }
 
     /// Allows null, which kernels then see as a null pointer.

@@ -8,6 +8,7 @@ use crate::capi::{arg, commands};
 use crate::error::require;
 use crate::ops::gemm::blas::{Problem, Storage};
 use crate::runtime::{Call, Operand};
+use crate::tensor::{DataType, Tensor};
 
 /// C = alpha * op(A) * op(B) + beta * C, `batchCount` times, where op(A) is m by k, op(B) is k by n, and C is m by n.
 ///
@@ -64,17 +65,29 @@ pub unsafe extern "C" fn miopenExtGemm(
             let is_in_place = alpha != 0.0 && bytes > 0 && !c.is_null() && (input, offset) == (c, cOffset);
             require!(!is_in_place, "c", "starts where {name} does, but must not overlap it");
         }
+        let shapes = [[m, k], [k, n], [m, n]];
+        let views: [_; 3] = std::array::from_fn(|i| {
+            let is_used = bytes[i] > 0 && (i == 2 || alpha != 0.0);
+            is_used.then(|| view(data_type, matrices[i], shapes[i], batch)).flatten()
+        });
         let call = Call {
             operands: &[
-                Operand::bytes("a", bytes[0], a),
-                Operand::bytes("b", bytes[1], b),
-                Operand::bytes("c", bytes[2], c),
+                Operand::bytes("a", bytes[0], a).holding(views[0].as_ref(), aOffset, false),
+                Operand::bytes("b", bytes[1], b).holding(views[1].as_ref(), bOffset, false),
+                Operand::bytes("c", bytes[2], c).holding(views[2].as_ref(), cOffset, true),
             ],
             scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
         };
         commands::gemm(data_type, order, lengths, batch, factors);
         handle.run(&if alpha == 0.0 { problem.without_depth() } else { problem }, &call)
     })
+}
+
+/// The matrices of a batch as one tensor, for the check of numerics. One that the batch shares counts once.
+fn view(data_type: DataType, storage: Storage, [rows, columns]: [usize; 2], batch: usize) -> Option<Tensor> {
+    let Storage { by_columns, leading, batch_stride, .. } = storage;
+    let strides = if by_columns { [batch_stride, 1, leading] } else { [batch_stride, leading, 1] };
+    Tensor::new("", data_type, &[if batch_stride == 0 { 1 } else { batch }, rows, columns], &strides).ok()
 }
 
 fn values<T: Copy + std::fmt::Debug, const N: usize>(names: [&str; N], values: [T; N]) -> [T; N] {

@@ -44,12 +44,14 @@ pub fn execute_and_scan(engine: &mut Engine, ready: &Ready, call: &Call) -> Resu
 /// Scans the inputs or the outputs, and tells of each that holds a bad value.
 fn scan_side(engine: &mut Engine, call: &Call, outputs: bool) -> Result<Vec<String>> {
     let mut bad = Vec::new();
-    for &Operand { name, mem, tensor, .. } in call.operands.iter().filter(|operand| operand.is_output == outputs) {
+    for &Operand { name, mem, tensor, offset, .. } in
+        call.operands.iter().filter(|operand| operand.is_output == outputs)
+    {
         let is_float = |data_type| data_type == DataType::Double || DataType::FLOATS.contains(&data_type);
         let Some(tensor) = tensor.filter(|it| is_float(it.data_type()) && !it.is_empty() && !mem.is_null()) else {
             continue;
         };
-        let Findings { sum, absolute_sum, least, most, zeros, nans, infs } = scan(engine, tensor, mem)?;
+        let Findings { sum, absolute_sum, least, most, zeros, nans, infs } = scan(engine, tensor, mem, offset)?;
         let found = ["", "NaN", "Inf", "NaN and Inf"][(nans | infs << 1) as usize];
         if is_set(LOG_ALL) || (is_set(LOG_BAD) && !found.is_empty()) {
             let level = if found.is_empty() { log::Level::Info } else { log::Level::Warn };

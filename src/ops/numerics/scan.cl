@@ -5,12 +5,13 @@ typedef struct {
     uint zeros, nans, infs;
 } Findings;
 
-KERNEL(GROUP_SIZE) scan_numbers(Walk walk, global const STORAGE(DATA) *tensor, global Findings *reports) {
+KERNEL(GROUP_SIZE)
+scan_numbers(Walk walk, global const STORAGE(DATA) *tensor, ulong offset, global Findings *reports) {
     const long item = get_global_id(0), items = get_global_size(0), run = (walk.count + items - 1) / items;
     const long first = DEVICE_CPU ? item * run : item, end = DEVICE_CPU ? min(first + run, walk.count) : walk.count;
     Findings found = {0.0f, 0.0f, INFINITY, -INFINITY, 0, 0, 0};
     for (long index = first; index < end; index += DEVICE_CPU ? 1 : items) {
-        global const STORAGE(DATA) *element = tensor + walk_to(&walk, (index_t)index).of[0];
+        global const STORAGE(DATA) *element = tensor + offset + walk_to(&walk, (index_t)index).of[0];
 #if IS_DOUBLE
         const double value = *element;  // as a float, a large one would be Inf
 #else

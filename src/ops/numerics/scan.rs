@@ -60,19 +60,20 @@ impl Operation for Scan {
             .flag("INDEX_64", needs_64_bits(walk.reach()))
             .define("GROUP_SIZE", device.group_size());
         let launch = program.launch("scan_numbers", self.groups(device), device.group_size());
-        Ok(launch.bytes(walk.argument(walk.rank())).buffer("tensor").buffer("reports").into())
+        Ok(launch.bytes(walk.argument(walk.rank())).buffer("tensor").scalar("offset").buffer("reports").into())
     }
 }
 
 /// The tensor is not empty. It waits for the device, and leaves the handle's kernel time alone.
-pub fn scan(engine: &mut Engine, tensor: &Tensor, mem: Mem) -> Result<Findings> {
+pub fn scan(engine: &mut Engine, tensor: &Tensor, mem: Mem, offset: usize) -> Result<Findings> {
     let (scan, device) = (Scan(tensor.clone()), engine.device());
     let ready = engine.ready(&scan)?;
     let mut findings = vec![Findings::zeroed(); scan.groups(&device) * device.group_size()];
     let reports = engine.allocate(size_of_val(&findings[..]))?;
     let operands = [Operand::input("tensor", tensor, mem), Operand::bytes("reports", reports.bytes(), reports.mem())];
     let profiling = std::mem::take(&mut engine.profiling);
-    let enqueued = engine.execute_uninspected(&ready, &Call { operands: &operands, scalars: &[] });
+    let scalars = [("offset", (offset as u64).into())];
+    let enqueued = engine.execute_uninspected(&ready, &Call { operands: &operands, scalars: &scalars });
     engine.profiling = profiling;
     enqueued?;
     reports.mem().read(engine.queue(), 0, bytemuck::cast_slice_mut(&mut findings))?;
