@@ -61,7 +61,7 @@ pub unsafe extern "C" fn miopenDropoutGetStatesSize(
     })
 }
 
-/// Reads the descriptor. Every output is required.
+/// Reads the descriptor. Every output is required. The handle is not used, and may be null.
 #[no_mangle]
 pub unsafe extern "C" fn miopenGetDropoutDescriptor(
     dropoutDesc: miopenDropoutDescriptor_t,
