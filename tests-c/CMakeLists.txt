@@ -6,6 +6,7 @@ target_link_libraries(test_support PUBLIC MIOpen Threads::Threads m ${CMAKE_DL_L
 
 # Tests of the runtime, which put a shim between the library and OpenCL.
 set(runtime_tests allocator bad_arguments builds cache concurrency devices faults handle log_levels long_runs)
+set(shimmed_tests ${runtime_tests} fusion rnn) # these two count their launches
 add_library(test_runtime OBJECT runtime/job.c runtime/queues.c runtime/shim.c)
 target_include_directories(test_runtime PUBLIC runtime)
 target_link_libraries(test_runtime PUBLIC test_support)
@@ -22,7 +23,7 @@ foreach(source IN LISTS test_sources)
     string(REGEX REPLACE "^test_" "" name "${program}")
     add_executable(${program} "${source}")
     target_link_libraries(${program} PRIVATE test_support)
-    if(name IN_LIST runtime_tests)
+    if(name IN_LIST shimmed_tests)
         target_link_libraries(${program} PRIVATE test_runtime)
     endif()
     if(name IN_LIST unregistered_tests)
@@ -41,13 +42,15 @@ add_suite_test(convolution.split_tf32 "test_convolution;in_float"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)
 
 # The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.
-foreach(name batch_norm softmax reduce)
+foreach(name batch_norm ctc reduce softmax)
     add_suite_test(${name}.small_groups test_${name} MIOPEN_DEVICE_CLASS=gpu POCL_MAX_WORK_GROUP_SIZE=64)
 endforeach()
 
-# A benchmark, and so not registered.
+# Benchmarks, and so not registered.
 add_executable(host_time ../benches/host_time.c)
 target_link_libraries(host_time PRIVATE test_support)
+add_executable(growth ../benches/growth.c)
+target_link_libraries(growth PRIVATE test_runtime test_support)
 
 find_package(Python3 3.9 REQUIRED)
 add_custom_command(OUTPUT exports.h

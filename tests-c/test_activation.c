@@ -1,4 +1,4 @@
-#include "tensor.h"
+#include "draw.h"
 
 typedef struct {
     miopenActivationMode_t mode;
@@ -142,18 +142,34 @@ static void types_and_layouts(void) {
 }
 
 // After an in-place forward call, its output stands for x too.
+static void check_in_place(const Function *f, Tensor *x, Arrangement dy_as) {
+    const Tensor *dy = tensor_make_random(x->type, x->shape, dy_as);
+    CHECK_OK(forward(f, 1, x, 0, x));
+    CHECK_TENSOR(x, outputs(f, x));
+    x->values = tensor_read(x);
+    CHECK_OK(backward(f, 1, x, dy, x, 0, dy));
+    CHECK_TENSOR(dy, gradients(f, x, x, dy));
+}
+
 static void in_place(void) {
     EACH(Function, f, FUNCTIONS) {
         test_case("mode %d", f->mode);
-        Tensor *x = inputs(miopenFloat, ODD_COUNT, PACKED);
-        const Tensor *dy = tensor_make_random(miopenFloat, ODD_COUNT, PACKED);
-        CHECK_OK(forward(f, 1, x, 0, x));
-        CHECK_TENSOR(x, outputs(f, x));
-        x->values = tensor_read(x);
-        CHECK_OK(backward(f, 1, x, dy, x, 0, dy));
-        CHECK_TENSOR(dy, gradients(f, x, x, dy));
+        check_in_place(f, inputs(miopenFloat, ODD_COUNT, PACKED), PACKED);
     }
 }
+
+static void random_problem(void) {
+    const Function *f = &FUNCTIONS[draw("mode", 0, COUNT(FUNCTIONS) - 1)];
+    const miopenDataType_t type = draw_float_type();
+    const Shape shape = draw_shape(1, 5, 40000);
+    const Arrangement x_as = draw_arrangement("x"), y_as = draw_arrangement_near("y", x_as);
+    const bool is_in_place = draw_flag("in_place", 3);
+    drawn();
+    if (is_in_place) check_in_place(f, inputs(type, shape, x_as), y_as);
+    else check_both_directions(f, inputs(type, shape, x_as), y_as);
+}
+
+static void random_problems(void) { check_random_problems(3, random_problem); }
 
 static void nan_and_extremes(void) {
     static const double VALUES[] = {NAN, INFINITY, -INFINITY, 1e4, -1e4, 80, -80};
@@ -210,4 +226,4 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(every_mode), TEST(types_and_layouts), TEST(in_place), TEST(nan_and_extremes),
-          TEST(packed_tensors_pair_in_memory_order), TEST(descriptor), TEST(refusals))
+          TEST(packed_tensors_pair_in_memory_order), TEST(descriptor), TEST(refusals), TEST(random_problems))

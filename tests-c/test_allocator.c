@@ -7,13 +7,14 @@
 typedef struct {
     miopenHandle_t handle;
     int made, freed;
-    bool is_empty;
-    cl_mem buffers[16];
+    int calls_until_null;  // 1 fails the next
+    cl_mem buffers[64];
 } Pool;
 
 static void *allocate(void *user, size_t bytes) {
     Pool *pool = user;
-    if (pool->is_empty || !CHECK(pool->made < (int)COUNT(pool->buffers), "too many allocations")) return NULL;
+    if (--pool->calls_until_null == 0) return NULL;
+    if (!CHECK(pool->made < (int)COUNT(pool->buffers), "too many allocations")) return NULL;
     cl_context owner = context_of(queue_of(pool->handle));  // a callback may call miopenGetStream
     return pool->buffers[pool->made++] = clCreateBuffer(owner, CL_MEM_READ_WRITE, bytes, NULL, NULL);
 }
@@ -125,20 +126,35 @@ static void destroy_waits_for_the_work_that_uses_the_buffer(void) {
     job_free(job);
 }
 
-static void null_from_the_allocator_is_a_status(void) {
+// The Nth allocation fails, for every N, until the job gets all that it needs.
+static void check_each_null(Job *job) {
     const References before = references();
-    Pool *pool = use_pool(new_handle());
-    Job *job = job_batch_norm(pool->handle);
-    pool->is_empty = true;
-    const long launches = shim.launches;
-    CHECK_STATUS(job->run(job), miopenStatusAllocFailed);
-    CHECK(strstr(miopenExtGetLastError(), "allocator returned null"), "%s", miopenExtGetLastError());
-    CHECK_EQUAL(shim.launches, launches);
-    pool->is_empty = false;
-    CHECK_JOB(job);
+    Pool *pool = use_pool(job->handle = new_handle());
+    int n = 0;
+    while (true) {
+        test_case("allocation %d", pool->calls_until_null = ++n);
+        const long launches = shim.launches;
+        const miopenStatus_t status = job->run(job);
+        if (!CHECK_STATUS(status, pool->calls_until_null > 0 ? miopenStatusSuccess : miopenStatusAllocFailed)) break;
+        if (status == miopenStatusSuccess) break;
+        CHECK(strstr(miopenExtGetLastError(), "allocator returned null"), "%s", miopenExtGetLastError());
+        if (!job->is_exhaustive) CHECK_EQUAL(shim.launches, launches);
+    }
+    CHECK(n > 1, "nothing was allocated");
+    CHECK_OUTPUT(job);
     CHECK_OK(miopenDestroy(pool->handle));
-    job_free(job);
+    CHECK_EQUAL(pool->freed, pool->made);
     CHECK_REFERENCES(before);
+    job_free(job);
+}
+
+// Of the convolution's calls, a search allocates most.
+static void null_from_the_allocator_is_a_status(void) {
+    Job *search = job_find(handle, 32);
+    search->is_exhaustive = true;
+    check_each_null(search);
+    check_each_null(job_batch_norm(handle));
+    check_each_null(job_lstm(handle));
 }
 
 static int plain_calls;

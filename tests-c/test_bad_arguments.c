@@ -114,7 +114,6 @@ static intptr_t make_object(const ObjectType *type, int spoiling) {
     const char *create = type->create ? type->create : OPERATIONS[random_int(0, COUNT(OPERATIONS) - 1)];
     const intptr_t object = spoiling == NOTHING ? 0 : call(export_named(create), spoilings, type, 0);
     if (!object) return 0;
-    if (type->destroy) made[made_count].destroy = export_named(type->destroy), made[made_count++].object.word = object;
     if (spoiling == NEVER_SET) return object;
     if (type == OBJECT_TYPES) {
         const int *own = spoiling == GOOD ? shape : SHAPES[random_shape()];
@@ -223,11 +222,16 @@ static intptr_t call(const Export *function, const int *spoilings, const ObjectT
         CHECK(!memcmp(before, rooms, sizeof rooms), "a failed call wrote a result: %s\n    after %s", message, story);
         return 0;
     }
-    for (int i = 0; type && i < function->count; i++) {
+    intptr_t result = 0;
+    EACH(ObjectType, known, OBJECT_TYPES) for (int i = 0; i < function->count; i++) {
         const char *own = function->parameters[i].type;
-        if (STARTS(own, type->type) && strchr(own, '*')) return rooms[i][0];
+        if (!STARTS(own, known->type) || !strchr(own, '*')) continue;
+        if (known == type) result = rooms[i][0];
+        if (function != export_named(known->create)) continue;
+        for (int slot = 0; rooms[i][slot] != before[i][slot]; slot++)
+            made[made_count].destroy = export_named(known->destroy), made[made_count++].object.word = rooms[i][slot];
     }
-    return 0;
+    return result;
 }
 
 static void try_once(const Export *function, const int *spoilings, bool random_setting) {

@@ -1,3 +1,4 @@
+#include "draw.h"
 #include "groups.h"
 
 #define EPSILON 1e-5
@@ -8,8 +9,9 @@ typedef struct {
     Shape shape;
     miopenDataType_t type;
     Arrangement arrangement;
-    bool per_activation, packed_output, parameters_like_data, blends, also_unsaved;
-    double offset;  // of x
+    bool per_activation, output_differs, parameters_like_data, blends, also_unsaved;
+    double offset;          // of x
+    Arrangement output_as;  // if it differs
 } Case;
 
 static const Case CASES[] = {
@@ -24,7 +26,7 @@ static const Case CASES[] = {
     {"channels last, in many slices", SHAPE(4, 128, 40, 33), miopenFloat, CHANNELS_LAST, .also_unsaved = true},
     {"channels last, odd and in many slices", SHAPE(9, 19, 100, 81), miopenFloat, .arrangement = CHANNELS_LAST},
     {"three channels last, rank 5", SHAPE(2, 3, 3, 9, 5), miopenFloat, .arrangement = CHANNELS_LAST},
-    {"layouts that differ", SHAPE(2, 18, 5, 7), miopenFloat, CHANNELS_LAST, .packed_output = true, .blends = true},
+    {"layouts that differ", SHAPE(2, 18, 5, 7), miopenFloat, CHANNELS_LAST, .output_differs = true, .blends = true},
     {"gaps", SHAPE(2, 3, 5, 19), miopenFloat, GAPPED, .blends = true},
     {"per activation", SHAPE(7, 3, 4, 6), miopenFloat, .per_activation = true, .also_unsaved = true},
     {"per activation, channels last", SHAPE(5, 20, 3, 2), miopenFloat, CHANNELS_LAST, .per_activation = true},
@@ -51,8 +53,9 @@ static Tensor *parameter(const Layer *l) {
 }
 
 static Tensor *output(const Layer *l) {
-    Tensor *tensor = tensor_make(l->of->type, l->of->shape, l->of->packed_output ? PACKED : l->of->arrangement);
-    return l->of->blends ? tensor_random(tensor, -1, 1) : tensor;
+    const Case *c = l->of;
+    Tensor *tensor = tensor_make(c->type, c->shape, c->output_differs ? c->output_as : c->arrangement);
+    return c->blends ? tensor_random(tensor, -1, 1) : tensor;
 }
 
 static Expected inverse_deviation(Expected variance) {
@@ -152,9 +155,8 @@ static void check_training(Layer *l, const Tensor *y, unsigned nulls) {
     CHECK_TENSOR(variance, nulls & 3 ? NULL : expected_blend(unbiased, variance, FACTOR, 1 - FACTOR));
 }
 
-static void check_inference(Layer *l) {
+static void check_inference(Layer *l, const Tensor *y) {
     const Tensor *mean = tensor_random(parameter(l), -1, 1), *variance = tensor_random(parameter(l), 0.5, 2);
-    const Tensor *y = output(l);
     Expected *inverse = held(variance);
     for (size_t g = 0; g < mean->count; g++) inverse[g] = inverse_deviation(inverse[g]);
     CHECK_OK(infer(l, y, mean->mem, variance->mem));
@@ -203,11 +205,29 @@ static void every_call_matches_the_reference(void) {
     EACH(Case, c, CASES) {
         Layer l = layer_make(c);
         check_training(&l, output(&l), 0);
-        check_inference(&l);
+        check_inference(&l, output(&l));
         check_backward(&l, 0, false);
         if (c->also_unsaved) check_backward(&l, 3, false);
     }
 }
+
+static void random_problem(void) {
+    Case c = {.type = draw_float_type(), .output_differs = true};
+    c.shape = draw_shape(4, 5, 200000);
+    c.arrangement = draw_arrangement("x"), c.output_as = draw_arrangement_near("y", c.arrangement);
+    c.per_activation = draw_flag("per_activation", 3), c.parameters_like_data = draw_flag("parameters_like_data", 4);
+    c.blends = draw_flag("blends", 2);
+    const bool in_place = draw_flag("in_place", 3);
+    const unsigned nulls = draw_flag("has_nulls", 3) ? (unsigned)draw("nulls", 1, 15) : 0;
+    const int pass = draw("pass", 0, 2);
+    c.name = drawn();
+    Layer l = layer_make(&c);
+    if (pass == 0) check_training(&l, in_place ? l.x : output(&l), nulls);
+    if (pass == 1) check_inference(&l, in_place ? l.x : output(&l));
+    if (pass == 2) check_backward(&l, nulls & 3, in_place);
+}
+
+static void random_problems(void) { check_random_problems(3, random_problem); }
 
 static void a_pair_with_a_null_is_left_out(void) {
     Layer l = layer_make(&CASES[0]);
@@ -316,4 +336,4 @@ static void refuses_bad_arguments(void) {
 TEST_MAIN(TEST(every_call_matches_the_reference), TEST(a_pair_with_a_null_is_left_out), TEST(works_in_place),
           TEST(a_constant_channel_gives_exactly_the_bias), TEST(two_runs_give_equal_bits),
           TEST(an_empty_batch_has_no_statistics_and_zero_gradients), TEST(derives_a_packed_float_descriptor),
-          TEST(refuses_bad_arguments))
+          TEST(refuses_bad_arguments), TEST(random_problems))

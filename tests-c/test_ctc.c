@@ -1,4 +1,4 @@
-#include "tensor.h"
+#include "draw.h"
 
 #define ALGO MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC
 enum { MOST_SEQUENCES = 4 };
@@ -151,6 +151,27 @@ static void loss_and_gradient_match_the_reference(void) {
     }
 }
 
+// A label of at most half the steps fits whatever it repeats.
+static void random_problem(void) {
+    Case c = {.steps = draw_length("steps", 100)};
+    c.batch = draw("batch", 1, MOST_SEQUENCES), c.classes = 1 + draw_length("classes_but_one", 200);
+    c.blank = draw_flag("moves_blank", 2) ? draw("blank", 0, c.classes - 1) : 0;
+    for (int n = 0; n < c.batch; n++) {
+        c.input_lengths[n] = draw("input", 0, c.steps);
+        c.label_lengths[n] = draw("label", 0, (c.input_lengths[n] + 1) / 2);
+    }
+    c.probs = draw_arrangement("probs"), c.gradients = draw_arrangement_near("gradients", c.probs);
+    const miopenDataType_t type = draw_float_type();
+    const bool softmax = draw_flag("softmax", 2), in_place = draw_flag("in_place", 4);
+    c.name = drawn();
+    Ctc ctc = ctc_make(&c, type, softmax);
+    if (in_place) ctc.gradients = ctc.probs;
+    run(&ctc);
+    check(&ctc, reference(&ctc));
+}
+
+static void random_problems(void) { check_random_problems(100, random_problem); }
+
 // Central differences of the device's own loss: off by h^2 / 6 of a third derivative below 1, and its rounding over h.
 static void gradient_matches_finite_differences(void) {
     const double h = 0x1p-5;
@@ -273,4 +294,4 @@ static void bad_arguments_change_nothing(void) {
 TEST_MAIN(TEST(descriptor_reads_back), TEST(loss_and_gradient_match_the_reference),
           TEST(gradient_matches_finite_differences), TEST(gradients_may_replace_the_scores),
           TEST(probabilities_of_zero_stay_finite), TEST(host_arrays_are_free_on_return),
-          TEST(bad_arguments_change_nothing))
+          TEST(bad_arguments_change_nothing), TEST(random_problems))

@@ -1,3 +1,4 @@
+#include "draw.h"
 #include "xorwow.h"
 
 #define SEED 0x123456789abcdef0u
@@ -51,7 +52,8 @@ static void descriptor_reads_back(void) {
     CHECK_REFUSED(miopenSetDropoutDescriptor(desc, handle, 0.5f, buffer->mem, 240, 1, false, true, 1), "rng_mode");
     check_bytes(buffer, untouched, "a restored buffer");
     CHECK_REFUSED(miopenGetDropoutDescriptor(desc, handle, &rate, &states, NULL, &use_mask, &state_evo, &rng), "seed");
-    CHECK_OK(miopenGetDropoutDescriptor(desc, handle, &rate, &states, &seed, &use_mask, &state_evo, &rng));
+    // MIOpen never reads this handle, so programs may pass none.
+    CHECK_OK(miopenGetDropoutDescriptor(desc, NULL, &rate, &states, &seed, &use_mask, &state_evo, &rng));
     CHECK(rate == 0.25f && states == buffer->mem && seed == SEED && use_mask && !state_evo, "the restored values");
     CHECK_OK(miopenDestroyDropoutDescriptor(desc));
 }
@@ -72,13 +74,15 @@ static void states_are_seeded(void) {
     check_bytes(odd, want, "the states");
 }
 
-static const struct Case {
+typedef struct {
     const char *name;
     miopenDataType_t type;
     Shape shape;
     Arrangement from, to;
     float rate;
-} CASES[] = {
+} Case;
+
+static const Case CASES[] = {
     {"several draws from each state, and a ragged end", miopenFloat, SHAPE(3, 13001), PACKED, PACKED, 0.3f},
     {"whole vectors", miopenFloat, SHAPE(2, 3, 4, 5, 16), PACKED, PACKED, 0.5f},
     {"half", miopenHalf, SHAPE(7, 48), PACKED, PACKED, 0.1f},
@@ -89,27 +93,40 @@ static const struct Case {
     {"an empty batch", miopenFloat, SHAPE(0, 4), PACKED, PACKED, 0.5f},
 };
 
-static void both_directions_match_the_host(void) {
-    EACH(struct Case, t, CASES) {
-        const Dropout dropout = dropout_make(t->rate, SEED, false, false);
-        const Tensor *x = tensor_random(tensor_make(t->type, t->shape, t->from), -2, 2);
-        const unsigned char *mask = xorwow_mask(host_states(), x->count, t->rate);
-        size_t bytes = 1;
-        CHECK_OK(miopenDropoutGetReserveSpaceSize(x->desc, &bytes));
-        CHECK_EQUAL(bytes, x->count);
-        for (int stored = 0; stored < 2; stored++) {
-            test_case("%s, %s a reserve", t->name, stored ? "with" : "without");
-            const Buffer *reserve = stored ? buffer_make(bytes) : NULL;
-            const Tensor *y = tensor_make(t->type, t->shape, t->to), *dx = tensor_make(t->type, t->shape, t->to);
-            CHECK_OK(forward(dropout, x, y, reserve));
-            CHECK_TENSOR(y, masked(x, mask, t->rate));
-            if (stored) check_bytes(reserve, mask, "the mask");
-            CHECK_OK(backward(dropout, x, dx, reserve));
-            CHECK_TENSOR(dx, masked(x, mask, t->rate));
-        }
-        check_bytes(dropout.states, host_states(), "the states");
+static void check_case(const Case *t, bool in_place) {
+    const Dropout dropout = dropout_make(t->rate, SEED, false, false);
+    Tensor *x = tensor_make_random(t->type, t->shape, t->from);
+    const unsigned char *mask = xorwow_mask(host_states(), x->count, t->rate);
+    size_t bytes = 1;
+    CHECK_OK(miopenDropoutGetReserveSpaceSize(x->desc, &bytes));
+    CHECK_EQUAL(bytes, x->count);
+    for (int stored = 0; stored < 2; stored++) {
+        test_case("%s, %s a reserve", t->name, stored ? "with" : "without");
+        const Buffer *reserve = stored ? buffer_make(bytes) : NULL;
+        const Tensor *y = in_place ? x : tensor_make(t->type, t->shape, t->to);
+        const Tensor *dx = in_place ? x : tensor_make(t->type, t->shape, t->to);
+        CHECK_OK(forward(dropout, tensor_upload(x), y, reserve));
+        CHECK_TENSOR(y, masked(x, mask, t->rate));
+        if (stored) check_bytes(reserve, mask, "the mask");
+        CHECK_OK(backward(dropout, tensor_upload(x), dx, reserve));
+        CHECK_TENSOR(dx, masked(x, mask, t->rate));
     }
+    check_bytes(dropout.states, host_states(), "the states");
 }
+
+static void both_directions_match_the_host(void) { EACH(Case, t, CASES) check_case(t, false); }
+
+static void random_problem(void) {
+    Case t = {.type = draw_float_type()};
+    t.shape = draw_shape(1, 5, 100000);
+    t.from = draw_arrangement("x"), t.to = draw_arrangement_near("y", t.from);
+    t.rate = (float)draw("percent", 0, 100) / 100;
+    const bool in_place = draw_flag("in_place", 3);
+    t.name = drawn();
+    check_case(&t, in_place);
+}
+
+static void random_problems(void) { check_random_problems(2, random_problem); }
 
 static void evolving_states_can_be_restored(void) {
     const Dropout dropout = dropout_make(0.4f, SEED, false, true);
@@ -174,4 +191,5 @@ static void bad_arguments_change_nothing(void) {
 }
 
 TEST_MAIN(TEST(descriptor_reads_back), TEST(states_are_seeded), TEST(both_directions_match_the_host),
-          TEST(evolving_states_can_be_restored), TEST(a_given_mask_needs_no_states), TEST(bad_arguments_change_nothing))
+          TEST(evolving_states_can_be_restored), TEST(a_given_mask_needs_no_states), TEST(bad_arguments_change_nothing),
+          TEST(random_problems))

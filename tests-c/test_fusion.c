@@ -2,6 +2,7 @@
 #include "child.h"
 #include "convolution.h"
 #include "groups.h"
+#include "shim.h"
 
 #define EPSILON 1e-3
 #define FACTOR 0.25
@@ -132,61 +133,76 @@ static const Chain CHAINS[] = {
     {CONV("no images", 0, 3, 4, {5, 5}, {3, 3}), NCHW, BIAS, RELU},
 };
 
-static void convolution_chains(void) {
-    EACH(Chain, chain, CHAINS) {
-        const Conv *conv = conv_make(&chain->shape, chain->format, FORWARD, RANDOM_REALS);
-        const miopenDataType_t type = chain->steps & FLOAT_PARAMETERS ? miopenFloat : chain->format.type;
-        const Arrangement arrangement = chain->steps & GAPPED_PARAMETERS ? GAPPED : PACKED;
-        const Plan plan = plan_make(conv->x);
-        Expected *want = conv_reference(conv);
-        append_convolution(plan, conv);
-        if (chain->steps & BIAS) {
-            const Tensor *bias = add_bias(want, conv->y, type, arrangement);
-            miopenFusionOpDescriptor_t op;
-            CHECK_OK(miopenCreateOpBiasForward(plan.desc, &op, bias->desc));
-            CHECK_OK(miopenSetOpArgsBiasForward(plan.args, op, &IGNORED, &IGNORED, bias->mem));
-        }
-        if (chain->steps & SPATIAL) append_inference(plan, want, conv->y, miopenBNSpatial, type, arrangement);
-        if (chain->steps & PER_ACTIVATION)
-            append_inference(plan, want, conv->y, miopenBNPerActivation, type, arrangement);
-        if (chain->activation != NONE) append_activation(plan, chain->activation);
-        CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
-        CHECK_OK(execute(plan, conv->x, conv->y));
-        CHECK_TENSOR(conv->y, activated(want, conv->y->count, chain->activation));
+static void check_chain(const Chain *chain) {
+    const Conv *conv = conv_make(&chain->shape, chain->format, FORWARD, RANDOM_REALS);
+    const miopenDataType_t type = chain->steps & FLOAT_PARAMETERS ? miopenFloat : chain->format.type;
+    const Arrangement arrangement = chain->steps & GAPPED_PARAMETERS ? GAPPED : PACKED;
+    const Plan plan = plan_make(conv->x);
+    Expected *want = conv_reference(conv);
+    append_convolution(plan, conv);
+    if (chain->steps & BIAS) {
+        const Tensor *bias = add_bias(want, conv->y, type, arrangement);
+        miopenFusionOpDescriptor_t op;
+        CHECK_OK(miopenCreateOpBiasForward(plan.desc, &op, bias->desc));
+        CHECK_OK(miopenSetOpArgsBiasForward(plan.args, op, &IGNORED, &IGNORED, bias->mem));
+    }
+    if (chain->steps & SPATIAL) append_inference(plan, want, conv->y, miopenBNSpatial, type, arrangement);
+    if (chain->steps & PER_ACTIVATION) append_inference(plan, want, conv->y, miopenBNPerActivation, type, arrangement);
+    if (chain->activation != NONE) append_activation(plan, chain->activation);
+    CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
+    CHECK_OK(execute(plan, conv->x, conv->y));
+    CHECK_TENSOR(conv->y, activated(want, conv->y->count, chain->activation));
+}
+
+static void convolution_chains(void) { EACH(Chain, chain, CHAINS) check_chain(chain); }
+
+static void a_chain_needs_no_launch_beyond_its_convolution(void) {
+    static const int ROWS[] = {0, 3};  // 1x1, every step
+    EACH(int, row, ROWS) {
+        const Conv *conv = conv_make(&CHAINS[*row].shape, CHAINS[*row].format, FORWARD, RANDOM_REALS);
+        const long before = shim.launches;
+        CHECK_OK(conv_run(conv, 0, 1, 0, conv_workspace(conv)));
+        const long alone = shim.launches - before;
+        check_chain(&CHAINS[*row]);
+        const long fused = shim.launches - before - alone;
+        CHECK(fused > 0 && fused <= alone, "%ld launches, and %ld for the convolution alone", fused, alone);
     }
 }
 
-static void convolution_bias_activation(void) {
+enum { NO_Z, OWN_Z, Z_IS_Y, Z_ELSEWHERE };
+
+static void check_bias_activation(const Conv *c, int kind, Arrangement z_as, bool tries_refusals) {
     miopenActivationDescriptor_t relu;
     CHECK_OK(miopenCreateActivationDescriptor(&relu));
     at_test_end(release_activation, relu);
     CHECK_OK(miopenSetActivationDescriptor(relu, RELU, 0, 0, 0));
-    enum { NO_Z, OWN_Z, Z_IS_Y, Z_CHANNELS_LAST };
-    static const int SHAPES[] = {0, 5, 8};  // 1x1, a deep sum, transposed
-    EACH(int, row, SHAPES) for (int kind = NO_Z; kind <= Z_CHANNELS_LAST; kind++) {
-        const Conv *c = conv_make(&CHAINS[*row].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
-        test_case("%s, z %d", c->text, kind);
-        const float half = 0.5f, two = 2, *alpha1 = kind == OWN_Z ? NULL : &half, *alpha2 = kind == OWN_Z ? NULL : &two;
-        const Tensor *z = kind == Z_IS_Y
-                              ? tensor_random(c->y, -2, 2)
-                              : tensor_make_random(miopenFloat, c->y->shape, kind == OWN_Z ? PACKED : CHANNELS_LAST);
-        Expected *want = expected_blend(conv_reference(c), z, alpha1 ? half : 1, kind == NO_Z ? 0 : alpha2 ? two : 1);
-        const Tensor *bias = add_bias(want, c->y, miopenFloat, PACKED), *wrong = c->w;
-        const Buffer *workspace = kind == OWN_Z ? conv_workspace(c) : buffer_make(0);
-#define CALL(zDesc, z, biasDesc, bias)                                                                                 \
+    test_case("%s, z %d", c->text, kind);
+    const float half = 0.5f, two = 2, *alpha1 = kind == OWN_Z ? NULL : &half, *alpha2 = kind == OWN_Z ? NULL : &two;
+    const Tensor *z = kind == Z_IS_Y ? tensor_random(c->y, -2, 2) : tensor_make_random(c->y->type, c->y->shape, z_as);
+    Expected *want = expected_blend(conv_reference(c), z, alpha1 ? half : 1, kind == NO_Z ? 0 : alpha2 ? two : 1);
+    const Tensor *bias = add_bias(want, c->y, c->y->type, PACKED), *wrong = c->w;
+    const Buffer *workspace = kind == OWN_Z ? conv_workspace(c) : buffer_make(0);
+#define CALL(zDesc, z, biasDesc, bias)                                                                               \
     miopenConvolutionBiasActivationForward(handle, alpha1, c->x->desc, c->x->mem, c->w->desc, c->w->mem, c->desc, 0, \
                                            workspace->mem, workspace->bytes, alpha2, zDesc, z, biasDesc, bias, relu, \
                                            c->y->desc, c->y->mem)
-        if (*row == 0 && kind == NO_Z) {
-            CHECK_REFUSED(CALL(wrong->desc, wrong->mem, bias->desc, bias->mem), "zDesc");
-            CHECK_REFUSED(CALL(z->desc, bias->mem, bias->desc, bias->mem), "z");
-            CHECK_REFUSED(CALL(NULL, NULL, wrong->desc, wrong->mem), "biasDesc");
-            CHECK_REFUSED(CALL(NULL, NULL, bias->desc, NULL), "bias");
-            CHECK_UNCHANGED(c->y);
-        }
-        CHECK_OK(CALL(kind == NO_Z ? NULL : z->desc, kind == NO_Z ? NULL : z->mem, bias->desc, bias->mem));
-        CHECK_TENSOR(c->y, activated(want, c->y->count, RELU));
-        CHECK_GUARDS(workspace);
+    if (tries_refusals) {
+        CHECK_REFUSED(CALL(wrong->desc, wrong->mem, bias->desc, bias->mem), "zDesc");
+        CHECK_REFUSED(CALL(z->desc, bias->mem, bias->desc, bias->mem), "z");
+        CHECK_REFUSED(CALL(NULL, NULL, wrong->desc, wrong->mem), "biasDesc");
+        CHECK_REFUSED(CALL(NULL, NULL, bias->desc, NULL), "bias");
+        CHECK_UNCHANGED(c->y);
+    }
+    CHECK_OK(CALL(kind == NO_Z ? NULL : z->desc, kind == NO_Z ? NULL : z->mem, bias->desc, bias->mem));
+    CHECK_TENSOR(c->y, activated(want, c->y->count, RELU));
+    CHECK_GUARDS(workspace);
+}
+
+static void convolution_bias_activation(void) {
+    static const int SHAPES[] = {0, 5, 8};  // 1x1, a deep sum, transposed
+    EACH(int, row, SHAPES) for (int kind = NO_Z; kind <= Z_ELSEWHERE; kind++) {
+        const Conv *conv = conv_make(&CHAINS[*row].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
+        check_bias_activation(conv, kind, kind == OWN_Z ? PACKED : CHANNELS_LAST, *row == 0 && kind == NO_Z);
     }
 }
 
@@ -196,30 +212,31 @@ typedef struct {
     Arrangement arrangement;
     miopenBatchNormMode_t mode;
     miopenActivationMode_t activation;
+    Shape shape;
 } Norm;
 
 static const Norm NORMS[] = {
-    {"a gradient that reads the rebuilt input", miopenFloat, PACKED, miopenBNSpatial, miopenActivationLEAKYRELU},
-    {"a gradient that reads y", miopenFloat, PACKED, miopenBNPerActivation, miopenActivationTANH},
-    {"half, channels last", miopenHalf, CHANNELS_LAST, miopenBNSpatial, RELU},
+    {"a gradient that reads the rebuilt input", miopenFloat, PACKED, miopenBNSpatial, miopenActivationLEAKYRELU,
+     SHAPE(9, 8, 5, 6)},
+    {"a gradient that reads y", miopenFloat, PACKED, miopenBNPerActivation, miopenActivationTANH, SHAPE(9, 8, 5, 6)},
+    {"half, channels last", miopenHalf, CHANNELS_LAST, miopenBNSpatial, RELU, SHAPE(9, 8, 5, 6)},
 };
-static const Shape NORM_SHAPE = SHAPE(9, 8, 5, 6);
 
-static void norm_inference(void) {
-    EACH(Norm, norm, NORMS) {
-        test_case("%s", norm->name);
-        const Tensor *x = tensor_make_random(norm->type, NORM_SHAPE, norm->arrangement);
-        const Tensor *y = tensor_make(norm->type, NORM_SHAPE, norm->arrangement);
-        Expected *want = expected_make(y);
-        for (size_t i = 0; i < x->count; i++) want[i].value = x->values[i];
-        const Plan plan = plan_make(x);
-        append_inference(plan, want, y, norm->mode, miopenFloat, PACKED);
-        append_activation(plan, norm->activation);
-        CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
-        CHECK_OK(execute(plan, x, y));
-        CHECK_TENSOR(y, activated(want, y->count, norm->activation));
-    }
+static void check_inference(const Norm *norm) {
+    test_case("%s", norm->name);
+    const Tensor *x = tensor_make_random(norm->type, norm->shape, norm->arrangement);
+    const Tensor *y = tensor_make(norm->type, norm->shape, norm->arrangement);
+    Expected *want = expected_make(y);
+    for (size_t i = 0; i < x->count; i++) want[i].value = x->values[i];
+    const Plan plan = plan_make(x);
+    append_inference(plan, want, y, norm->mode, miopenFloat, PACKED);
+    append_activation(plan, norm->activation);
+    CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
+    CHECK_OK(execute(plan, x, y));
+    CHECK_TENSOR(y, activated(want, y->count, norm->activation));
 }
+
+static void norm_inference(void) { EACH(Norm, norm, NORMS) check_inference(norm); }
 
 typedef struct {
     Groups groups;
@@ -228,8 +245,8 @@ typedef struct {
 
 // Checks the forward plan, and keeps what it wrote in `values` for the backward one.
 static Trained check_training(const Norm *norm, bool updates_running) {
-    Trained t = {.x = tensor_make_random(norm->type, NORM_SHAPE, norm->arrangement)};
-    t.y = tensor_make(norm->type, NORM_SHAPE, norm->arrangement);
+    Trained t = {.x = tensor_make_random(norm->type, norm->shape, norm->arrangement)};
+    t.y = tensor_make(norm->type, norm->shape, norm->arrangement);
     t.groups = parameter_groups(t.x, norm->mode);
     const Shape shape = t.groups.shape;
     t.scale = tensor_make_random(miopenFloat, shape, PACKED), t.shift = tensor_make_random(miopenFloat, shape, PACKED);
@@ -278,8 +295,8 @@ static double slope(miopenActivationMode_t mode, double x, double y) {
 }
 
 static void check_gradients(const Norm *norm, const Trained *t) {
-    const Tensor *dy = tensor_make_random(norm->type, NORM_SHAPE, norm->arrangement);
-    const Tensor *dx = tensor_make(norm->type, NORM_SHAPE, norm->arrangement);
+    const Tensor *dy = tensor_make_random(norm->type, norm->shape, norm->arrangement);
+    const Tensor *dx = tensor_make(norm->type, norm->shape, norm->arrangement);
     const Tensor *d_scale = tensor_make(miopenFloat, t->groups.shape, PACKED);
     const Tensor *d_shift = tensor_make(miopenFloat, t->groups.shape, PACKED);
     Expected *want = expected_make(dx), *scales = expected_make(d_scale), *shifts = expected_make(d_shift);
@@ -329,6 +346,50 @@ static void norm_training_and_gradients(void) {
         check_gradients(norm, &trained);
     }
 }
+
+static miopenActivationMode_t draw_activation(bool has_slope) {
+    static const miopenActivationMode_t MODES[] = {RELU, miopenActivationLEAKYRELU, miopenActivationTANH,
+                                                   miopenActivationCLIPPEDRELU, NONE};
+    return MODES[draw("activation", 0, has_slope ? 2 : COUNT(MODES) - 1)];
+}
+
+static void random_convolution(void) {
+    Chain chain = {.format = conv_draw_format()};
+    chain.shape = conv_draw_shape();
+    if (draw_flag("one_call", 4)) {
+        const int kind = draw("z", NO_Z, Z_ELSEWHERE);
+        const Arrangement z_as = draw_arrangement_near("z", chain.format.y);
+        chain.shape.name = drawn();
+        check_bias_activation(conv_make(&chain.shape, chain.format, FORWARD, RANDOM_REALS), kind, z_as, false);
+        return;
+    }
+    chain.steps = (unsigned)draw("steps", 0, 2 * GAPPED_PARAMETERS - 1);
+    if (chain.steps & SPATIAL) chain.steps &= ~(unsigned)PER_ACTIVATION;
+    chain.activation = draw_activation(false);
+    chain.shape.name = drawn();
+    check_chain(&chain);
+}
+
+static void random_norm(void) {
+    Norm norm = {.type = draw_float_type()};
+    norm.arrangement = draw_arrangement("x"), norm.activation = draw_activation(true);
+    norm.mode = draw_flag("per_activation", 3) ? miopenBNPerActivation : miopenBNSpatial;
+    norm.shape = draw_shape(4, 5, 8000);
+    // The bounds take a variance that is not small beside the values, which needs a few of them.
+    norm.shape.lengths[0] += draw("more_images", 8, 11);
+    const bool trains = draw_flag("trains", 2), updates_running = draw_flag("updates_running", 2);
+    norm.name = drawn();
+    if (!trains) {
+        check_inference(&norm);
+        return;
+    }
+    const Trained trained = check_training(&norm, updates_running);
+    check_gradients(&norm, &trained);
+}
+
+static void random_problem(void) { draw_flag("norm", 3) ? random_norm() : random_convolution(); }
+
+static void random_problems(void) { check_random_problems(3, random_problem); }
 
 static void a_plan_through_its_life(void) {
     const Conv *conv = conv_make(&CHAINS[2].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
@@ -418,4 +479,5 @@ static const Test CHILDREN[] = {TEST(unsupported_sequences)};
 
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(convolution_chains), TEST(convolution_bias_activation), TEST(norm_inference),
                         TEST(norm_training_and_gradients), TEST(a_plan_through_its_life), TEST(unsupported_sequences),
-                        TEST(version_2_1_refuses_early))
+                        TEST(version_2_1_refuses_early), TEST(random_problems),
+                        TEST(a_chain_needs_no_launch_beyond_its_convolution))

@@ -1,4 +1,4 @@
-#include "tensor.h"
+#include "draw.h"
 
 typedef struct {
     const char *name;
@@ -87,6 +87,30 @@ static miopenStatus_t backward(miopenLRNDescriptor_t lrn, float alpha, const Ten
                              dx->mem, workspace);
 }
 
+static void check_case(const Case *t) {
+    test_case("%s", t->name);
+    const miopenLRNDescriptor_t lrn = describe(t);
+    const Tensor *x = tensor_make_random(t->type, t->shape, t->x_as),
+                 *dy = tensor_make_random(t->type, t->shape, t->x_as);
+    Tensor *y = tensor_make(t->type, t->shape, t->y_as), *scale = tensor_make(t->type, t->shape, t->y_as);
+    const Expected *want_scale = scales(t, x);
+    CHECK_OK(forward(lrn, 1, x, 0, y, scale));
+    CHECK_TENSOR(y, outputs(t, x, want_scale));
+    CHECK_TENSOR(scale, want_scale);
+    const Tensor *blended = tensor_make_random(t->type, t->shape, t->y_as);
+    CHECK_OK(forward(lrn, 0.5f, x, 2, blended, NULL));
+    CHECK_TENSOR(blended, expected_blend(outputs(t, x, want_scale), blended, 0.5f, 2));
+
+    // Scales of the caller's own show that they are read, not computed again.
+    y->values = tensor_read(y);
+    tensor_random(scale, 1, 3);
+    for (float beta = 0; beta <= 2; beta += 2) {
+        const Tensor *dx = tensor_make_output(t->type, t->shape, t->x_as, beta);
+        CHECK_OK(backward(lrn, 0.5f, y, dy, x, beta, dx, scale->mem));
+        CHECK_TENSOR(dx, expected_blend(gradients(t, x, y, dy, scale), dx, 0.5f, beta));
+    }
+}
+
 #define ACROSS miopenLRNCrossChannel
 #define WITHIN miopenLRNWithinChannel
 
@@ -106,30 +130,20 @@ static void forward_and_backward(void) {
         {"a window of one", WITHIN, 1, 0.5, miopenFloat, SHAPE(1, 2, 1, 3), PACKED, PACKED},
         {"an empty batch", ACROSS, 5, 0.75, miopenFloat, SHAPE(0, 7, 4, 4), PACKED, PACKED},
     };
-    EACH(Case, t, CASES) {
-        test_case("%s", t->name);
-        const miopenLRNDescriptor_t lrn = describe(t);
-        const Tensor *x = tensor_make_random(t->type, t->shape, t->x_as),
-                     *dy = tensor_make_random(t->type, t->shape, t->x_as);
-        Tensor *y = tensor_make(t->type, t->shape, t->y_as), *scale = tensor_make(t->type, t->shape, t->y_as);
-        const Expected *want_scale = scales(t, x);
-        CHECK_OK(forward(lrn, 1, x, 0, y, scale));
-        CHECK_TENSOR(y, outputs(t, x, want_scale));
-        CHECK_TENSOR(scale, want_scale);
-        const Tensor *blended = tensor_make_random(t->type, t->shape, t->y_as);
-        CHECK_OK(forward(lrn, 0.5f, x, 2, blended, NULL));
-        CHECK_TENSOR(blended, expected_blend(outputs(t, x, want_scale), blended, 0.5f, 2));
-
-        // Scales of the caller's own show that they are read, not computed again.
-        y->values = tensor_read(y);
-        tensor_random(scale, 1, 3);
-        for (float beta = 0; beta <= 2; beta += 2) {
-            const Tensor *dx = tensor_make_output(t->type, t->shape, t->x_as, beta);
-            CHECK_OK(backward(lrn, 0.5f, y, dy, x, beta, dx, scale->mem));
-            CHECK_TENSOR(dx, expected_blend(gradients(t, x, y, dy, scale), dx, 0.5f, beta));
-        }
-    }
+    EACH(Case, t, CASES) check_case(t);
 }
+
+// The reference compares every pair of elements, so the tensors are small.
+static void random_problem(void) {
+    Case t = {.mode = draw_flag("across", 2) ? ACROSS : WITHIN};
+    t.n = (unsigned)draw("n", 1, 7), t.b = draw("quarters_in_b", 1, 6) / 4.0;
+    t.type = draw_float_type(), t.shape = draw_shape(4, 4, 1500);
+    t.x_as = draw_arrangement("x"), t.y_as = draw_arrangement_near("y", t.x_as);
+    t.name = drawn();
+    check_case(&t);
+}
+
+static void random_problems(void) { check_random_problems(2, random_problem); }
 
 static double loss(const Case *t, const Tensor *x, const Tensor *dy) {
     const Expected *y = outputs(t, x, scales(t, x));
@@ -208,4 +222,4 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(forward_and_backward), TEST(gradient_matches_finite_differences), TEST(descriptor_and_workspace),
-          TEST(refusals))
+          TEST(refusals), TEST(random_problems))

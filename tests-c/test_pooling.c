@@ -1,4 +1,4 @@
-#include "tensor.h"
+#include "draw.h"
 
 typedef struct {
     const char *name;
@@ -180,6 +180,30 @@ static void forward_and_backward(void) {
     }
 }
 
+static void random_problem(void) {
+    Case t = {.mode = draw_flag("max", 2) ? MAX : draw_flag("inclusive", 2) ? INCLUSIVE : AVERAGE};
+    t.type = draw_float_type(), t.x = draw_shape(4, 4 + draw_flag("may_be_3-D", 2), 20000);
+    t.x_as = draw_arrangement("x"), t.y_as = draw_arrangement_near("y", t.x_as);
+    const bool whole = draw_flag("whole_planes", 8), square = !whole && draw_flag("square", 2);
+    for (int axis = 0; axis < t.x.rank - 2; axis++) {
+        const bool repeats = square && axis > 0;
+        if (whole) t.window[axis] = t.x.lengths[axis + 2];
+        else t.window[axis] = repeats ? t.window[0] : draw("window", square ? 2 : 1, square ? 3 : 5);
+        t.pad[axis] = whole ? 0 : repeats ? t.pad[0] : draw("pad", 0, square ? 1 : 3);
+        t.stride[axis] = repeats ? t.stride[0] : draw("stride", 1, square ? 2 : 4);
+    }
+    t.counts_in_image = draw_flag("counts_in_image", 2), t.rounds_up = draw_flag("rounds_up", 3);
+    const size_t positions = product(t.counts_in_image ? t.x.lengths + 2 : t.window, t.x.rank - 2);
+    t.index_type = (miopenIndexType_t)draw("index_type", positions > UINT8_MAX, miopenIndexUint64);
+    const bool blends = draw_flag("blends", 2), ties = draw_flag("ties", 2);
+    t.name = drawn();
+    Tensor *x = tensor_make(t.type, t.x, t.x_as);
+    ties ? tensor_random_integers(x, -3, 0) : tensor_random(x, -2, 1);
+    check_both_directions(&t, x, blends ? 0.5f : 1, blends ? 2 : 0);
+}
+
+static void random_problems(void) { check_random_problems(2, random_problem); }
+
 static void maximum_skips_nan_and_keeps_infinity(void) {
     static const Case CASES[] = {
         {"unrolled", MAX, miopenFloat, SHAPE(2, 3, 10, 14), SQUARE(3, 1, 2)},
@@ -288,4 +312,4 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(forward_and_backward), TEST(maximum_skips_nan_and_keeps_infinity), TEST(inference_needs_no_workspace),
-          TEST(descriptors), TEST(refusals))
+          TEST(descriptors), TEST(refusals), TEST(random_problems))

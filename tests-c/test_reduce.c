@@ -1,3 +1,4 @@
+#include "draw.h"
 #include "groups.h"
 
 #define OP(name) MIOPEN_REDUCE_TENSOR_##name
@@ -271,6 +272,30 @@ static void a_bias_gradient_sums_all_but_the_channels(void) {
     }
 }
 
+static void random_problem(void) {
+    const bool is_bias = draw_flag("bias", 5), blends = draw_flag("blends", 2);
+    const miopenDataType_t type = draw_float_type();
+    const Shape shape = is_bias ? draw_shape(4, 5, 200000) : draw_shape(1, 6, 200000);
+    const Arrangement a_as = draw_arrangement("a");
+    Tensor *a = tensor_make(type, shape, a_as);
+    if (is_bias) {
+        drawn();
+        check_bias_gradient(randomised(a, OP(ADD)), groups_make(a, ~2u).shape, blends ? 0.5f : 1, blends ? 2 : 0);
+        return;
+    }
+    Options options = {(miopenReduceTensorOp_t)draw("op", OP(ADD), OP(NORM2)), .blends = blends};
+    options.propagates = draw_flag("propagates", 2), options.has_indices = draw_flag("indices", 2);
+    const unsigned axes = (unsigned)draw("axes", 1, (1 << shape.rank) - 1);
+    const miopenDataType_t c_type = draw_flag("converts", 4) ? draw_float_type() : type;
+    const Arrangement c_as = draw_arrangement_near("c", a_as);
+    const bool integers = options.op != OP(MUL) && draw_flag("integers", 2);
+    drawn();
+    integers ? tensor_random_integers(a, -3, 4) : randomised(a, options.op);
+    check_reduction(a, axes, c_type, c_as, options);
+}
+
+static void random_problems(void) { check_random_problems(3, random_problem); }
+
 static void a_bias_gradient_refuses_bad_arguments(void) {
     const Tensor *dy = tensor_fill(FLOATS(2, 5, 3, 4), 1), *db = FLOATS(1, 5, 1, 1);
     const Tensor *wrong[] = {FLOATS(1, 4, 1, 1), FLOATS(2, 5, 1, 1), FLOATS(5), tensor_make(miopenHalf, db->shape, 0)};
@@ -284,4 +309,5 @@ static void a_bias_gradient_refuses_bad_arguments(void) {
 
 TEST_MAIN(TEST(every_operation_matches_the_reference), TEST(nan_is_skipped_or_propagated), TEST(types_may_differ),
           TEST(an_empty_axis_gives_the_identity), TEST(the_descriptor_keeps_its_values), TEST(refuses_bad_arguments),
-          TEST(a_bias_gradient_sums_all_but_the_channels), TEST(a_bias_gradient_refuses_bad_arguments))
+          TEST(a_bias_gradient_sums_all_but_the_channels), TEST(a_bias_gradient_refuses_bad_arguments),
+          TEST(random_problems))

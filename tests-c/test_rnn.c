@@ -1,7 +1,9 @@
 #include <limits.h>
 #include <malloc.h>
 
+#include "draw.h"
 #include "rnn.h"
+#include "shim.h"
 
 #define RELU miopenRNNRELU
 #define TANH miopenRNNTANH
@@ -25,7 +27,8 @@ static const RnnCase CASES[] = {
     {"hidden states without cell ones", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .absent = NO_CX | NO_DCY | NO_CY},
     {"no biases", GRU, miopenFloat, 2, 2, 7, 11, RAGGED, .no_bias = true},
     {"skipped input", GRU, miopenFloat, 2, 2, 11, 11, RAGGED, .skip = true},
-    {"strides and spare rows", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .gapped = true, .spare_sequences = 2},
+    {"strides and spare rows", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .gapped = true, .spare_sequences = 2,
+     .states_as = GAPPED},
     {"dropout with one mask", GRU, miopenFloat, 3, 2, 7, 11, RAGGED, .dropout = 0.3f},
     {"dropout with a mask for each layer", TANH, miopenFloat, 3, 2, 7, 11, RAGGED, .dropout = 0.5f, .state_evo = true},
     {"one deep tile, whose products a GPU splits", TANH, miopenFloat, 1, 1, 8, 128, .batches = {4, 4, 2}},
@@ -66,6 +69,20 @@ static void repeated_runs_give_equal_bits(void) {
     CHECK(!memcmp(dw[0], dw[1], rnn.dw->buffer->bytes), "the runs differ");
 }
 
+static void a_further_step_adds_one_product_and_one_kernel(void) {
+    for (miopenRNNMode_t cell = RELU; cell <= GRU; cell++) {
+        RnnCase c = {"steps", cell, miopenFloat, 1, 1, 7, 11, .batches = {5, 5, 5}};
+        long launches[2];
+        for (int longer = 0; longer < 2; longer++, c.batches[3] = 5) {
+            const Rnn rnn = rnn_make(&c);
+            const long before = shim.launches;
+            CHECK_OK(rnn_infer(&rnn));
+            launches[longer] = shim.launches - before;
+        }
+        CHECK_EQUAL(launches[1] - launches[0], 2);
+    }
+}
+
 static void steps_may_have_strides_of_their_own(void) {
     const Rnn rnn = rnn_make(&CASES[GRU]);
     const RnnReference want = rnn_reference(&rnn, true);
@@ -90,14 +107,37 @@ static void steps_may_have_strides_of_their_own(void) {
     CHECK_TENSOR(rnn.dw, want.dw);
 }
 
-static void states_may_be_updated_in_place(void) {
-    Rnn rnn = rnn_make(&CASES[LSTM]);
+static void check_inference_in_place(Rnn rnn) {
     const RnnReference want = rnn_reference(&rnn, false);
     rnn.hy = rnn.hx, rnn.cy = rnn.cx;
     CHECK_OK(rnn_infer(&rnn));
+    CHECK_TENSOR(rnn.y.all, want.y);
     CHECK_TENSOR(rnn.hy, want.hy);
-    CHECK_TENSOR(rnn.cy, want.cy);
+    CHECK_TENSOR(rnn.cy, rnn.c.cell == LSTM ? want.cy : NULL);
 }
+
+static void states_may_be_updated_in_place(void) { check_inference_in_place(rnn_make(&CASES[LSTM])); }
+
+static void random_problem(void) {
+    RnnCase c = {.cell = (miopenRNNMode_t)draw("cell", RELU, GRU)};
+    c.type = draw_float_type(), c.layers = draw("layers", 1, 3), c.directions = draw("directions", 1, 2);
+    c.hidden = draw_length("hidden", 48), c.skip = draw_flag("skip", 5);
+    c.inputs = c.skip ? c.hidden : draw_length("inputs", 48);
+    const int steps = draw("steps", 1, RNN_MOST_STEPS - 1);
+    c.batches[0] = draw_length("batch", 20);
+    for (int t = 1; t < steps; t++)
+        c.batches[t] = draw_flag("shrinks", 3) ? draw("batch", 1, c.batches[t - 1]) : c.batches[t - 1];
+    c.empty_steps = draw_flag("empty_step", 8), c.spare_sequences = draw_flag("spare_sequence", 4);
+    c.no_bias = draw_flag("no_bias", 4), c.gapped = draw_flag("gapped", 2), c.states_as = draw_arrangement("states");
+    c.absent = draw_flag("has_nulls", 2) ? draw("absent", 1, NO_STATES) : 0;
+    if (draw_flag("dropout", 5)) c.dropout = 0.25f, c.state_evo = draw_flag("state_evo", 2);
+    c.name = drawn();
+    const Rnn rnn = rnn_make(&c);
+    rnn_check_all_passes(&rnn);
+    if (!c.absent) check_inference_in_place(rnn);
+}
+
+static void random_problems(void) { check_random_problems(1, random_problem); }
 
 static void the_dropout_descriptor_is_borrowed(void) {
     Rnn rnn = rnn_make(&(RnnCase){"a changed rate", TANH, miopenFloat, 2, 2, 7, 11, RAGGED, .dropout = 0.5f});
@@ -235,4 +275,5 @@ TEST_MAIN(TEST(all_passes_match_the_reference), TEST(the_reference_notices_one_c
           TEST(repeated_runs_give_equal_bits), TEST(steps_may_have_strides_of_their_own),
           TEST(states_may_be_updated_in_place), TEST(the_dropout_descriptor_is_borrowed),
           TEST(gradients_match_finite_differences), TEST(memory_stays_flat_over_many_long_plans),
-          TEST(bad_arguments_change_nothing))
+          TEST(bad_arguments_change_nothing), TEST(random_problems),
+          TEST(a_further_step_adds_one_product_and_one_kernel))

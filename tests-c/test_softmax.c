@@ -1,5 +1,6 @@
 #include <float.h>
 
+#include "draw.h"
 #include "groups.h"
 
 typedef struct {
@@ -7,8 +8,9 @@ typedef struct {
     Shape shape;
     miopenDataType_t type;
     Arrangement arrangement;
-    bool instance, packed_output, blends, in_place, also_log;
-    double offset;  // of x
+    bool instance, output_differs, blends, in_place, also_log;
+    double offset;          // of x
+    Arrangement output_as;  // if it differs
 } Case;
 
 static const Case CASES[] = {
@@ -21,7 +23,7 @@ static const Case CASES[] = {
     {"many channels of NCHW", SHAPE(1, 1100, 8, 16), miopenFloat, .in_place = true},
     {"channels of 7x7 planes", SHAPE(3, 9, 7, 7), miopenFloat, .in_place = true},
     {"channels last", SHAPE(2, 24, 3, 5), miopenFloat, CHANNELS_LAST, .blends = true},
-    {"layouts that differ", SHAPE(2, 17, 3, 5), miopenFloat, CHANNELS_LAST, .packed_output = true},
+    {"layouts that differ", SHAPE(2, 17, 3, 5), miopenFloat, CHANNELS_LAST, .output_differs = true},
     {"rows longer than their width", SHAPE(2, 5, 3, 19), miopenFloat, GAPPED, .blends = true},
     {"instances", SHAPE(3, 4, 5, 6), miopenFloat, .instance = true, .also_log = true},
     {"instances with gaps", SHAPE(2, 3, 4, 5), miopenFloat, GAPPED, .instance = true},
@@ -75,7 +77,7 @@ static Expected *backward_reference(const Tensor *y, const Tensor *dy, Groups gr
 }
 
 static Tensor *output(const Case *c) {
-    Tensor *tensor = tensor_make(c->type, c->shape, c->packed_output ? PACKED : c->arrangement);
+    Tensor *tensor = tensor_make(c->type, c->shape, c->output_differs ? c->output_as : c->arrangement);
     return c->blends ? tensor_random(tensor, -1, 1) : tensor;
 }
 
@@ -108,6 +110,18 @@ static void both_directions_match_the_reference(void) {
         check_case(c, MIOPEN_SOFTMAX_LOG);
     }
 }
+
+static void random_problem(void) {
+    Case c = {.type = draw_float_type(), .output_differs = true};
+    c.shape = draw_shape(2, 5, 100000);
+    c.arrangement = draw_arrangement("x"), c.output_as = draw_arrangement_near("y", c.arrangement);
+    c.instance = draw_flag("instance", 3), c.blends = draw_flag("blends", 2), c.in_place = draw_flag("in_place", 3);
+    const int algorithm = draw("algorithm", MIOPEN_SOFTMAX_FAST, MIOPEN_SOFTMAX_LOG);
+    c.name = drawn();
+    check_case(&c, (miopenSoftmaxAlgorithm_t)algorithm);
+}
+
+static void random_problems(void) { check_random_problems(2, random_problem); }
 
 static void the_short_calls_are_accurate_over_channels(void) {
     const Shape shape = SHAPE(2, 5, 4, 4);
@@ -179,4 +193,4 @@ static void refuses_bad_arguments(void) {
 
 TEST_MAIN(TEST(both_directions_match_the_reference), TEST(the_short_calls_are_accurate_over_channels),
           TEST(a_masked_input_gives_zero_and_nan_spoils_only_its_row), TEST(empty_tensors_are_accepted),
-          TEST(small_results_keep_their_relative_accuracy), TEST(refuses_bad_arguments))
+          TEST(small_results_keep_their_relative_accuracy), TEST(refuses_bad_arguments), TEST(random_problems))

@@ -1,4 +1,4 @@
-#include "tensor.h"
+#include "draw.h"
 
 // The element of `part` that is repeated at element `index` of `whole`.
 static double broadcast(const Tensor *part, const Tensor *whole, size_t index) {
@@ -21,6 +21,13 @@ static Expected combined(miopenTensorOp_t op, double a, double b) {
 static miopenStatus_t op_tensor(miopenTensorOp_t op, float alpha1, const Tensor *a, float alpha2, const Tensor *b,
                                 float beta, const Tensor *c) {
     return miopenOpTensor(handle, op, &alpha1, a->desc, a->mem, &alpha2, b->desc, b->mem, &beta, c->desc, c->mem);
+}
+
+static void check_combination(miopenTensorOp_t op, const Tensor *a, const Tensor *b, float beta, const Tensor *c) {
+    Expected *want = expected_make(c);
+    for (size_t i = 0; i < c->count; i++) want[i] = combined(op, 0.5 * a->values[i], -3 * broadcast(b, c, i));
+    CHECK_OK(op_tensor(op, 0.5f, a, -3, b, beta, c));
+    CHECK_TENSOR(c, expected_blend(want, c, 1, beta));
 }
 
 static void op_tensor_combines(void) {
@@ -49,11 +56,7 @@ static void op_tensor_combines(void) {
                 const Tensor *a = tensor_make_random(t->type, t->c, t->a_as),
                              *b = tensor_make_random(t->type, t->b, t->b_as);
                 const Tensor *c = tensor_make_output(t->type, t->c, t->c_as, beta);
-                Expected *want = expected_make(c);
-                for (size_t i = 0; i < c->count; i++)
-                    want[i] = combined(op, 0.5 * a->values[i], -3 * broadcast(b, c, i));
-                CHECK_OK(op_tensor(op, 0.5f, a, -3, b, beta, c));
-                CHECK_TENSOR(c, expected_blend(want, c, 1, beta));
+                check_combination(op, a, b, beta, c);
             }
         }
     }
@@ -117,6 +120,14 @@ static void op_tensor_keeps_the_digits_of_other_types(void) {
     }
 }
 
+static void check_bias(const Tensor *y, Arrangement b_as, float alpha, float beta) {
+    const Tensor *b = tensor_make_random(y->type, (Shape){y->shape.rank, {1, y->shape.lengths[1], 1, 1, 1}}, b_as);
+    Expected *want = expected_make(y);
+    for (size_t i = 0; i < y->count; i++) want[i] = combined(miopenTensorOpAdd, y->values[i], broadcast(b, y, i));
+    CHECK_OK(miopenConvolutionForwardBias(handle, &alpha, b->desc, b->mem, &beta, y->desc, y->mem));
+    CHECK_TENSOR(y, expected_blend(want, y, alpha, beta));
+}
+
 static void forward_bias(void) {
     static const struct Case {
         const char *name;
@@ -136,16 +147,24 @@ static void forward_bias(void) {
         for (size_t blend = 0; blend < COUNT(BLENDS); blend++) {
             const float alpha = BLENDS[blend][0], beta = BLENDS[blend][1];
             test_case("%s, alpha %g, beta %g", t->name, alpha, beta);
-            const Shape channels = {t->y.rank, {1, t->y.lengths[1], 1, 1, 1}};
-            const Tensor *y = tensor_make_random(t->type, t->y, t->arrangement),
-                         *b = tensor_make_random(t->type, channels, PACKED);
-            Expected *want = expected_make(y);
-            for (size_t i = 0; i < y->count; i++)
-                want[i] = combined(miopenTensorOpAdd, y->values[i], broadcast(b, y, i));
-            CHECK_OK(miopenConvolutionForwardBias(handle, &alpha, b->desc, b->mem, &beta, y->desc, y->mem));
-            CHECK_TENSOR(y, expected_blend(want, y, alpha, beta));
+            check_bias(tensor_make_random(t->type, t->y, t->arrangement), PACKED, alpha, beta);
         }
     }
+}
+
+static void check_set_and_scale(miopenDataType_t type, Shape shape, Arrangement as, double value, bool scales) {
+    const void *alpha = type_scalar(type, value);
+    const Tensor *set = tensor_make(type, shape, as);
+    Expected *want = expected_make(set);
+    for (size_t i = 0; i < set->count; i++) want[i].value = value;
+    CHECK_OK(miopenSetTensor(handle, set->desc, set->mem, alpha));
+    CHECK_TENSOR(set, want);
+
+    const Tensor *scaled = tensor_random_integers(tensor_make(type, shape, as), -100, 100);
+    for (size_t i = 0; i < set->count; i++) want[i].value = scaled->values[i] * (scales ? value : 1);
+    if (scales) CHECK_OK(miopenScaleTensor(handle, scaled->desc, scaled->mem, alpha));
+    else CHECK_REFUSED(miopenScaleTensor(handle, scaled->desc, scaled->mem, alpha), "yDesc");
+    CHECK_TENSOR(scaled, want);
 }
 
 static void set_and_scale(void) {
@@ -163,23 +182,46 @@ static void set_and_scale(void) {
     const Shape shape = SHAPE(2, 3, 5, 7);
     EACH(struct Case, t, CASES) {
         test_case("%s, %g", type_name(t->type), t->value);
-        const void *alpha = type_scalar(t->type, t->value);
-        const Tensor *set = tensor_make(t->type, shape, t->arrangement);
-        Expected *want = expected_make(set);
-        for (size_t i = 0; i < set->count; i++) want[i].value = t->value;
-        CHECK_OK(miopenSetTensor(handle, set->desc, set->mem, alpha));
-        CHECK_TENSOR(set, want);
-
-        const Tensor *scaled = tensor_random_integers(tensor_make(t->type, shape, t->arrangement), -100, 100);
-        for (size_t i = 0; i < set->count; i++) want[i].value = scaled->values[i] * (t->scales ? t->value : 1);
-        if (t->scales) CHECK_OK(miopenScaleTensor(handle, scaled->desc, scaled->mem, alpha));
-        else CHECK_REFUSED(miopenScaleTensor(handle, scaled->desc, scaled->mem, alpha), "yDesc");
-        CHECK_TENSOR(scaled, want);
+        check_set_and_scale(t->type, shape, t->arrangement, t->value, t->scales);
     }
     const Tensor *empty = tensor_make(miopenFloat, (Shape)SHAPE(0, 3), PACKED);
     CHECK_OK(miopenSetTensor(handle, empty->desc, empty->mem, &ONE));
     CHECK_OK(miopenScaleTensor(handle, empty->desc, empty->mem, &ONE));
 }
+
+static void random_combination(miopenDataType_t type, Arrangement c_as) {
+    const Shape shape = draw_shape(1, MAX_RANK, 40000);
+    const int op = draw("op", miopenTensorOpAdd, miopenTensorOpMax);
+    const int repeated = draw_flag("broadcasts", 2) ? draw("axes", 1, (1 << shape.rank) - 1) : 0;
+    Shape b_shape = shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (repeated >> axis & 1) b_shape.lengths[axis] = 1;
+    const Arrangement a_as = draw_arrangement_near("a", c_as), b_as = draw_arrangement_near("b", c_as);
+    const float beta = draw_flag("blends", 2) ? 2 : 0;
+    const bool in_place = draw_flag("in_place", 3);
+    drawn();
+    const Tensor *a = tensor_make_random(type, shape, a_as), *b = tensor_make_random(type, b_shape, b_as);
+    check_combination((miopenTensorOp_t)op, a, b, beta, in_place ? a : tensor_make_output(type, shape, c_as, beta));
+}
+
+static void random_problem(void) {
+    const miopenDataType_t type = draw_float_type();
+    const Arrangement output_as = draw_arrangement("output");
+    if (draw_flag("bias", 5)) {
+        const Tensor *y = tensor_make_random(type, draw_shape(4, 5, 40000), output_as);
+        const Arrangement b_as = draw_arrangement("b");
+        drawn();
+        check_bias(y, b_as, 0.5f, 2);
+    } else if (draw_flag("set_and_scale", 5)) {
+        const Shape shape = draw_shape(1, MAX_RANK, 40000);
+        drawn();
+        check_set_and_scale(type, shape, output_as, -1.5, type != miopenBFloat16);
+    } else {
+        random_combination(type, output_as);
+    }
+}
+
+static void random_problems(void) { check_random_problems(5, random_problem); }
 
 static void refusals(void) {
     const Shape shape = SHAPE(2, 3, 4);
@@ -217,4 +259,5 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(op_tensor_combines), TEST(op_tensor_pairs_packed_shapes_and_works_in_place), TEST(op_tensor_sums_rows),
-          TEST(op_tensor_keeps_the_digits_of_other_types), TEST(forward_bias), TEST(set_and_scale), TEST(refusals))
+          TEST(op_tensor_keeps_the_digits_of_other_types), TEST(forward_bias), TEST(set_and_scale), TEST(refusals),
+          TEST(random_problems))

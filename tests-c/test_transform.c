@@ -1,4 +1,4 @@
-#include "tensor.h"
+#include "draw.h"
 
 static miopenStatus_t transform(miopenDataType_t scalars, double alpha, const Tensor *x, double beta, const Tensor *y) {
     return miopenTransformTensor(handle, type_scalar(scalars, alpha), x->desc, x->mem, type_scalar(scalars, beta),
@@ -89,12 +89,32 @@ static size_t byte_at(const Tensor *tensor, int n, int c, int p) {
     return (size_t)(n * channels * positions + within);
 }
 
+typedef struct {
+    const char *name;
+    miopenDataType_t from, to;
+    int x_channels, y_channels, edge;
+} Repacking;
+
+static void check_repacking(const Repacking *t, int beta) {
+    test_case("%s, beta %d", t->name, beta);
+    const Shape x_shape = SHAPE(2, t->x_channels, t->edge, t->edge),
+                y_shape = SHAPE(2, t->y_channels, t->edge, t->edge);
+    const Tensor *x = tensor_random_integers(tensor_make(t->from, x_shape, PACKED), -128, 127);
+    const Tensor *y = tensor_random_integers(tensor_make(t->to, y_shape, PACKED), -128, 127);
+    Expected *want = expected_make(y);
+    for (int n = 0; n < 2; n++)
+        for (int c = 0; c < t->x_channels && c < t->y_channels; c++)
+            for (int p = 0; p < t->edge * t->edge; p++) {
+                const size_t at = byte_at(y, n, c, p);
+                const double sum = (1 + beta) * x->values[byte_at(x, n, c, p)] + beta * y->values[at];
+                want[at].value = fmin(fmax(sum, -128), 127);
+            }
+    CHECK_OK(transform(miopenFloat, 1 + beta, x, beta, y));
+    CHECK_TENSOR(y, want);
+}
+
 static void bytes_are_repacked(void) {
-    static const struct Case {
-        const char *name;
-        miopenDataType_t from, to;
-        int x_channels, y_channels, edge;
-    } CASES[] = {
+    static const Repacking CASES[] = {
         {"padded", miopenInt8, miopenInt8, 5, 8, 3},
         {"cut", miopenInt8, miopenInt8, 12, 6, 3},
         {"unchanged", miopenInt8, miopenInt8, 3, 3, 3},
@@ -102,26 +122,30 @@ static void bytes_are_repacked(void) {
         {"interleaved in tiles", miopenInt8, miopenInt8x4, 8, 8, 12},
         {"taken apart and cut", miopenInt8x4, miopenInt8, 8, 5, 3},
     };
-    EACH(struct Case, t, CASES) {
-        for (int beta = 0; beta <= 1; beta++) {
-            test_case("%s, beta %d", t->name, beta);
-            const Shape x_shape = SHAPE(2, t->x_channels, t->edge, t->edge),
-                        y_shape = SHAPE(2, t->y_channels, t->edge, t->edge);
-            const Tensor *x = tensor_random_integers(tensor_make(t->from, x_shape, PACKED), -128, 127);
-            const Tensor *y = tensor_random_integers(tensor_make(t->to, y_shape, PACKED), -128, 127);
-            Expected *want = expected_make(y);
-            for (int n = 0; n < 2; n++)
-                for (int c = 0; c < t->x_channels && c < t->y_channels; c++)
-                    for (int p = 0; p < t->edge * t->edge; p++) {
-                        const size_t at = byte_at(y, n, c, p);
-                        const double sum = (1 + beta) * x->values[byte_at(x, n, c, p)] + beta * y->values[at];
-                        want[at].value = fmin(fmax(sum, -128), 127);
-                    }
-            CHECK_OK(transform(miopenFloat, 1 + beta, x, beta, y));
-            CHECK_TENSOR(y, want);
-        }
-    }
+    EACH(Repacking, t, CASES) for (int beta = 0; beta <= 1; beta++) check_repacking(t, beta);
 }
+
+static void random_repacking(void) {
+    const int channels = draw_length("channels", 40), padded = (channels + 3) / 4 * 4;
+    const miopenDataType_t wide = draw_flag("interleaved", 2) ? miopenInt8x4 : miopenInt8;
+    const int edge = draw_length("edge", 24), beta = draw("beta", 0, 1);
+    if (draw_flag("pads", 2)) check_repacking(&(Repacking){drawn(), miopenInt8, wide, channels, padded, edge}, beta);
+    else check_repacking(&(Repacking){drawn(), wide, miopenInt8, padded, channels, edge}, beta);
+}
+
+static void random_change_of_layout(void) {
+    const miopenDataType_t type = draw_float_type();
+    const Shape shape = draw_shape(2, 5, 100000);
+    const Arrangement x_as = draw_arrangement("x"), y_as = draw_arrangement("y");
+    const float beta = draw_flag("blends", 3) ? 2 : 0;
+    drawn();
+    const Tensor *x = tensor_make_random(type, shape, x_as);
+    check_transform(x, tensor_make_output(type, shape, y_as, beta), beta ? 0.5f : 1, beta);
+}
+
+static void random_problem(void) { draw_flag("bytes", 5) ? random_repacking() : random_change_of_layout(); }
+
+static void random_problems(void) { check_random_problems(5, random_problem); }
 
 static void refusals(void) {
     static const struct Case {
@@ -149,4 +173,4 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(layouts_convert_both_ways), TEST(any_axes_change_places), TEST(every_half_survives_a_copy),
-          TEST(wide_types_keep_their_digits), TEST(bytes_are_repacked), TEST(refusals))
+          TEST(wide_types_keep_their_digits), TEST(bytes_are_repacked), TEST(refusals), TEST(random_problems))

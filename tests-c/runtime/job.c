@@ -119,7 +119,7 @@ static miopenStatus_t run_find(const Job *job) {
     const miopenStatus_t status =
         miopenFindConvolutionForwardAlgorithm(job->handle, job->descs[X], job->mems[X], job->descs[W], job->mems[W],
                                               job->operation, job->descs[Y], job->mems[Y], 1, &count, &best, NULL,
-                                              0, false);
+                                              0, job->is_exhaustive);
     return status == miopenStatusSuccess ? convolve(job, best.fwd_algo) : status;
 }
 

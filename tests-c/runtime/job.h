@@ -15,6 +15,7 @@ typedef struct Job {
     size_t count, workspace_bytes;
     double *want, tolerance;
     bool has_other_solvers;  // so it may succeed though one of them fails
+    bool is_exhaustive;      // its Find
 } Job;
 
 Job *job_relu(miopenHandle_t on, int count);

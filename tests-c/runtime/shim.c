@@ -166,6 +166,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue on, cl_kernel kernel, cl_uint axe
                               const size_t *global, const size_t *local, cl_uint count, const cl_event *after,
                               cl_event *event) {
     shim.launches++;
+    if (shim.skips_launches && !event) return CL_SUCCESS;
     return ENQUEUED(clEnqueueNDRangeKernel, on, kernel, axes, offset, global, local, count, after);
 }
 

@@ -21,7 +21,8 @@ typedef struct {
     const char *device_name;    // replaces CL_DEVICE_NAME
     bool refuse_builds;
     size_t largest_buffer;     // if not 0, a larger one cannot be made
-    bool buffers_are_endless;  // replaces CL_MEM_SIZE; safe only while no kernel can be built
+    bool buffers_are_endless;  // replaces CL_MEM_SIZE; safe only while no kernel can be built or launched
+    bool skips_launches;       // those that ask for no event succeed, and do nothing
     bool every_kernel_takes_1_ms;
 
     atomic_long from_source, from_binary, launches, waits, buffers_made;

@@ -82,6 +82,13 @@ void *test_alloc(size_t count, size_t size) {
     return memory;
 }
 
+// Scrambled as in SplitMix64, or neighbouring seeds would draw related numbers.
+void random_seed(uint64_t seed) {
+    seed = (seed ^ seed >> 30) * 0xbf58476d1ce4e5b9u;
+    seed = (seed ^ seed >> 27) * 0x94d049bb133111ebu;
+    random_state = seed ^ seed >> 31;
+}
+
 // A linear congruential generator's high bits: the same numbers on every C library.
 double random_uniform(double low, double high) {
     random_state = random_state * 6364136223846793005u + 1442695040888963407u;

@@ -59,5 +59,6 @@ const void *test_scope(void);
 void end_test_scope(const void *scope);
 
 // Seeded anew for each test.
+void random_seed(uint64_t seed);
 double random_uniform(double low, double high);
 int random_int(int low, int high);  // both included

@@ -21,14 +21,40 @@ static int output_length(const ConvShape *s, int axis) {
     return length > 1 ? (int)length : 1;
 }
 
+ConvShape conv_draw_shape(void) {
+    ConvShape s = {.n = draw_length("n", 4), .transposed = draw_flag("transposed", 6)};
+    const bool depthwise = draw_flag("depthwise", 5), usual = draw_flag("usual_filter", 2);
+    s.groups = depthwise ? draw_length("groups", 48) : draw_flag("grouped", 5) ? draw("groups", 2, 4) : 1;
+    s.c = s.groups * (depthwise ? 1 : draw_length("inputs", 80 / s.groups));
+    s.k = s.groups * draw_length("outputs", depthwise ? 2 : 80 / s.groups);
+    const int axes = draw_flag("3-D", 6) ? 3 : 2;
+    const int square = usual ? 1 + 2 * draw("square_pad", 0, 1) : 0, step = usual ? 1 + draw_flag("halves", 3) : 0;
+    for (int axis = 0; axis < axes; axis++) {
+        s.input[axis] = draw_length("input", axes == 3 ? 8 : 24);
+        s.filter[axis] = usual ? square : draw("filter", 1, axes == 3 ? 3 : 5);
+        s.pad[axis] = usual ? square / 2 : draw("pad", 0, 3);
+        s.stride[axis] = usual ? step : draw("stride", 1, 3);
+        s.dilation[axis] = usual ? 1 : draw_length("dilation", 3);
+        s.output_pad[axis] = s.transposed ? draw("output_pad", 0, s.stride[axis] - 1) : 0;
+    }
+    return s;
+}
+
+ConvFormat conv_draw_format(void) {
+    ConvFormat format = {.type = draw_float_type()};
+    format.x = draw_arrangement("x");
+    format.w = draw_arrangement_near("w", format.x);
+    format.y = draw_arrangement_near("y", format.x);
+    return format;
+}
+
 static void describe(Conv *conv, ConvFormat format) {
     static const char *const DIRECTIONS[] = {"forward", "backward data", "backward weights"};
-    static const char *const ARRANGEMENTS[] = {"packed", "channels-last", "gapped"};
     const ConvShape *s = &conv->shape;
     FILE *text = fmemopen(conv->text, sizeof conv->text, "w");
     fprintf(text, "%s: %s%s %s %s/%s/%s n%d g%d c%d k%d", s->name, s->transposed ? "transposed " : "",
-            DIRECTIONS[conv->direction], type_name(format.type), ARRANGEMENTS[format.x], ARRANGEMENTS[format.w],
-            ARRANGEMENTS[format.y], s->n, s->groups, s->c, s->k);
+            DIRECTIONS[conv->direction], type_name(format.type), arrangement_name(format.x), arrangement_name(format.w),
+            arrangement_name(format.y), s->n, s->groups, s->c, s->k);
     const int *const fields[] = {s->input, s->filter, s->pad, s->stride, s->dilation};
     for (size_t field = 0; field < COUNT(fields); field++) {
         fprintf(text, " %c%d", "ifpsd"[field], fields[field][0]);

@@ -1,7 +1,7 @@
 // Convolutions for tests: their tensors, a float64 reference, and the three directions behind one set of calls.
 #pragma once
 
-#include "tensor.h"
+#include "draw.h"
 
 // Arrays hold H, W or D, H, W. A group count, stride or dilation of 0 stands for 1.
 typedef struct {
@@ -24,6 +24,10 @@ typedef struct {
     Arrangement x, w, y;
 } ConvFormat;
 #define FORMAT(type, arrangement) {type, arrangement, arrangement, arrangement}
+
+// For property tests. The shape has no name yet.
+ConvShape conv_draw_shape(void);
+ConvFormat conv_draw_format(void);
 
 typedef enum {
     SMALL_INTEGERS,  // none is 0, and every sum is exact in any order

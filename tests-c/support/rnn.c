@@ -36,7 +36,7 @@ static Steps steps_make(const Rnn *rnn, int width) {
 static Tensor *state_make(const RnnCase *c, int absence, bool is_input) {
     if (c->absent & absence) return test_alloc(1, sizeof(Tensor));
     const Shape shape = SHAPE(c->layers * c->directions, c->batches[0] + c->spare_sequences, c->hidden);
-    Tensor *state = tensor_make(c->type, shape, c->gapped ? GAPPED : PACKED);
+    Tensor *state = tensor_make(c->type, shape, c->states_as);
     return is_input ? tensor_random(state, -1, 1) : state;
 }
 

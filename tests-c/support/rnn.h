@@ -21,6 +21,7 @@ typedef struct {
     int empty_steps;      // after the others
     float dropout;
     bool state_evo;
+    Arrangement states_as;
 } RnnCase;
 
 // One tensor for all steps, and a descriptor for each.

@@ -8,11 +8,13 @@ static void release_mem(void *mem) { clReleaseMemObject(mem); }
 static void release_descriptor(void *desc) { miopenDestroyTensorDescriptor(desc); }
 
 static size_t guard_bytes(void) {
+    static size_t made;
     cl_device_id device;
     cl_uint alignment_bits;
     REQUIRE_CL(clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL));
     REQUIRE_CL(clGetDeviceInfo(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof alignment_bits, &alignment_bits, NULL));
-    return alignment_bits / 8 > 1024 ? alignment_bits / 8 : 1024;
+    const size_t step = alignment_bits / 8;
+    return (1023 / step + 1 + made++ % 5) * step;
 }
 
 Buffer *buffer_make(size_t bytes) {
@@ -148,7 +150,27 @@ Tensor *tensor_make_strided(miopenDataType_t type, Shape shape, const int *strid
     return tensor;
 }
 
+const char *arrangement_name(Arrangement arrangement) {
+    static const char *const NAMES[] = {"packed", "channels-last", "gapped", "scrambled"};
+    return NAMES[arrangement < SCRAMBLED ? arrangement : SCRAMBLED];
+}
+
+// The digits of `code` choose the step between neighbours, then each next axis and the gap that follows it.
+static Tensor *make_scrambled(miopenDataType_t type, Shape shape, unsigned code) {
+    static const int GAPS[] = {0, 0, 0, 1, 8};
+    int strides[MAX_RANK] = {0}, stride = code % 4 ? 1 : 2;
+    code /= 4;
+    for (unsigned left = (unsigned)shape.rank; left > 0; code /= left-- * COUNT(GAPS)) {
+        int axis = 0;
+        for (unsigned skip = code % left; strides[axis] || skip--;) axis++;
+        strides[axis] = stride;
+        stride = stride * (shape.lengths[axis] ? shape.lengths[axis] : 1) + GAPS[code / left % COUNT(GAPS)];
+    }
+    return tensor_make_strided(type, shape, strides);
+}
+
 Tensor *tensor_make(miopenDataType_t type, Shape shape, Arrangement arrangement) {
+    if (arrangement >= SCRAMBLED) return make_scrambled(type, shape, arrangement - SCRAMBLED);
     int strides[MAX_RANK] = {0}, stride = 1;
     const bool channels_last = arrangement == CHANNELS_LAST && shape.rank > 2;
     for (int step = 0; step < shape.rank; step++) {

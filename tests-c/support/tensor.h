@@ -4,6 +4,7 @@
 #include "check.h"
 
 // A sub-buffer of exactly `bytes`, between two guard zones. Every byte starts as 0xff, which is NaN in each float type.
+// Offsets vary from one to the next, in steps of the least alignment that the device allows.
 typedef struct {
     cl_mem mem;  // null if bytes is 0
     size_t bytes;
@@ -29,7 +30,9 @@ typedef enum {
     PACKED,
     CHANNELS_LAST,  // axis 1 fastest
     GAPPED,         // the last axis fastest, with unused elements after each row and each plane
+    SCRAMBLED,      // this and each greater number stand for some order of the axes, with some gaps
 } Arrangement;
+const char *arrangement_name(Arrangement arrangement);
 
 typedef struct {
     miopenTensorDescriptor_t desc;
