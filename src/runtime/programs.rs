@@ -196,7 +196,12 @@ fn log_warnings(program: &Program, built: &cl::Program) {
     let log = built.log().unwrap_or_default();
     // NVIDIA's compiler says this of every kernel.
     for line in log.lines().filter(|line| !line.trim().is_empty() && !line.contains("overriding noinline attribute")) {
-        let level = if line.to_lowercase().contains("warning") { log::Level::Warn } else { log::Level::Info };
+        // Intel's compiler for CPUs ignores the prelude's pragma.
+        let level = if line.to_lowercase().contains("warning") && !line.contains("loop not unrolled") {
+            log::Level::Warn
+        } else {
+            log::Level::Info
+        };
         log::log!(level, "kernel {program}: {line}");
     }
 }

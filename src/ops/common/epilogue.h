@@ -47,37 +47,22 @@ typedef struct {
 #define ACTIVATION_FIELDS
 #endif
 
-#define EPILOGUE_PARAMETERS \
+#define EPILOGUE_PARAMETERS                                                                               \
     PLACE(out), PLACE(old), float alpha, float beta BIAS_PARAMETERS NORM_PARAMETERS ACTIVATION_PARAMETERS
 #define EPILOGUE {AT(STORAGE(OUT), out), AT(STORAGE(OUT), old), alpha, beta BIAS_FIELDS NORM_FIELDS ACTIVATION_FIELDS}
 
 // refine takes N sums through the steps after the blend; finish takes them all the way. `pixel` counts positions over
 // the whole batch. With NORM_PER_POSITION, N is 1.
-#define DEFINE_REFINE(name, N)                                                                \
+#define DEFINE_REFINE(name, N)                                                              \
     INLINE FLOATS(N) name(const Epilogue *e, FLOATS(N) x, index_t channel, index_t pixel) { \
-        ADD_BIAS(N) NORMALISE(N) return ACTIVATE(FLOATS(N), e->f, x);                         \
+        ADD_BIAS(N) NORMALISE(N) return ACTIVATE(FLOATS(N), e->f, x);                       \
     }
-#define DEFINE_FINISH(name, N)                                                                                \
-    DEFINE_REFINE(name##_refine, N)                                                                           \
-    INLINE void name##_blended(const Epilogue *e, FLOATS(N) x, index_t offset, index_t channel, index_t pixel) { \
-        STORE(OUT, N, name##_refine(e, x, channel, pixel), e->out + offset);                                  \
-    }                                                                                                         \
-    INLINE void name(const Epilogue *e, FLOATS(N) sums, index_t offset, index_t channel, index_t pixel) {     \
-        FLOATS(N) x = e->alpha * sums;                                                                        \
-        if (e->beta != 0.0f) x += e->beta * LOAD(OUT, N, e->old + offset);                                    \
-        name##_blended(e, x, offset, channel, pixel);                                                         \
-    }
-
-// The same for `count` vectors in registers, loading the old values of a whole `batch` before storing any. The last
-// three arguments are expressions in `i`; a vector is left out unless it is `wanted`.
-#define FINISH_ALL(e, values, count, batch, i, wanted, offset, channel_and_pixel)                  \
-    UNROLL for (int first = 0; first < (count); first += (batch)) {                                \
-        UNROLL for (int i = first; i < first + (batch); i++) values[i] *= (e)->alpha;              \
-        if ((e)->beta != 0.0f)                                                                     \
-            UNROLL for (int i = first; i < first + (batch); i++)                                   \
-                values[i] += (e)->beta * LOAD(OUT, OUT_VEC, (e)->old + ((wanted) ? (offset) : 0)); \
-        UNROLL for (int i = first; i < first + (batch); i++)                                       \
-            if (wanted) finish_blended(e, values[i], offset, channel_and_pixel);                   \
+#define DEFINE_FINISH(name, refine, N)                                                                    \
+    DEFINE_REFINE(refine, N)                                                                              \
+    INLINE void name(const Epilogue *e, FLOATS(N) sums, index_t offset, index_t channel, index_t pixel) { \
+        FLOATS(N) x = e->alpha * sums;                                                                    \
+        if (e->beta != 0.0f) x += e->beta * LOAD(OUT, N, e->old + offset);                                \
+        STORE(OUT, N, refine(e, x, channel, pixel), e->out + offset);                                     \
     }
 
 #if OUT_ALONG_CHANNELS
@@ -102,6 +87,12 @@ typedef struct {
 #define NORMALISE(N)
 #endif
 
-DEFINE_FINISH(finish, OUT_VEC)
-DEFINE_FINISH(finish_one, 1)
+DEFINE_FINISH(finish, refine, OUT_VEC)
+DEFINE_FINISH(finish_one, refine_one, 1)
+
+// Two neighbouring columns of a product.
+#if OUT_ALONG_CHANNELS && CHANNELS_ARE_ROWS
+#undef PARAMETER
+#define PARAMETER(T, N, pointer) LOAD(T, 1, pointer)
+#endif
 DEFINE_REFINE(refine_pair, 2)

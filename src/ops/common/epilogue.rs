@@ -34,6 +34,15 @@ impl Epilogue {
         self.norm.is_some_and(|norm| norm.per_position)
     }
 
+    /// The elements in a store, of a kernel that would like `wanted`.
+    pub fn store_width(&self, wanted: usize) -> usize {
+        if self.is_per_position() {
+            1
+        } else {
+            wanted
+        }
+    }
+
     pub fn define(&self, mut program: Program, output: DataType) -> Program {
         if let Some(data_type) = self.bias {
             program = program.define("BIAS", data_type.kernel_name());

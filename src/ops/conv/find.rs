@@ -15,11 +15,11 @@ use crate::error::{Error, Failure, Result};
 use crate::runtime::settings::{self, FindEnforce, FindMode};
 use crate::runtime::{tuning, Call, Engine, Plan, Ready};
 
-/// Find times this many of the lowest estimates, if they are `CLOSE` to the lowest, and the best of each solver that is
-/// a `CONTENDER`. Each further candidate is likely to cost a build.
-const SHORTLIST: usize = 4;
-const CLOSE: f64 = 1.15;
-const CONTENDER: f64 = 1.6;
+/// Find times this many of the lowest estimates, if they are `CLOSE` to the lowest, and the best of each algorithm that
+/// is a `CONTENDER`. Each further candidate is likely to cost a build.
+const SHORTLIST: usize = 6;
+const CLOSE: f64 = 1.3;
+const CONTENDER: f64 = 2.0;
 
 /// Candidates are timed in turns, so that a drifting clock treats them alike, and each keeps its best turn.
 const TURNS: usize = 3;
@@ -181,11 +181,11 @@ pub(super) fn shortlist<'a>(entries: &'a [Entry], record: &Record) -> Vec<&'a En
     let sound: Vec<&Entry> = entries.iter().filter(|entry| outcome(record, entry) != Some(Outcome::Wrong)).collect();
     let wants_all = settings::get().find_mode == FindMode::Normal;
     let is_wanted = |&(rank, entry): &(usize, &&Entry)| {
-        let leads_its_solver = sound[..rank].iter().all(|better| better.solver.id != entry.solver.id);
+        let leads_its_kind = sound[..rank].iter().all(|better| better.solver.algorithm != entry.solver.algorithm);
         // An old time must not compete with new ones.
         let was_timed = matches!(outcome(record, entry), Some(Outcome::Timed { .. }));
         let is_within = |factor: f64| entry.microseconds <= factor * sound[0].microseconds;
-        wants_all || was_timed || (rank < SHORTLIST && is_within(CLOSE)) || (leads_its_solver && is_within(CONTENDER))
+        wants_all || was_timed || (rank < SHORTLIST && is_within(CLOSE)) || (leads_its_kind && is_within(CONTENDER))
     };
     sound.iter().enumerate().filter(is_wanted).map(|(_, entry)| *entry).collect()
 }

@@ -49,14 +49,13 @@ INLINE Located locate(const Index *index, index_t n, const int digits) {
     return at;
 }
 
-// A work-group's share.
+// What a work-group works on at one time.
 typedef struct {
     int row, column, depth, depth_end, group;
     index_t out;  // the offset of its group and split
 } Tile;
 
-INLINE Tile own_tile(const Contraction *c) {
-    index_t n = get_group_id(0);
+INLINE Tile tile_at(const Contraction *c, index_t n) {
     const int inner = take_digit(&n, c->inner_tiles), outer = take_digit(&n, c->outer_tiles);
     const int split = take_digit(&n, c->splits), depth = split * c->depth.tile;
     const Tile tile = {
@@ -69,6 +68,8 @@ INLINE Tile own_tile(const Contraction *c) {
     };
     return tile;
 }
+
+INLINE Tile own_tile(const Contraction *c) { return tile_at(c, get_group_id(0)); }
 
 // An operand's element is at the sum of two positions: that of its outer index (row or column), and that of its depth.
 typedef struct {

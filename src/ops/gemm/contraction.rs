@@ -175,6 +175,12 @@ impl Contraction {
         self.fields().is_some_and(|fields| fields.guard_bits != 0)
     }
 
+    /// The axes along which the window leaves the image.
+    pub fn padded_axes(&self) -> impl Iterator<Item = usize> {
+        let units = self.fields().unwrap_or_default().units;
+        (0..3).filter(move |&axis| units[axis] != 0)
+    }
+
     /// Elements from a tensor's place to past the last one that the product may touch.
     fn span(&self, tensor: usize) -> usize {
         if tensor == self.pixels() && self.is_padded() {
@@ -202,6 +208,11 @@ impl Contraction {
 
     pub fn store_width(&self) -> usize {
         self.vector_width(OUT, self.stored_index(), &[8, 4])
+    }
+
+    /// The same product with no alpha, beta or epilogue.
+    pub fn unscaled(self) -> Self {
+        Self { epilogue: Epilogue::default(), factors: [Factor::Constant(1.0), Factor::Constant(0.0)], ..self }
     }
 
     /// True if the output is the float sums as they are.
@@ -241,11 +252,11 @@ impl Contraction {
     }
 
     /// The digits of rows, columns and depth that the kernel is built for: a few classes, so that shapes share kernels.
-    fn digit_classes(&self) -> ([usize; 3], bool) {
+    fn digit_classes(&self, is_widest: bool) -> ([usize; 3], bool) {
         let [pixels, depth] = [self.pixels(), DEPTH].map(|index| self.indices[index].len());
         let is_gathered =
             [self.pixels(), DEPTH].iter().all(|&index| self.vector_width(self.pixels(), index, &[2]) == 1);
-        let is_windowed = self.is_padded() || pixels.max(depth) > if is_gathered { 1 } else { 2 };
+        let is_windowed = is_widest || self.is_padded() || pixels.max(depth) > if is_gathered { 1 } else { 2 };
         let depth = if self.runs_along_depth(self.pixels()) { depth.max(2) } else { depth };
         let mut digits = if is_windowed { [pixels.max(depth).max(3); 3] } else { [2, 2, depth.max(1)] };
         digits[self.channels] = 1;
@@ -253,12 +264,12 @@ impl Contraction {
     }
 
     pub fn is_windowed(&self) -> bool {
-        self.digit_classes().1
+        self.digit_classes(false).1
     }
 
     /// Adds the defines of `contraction.h`. `extra_reach` is the largest offset beyond the tensors'.
-    pub fn define(&self, program: Program, extra_reach: usize) -> Program {
-        let (digits, is_windowed) = self.digit_classes();
+    pub fn define(&self, program: Program, in_widest_class: bool, extra_reach: usize) -> Program {
+        let (digits, is_windowed) = self.digit_classes(in_widest_class);
         let reach = |operand: usize| self.span(operand) + 2 * self.tensors[operand].origin.unsigned_abs();
         let program = program.define("DATA", self.tensors[A].data_type.kernel_name());
         self.define_class(program, digits, is_windowed, extra_reach.max(reach(A)).max(reach(B)))
@@ -282,10 +293,10 @@ impl Contraction {
             .flag("CHANNELS_ARE_ROWS", self.channels == ROWS)
     }
 
-    /// The kernel's `Contraction`, for work-groups that each take `tile` rows, columns and depth.
-    pub fn argument(&self, tile: [usize; 3], split_stride: usize) -> Argument {
+    /// The kernel's `Contraction`, for work-groups that each take `tile` rows, columns and depth of `padded`.
+    pub fn argument(&self, tile: [usize; 3], padded: [usize; 3], split_stride: usize) -> Argument {
         let fields = self.fields().expect("checked when simplified");
-        let counts = self.counts();
+        let counts = [self.counts()[ROWS], self.counts()[COLUMNS], padded[DEPTH]];
         let index = |number: usize, tensors: [usize; 2]| {
             let digits = &self.indices[number];
             let digit = |i: usize| digits.get(i).copied().unwrap_or(Digit::new(1, [0; 3]));
@@ -300,7 +311,7 @@ impl Contraction {
                 tile: tile[number] as u32,
             }
         };
-        let [row_tiles, column_tiles, splits] = [ROWS, COLUMNS, DEPTH].map(|i| counts[i].div_ceil(tile[i]));
+        let [row_tiles, column_tiles, splits] = [ROWS, COLUMNS, DEPTH].map(|i| padded[i].div_ceil(tile[i]));
         Argument {
             indices: [index(ROWS, [A, OUT]), index(COLUMNS, [B, OUT]), index(DEPTH, [A, B])],
             origins: [A, B].map(|operand| self.tensors[operand].origin as i64),

@@ -1,16 +1,16 @@
 // Adds up the parts of a product whose depth was split, always in the same order, and runs the epilogue. With no
 // parts, it finishes a product that has no depth. Each part is packed: groups, rows, columns.
-// Compile time: THREADS, and RUN, the vectors that a work-item takes.
+// A work-item takes `run` vectors. Compile time: THREADS.
 KERNEL(THREADS)
-finish_splits(Contraction contraction, PLACE(parts), int count, long vectors, int sharers, EPILOGUE_PARAMETERS) {
+finish_splits(Contraction contraction, PLACE(parts), int count, long vectors, int sharers, int run,
+              EPILOGUE_PARAMETERS) {
     local Sums shares[THREADS];
     const Contraction *c = &contraction;
     const Epilogue epilogue = EPILOGUE;
-    // Where there are few sums and many parts, `sharers` work-items take each sum's parts in turn.
+    // Where there are few sums and many parts, `sharers` work-items take each sum's parts in turn. `run` is then 1.
     const int across = THREADS / sharers, item = get_local_id(0);
-    const index_t first = ((index_t)get_group_id(0) * across + item % across) * RUN;
-    for (int done = 0; done < RUN; done++) {
-        const index_t vector = first + done;
+    _Pragma("nounroll") for (int done = 0; done < run; done++) {
+        const index_t vector = ((index_t)get_group_id(0) * run + done) * across + item % across;
         Sums sum = 0.0f;
         if (vector < vectors) {
             global const float *start = AT(float, parts) + vector * OUT_VEC;

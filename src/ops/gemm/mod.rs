@@ -18,8 +18,14 @@ use crate::tensor::DataType;
 
 const CONTRACTION_H: &str = include_str!("contraction.h");
 
-static LOOPS: [&dyn Loop; 5] =
-    [&loops::Portable, &loops::Cpu, &loops::Half, &loops::Tf32 { split: true }, &loops::Tf32 { split: false }];
+static LOOPS: [&dyn Loop; 6] = [
+    &loops::Portable,
+    &loops::Cpu,
+    &loops::Half,
+    &loops::Pipeline,
+    &loops::Tf32 { split: true },
+    &loops::Tf32 { split: false },
+];
 
 /// Strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +83,10 @@ impl Gemm {
             return None;
         }
         let contraction = self.contraction();
-        let schedules = LOOPS.iter().flat_map(|&main_loop| Schedule::all(&contraction, main_loop, device));
+        let schedules = LOOPS
+            .iter()
+            .filter(|main_loop| main_loop.takes(self.a.data_type, device))
+            .flat_map(|&main_loop| Schedule::all(&contraction, main_loop, device));
         let best =
             schedules.map(|schedule| (schedule.microseconds(device), schedule)).min_by(|a, b| a.0.total_cmp(&b.0));
         Some(best.expect("every OpenCL 1.2 device fits the smallest tile"))

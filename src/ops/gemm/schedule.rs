@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use super::contraction::{Contraction, Side, A, B, COLUMNS, DEPTH, OUT, ROWS};
 use super::loops::{define_stores, source, Cycles, Loop, Tile};
-use crate::ops::common::epilogue::{Epilogue, Factor};
 use crate::ops::common::rates::Rates;
 use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program, Source};
 use crate::tensor::DataType;
@@ -15,12 +14,17 @@ static FINISH_SPLITS: Source = source!("finish_splits", "finish_splits.cl");
 /// A split shorter than this many steps spends more on its ends than on its sum.
 const LEAST_SPLIT_STEPS: usize = 2;
 
+/// A build costs the same however long the kernel runs, so no more of its time than this bears a surcharge.
+const SURCHARGED_MICROSECONDS: f64 = 100.0;
+
 #[derive(Clone)]
 pub struct Schedule {
     /// The way round that the loop wants it.
     contraction: Rc<Contraction>,
     main_loop: &'static dyn Loop,
     tile: Tile,
+    /// The loop's `padded_counts`.
+    counts: [usize; 3],
     /// The depth that each work-group takes.
     split_depth: usize,
 }
@@ -37,8 +41,10 @@ impl Schedule {
         let contraction = Rc::new(oriented(contraction, main_loop));
         let mut all = Vec::new();
         for tile in main_loop.tiles(&contraction, device) {
-            let steps = contraction.counts()[DEPTH].div_ceil(tile.depth);
-            let whole = Self { contraction: Rc::clone(&contraction), main_loop, tile, split_depth: steps * tile.depth };
+            let Some(counts) = main_loop.padded_counts(&contraction, &tile) else { continue };
+            let steps = counts[DEPTH].div_ceil(tile.depth);
+            let whole =
+                Self { contraction: Rc::clone(&contraction), main_loop, tile, counts, split_depth: steps * tile.depth };
             // Splits that fill every compute unit once, to the brim, or for two or three rounds.
             let resident = main_loop.cost(&contraction, &tile, device).resident;
             let places = [0, 1, resident, 2 * resident, 3 * resident].map(|each| each * device.compute_units);
@@ -52,16 +58,18 @@ impl Schedule {
     }
 
     /// The same tile, and splits as long, for a product that differs a little.
-    pub fn applied_to(&self, contraction: &Contraction) -> Self {
-        Self { contraction: Rc::new(oriented(contraction, self.main_loop)), ..self.clone() }
+    pub fn applied_to(&self, contraction: &Contraction) -> Option<Self> {
+        let contraction = Rc::new(oriented(contraction, self.main_loop));
+        let counts = self.main_loop.padded_counts(&contraction, &self.tile)?;
+        Some(Self { contraction, counts, ..self.clone() })
     }
 
     fn splits(&self) -> usize {
-        self.contraction.counts()[DEPTH].div_ceil(self.split_depth)
+        self.counts[DEPTH].div_ceil(self.split_depth)
     }
 
     fn work_groups(&self) -> usize {
-        let [rows, columns, _] = self.contraction.counts();
+        let [rows, columns, _] = self.counts;
         rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * self.splits() * self.contraction.groups
     }
 
@@ -79,33 +87,37 @@ impl Schedule {
             1 => self.main_loop.cost(c, &self.tile, device),
             _ => self.main_loop.cost(&into_parts(c, Buffer::Null.into()), &self.tile, device),
         };
-        let steps = self.split_depth.min(c.counts()[DEPTH]).div_ceil(self.tile.depth) as f64;
+        let steps = self.split_depth.min(self.counts[DEPTH]).div_ceil(self.tile.depth) as f64;
         let total = |cycles: Cycles| steps * cycles.step + cycles.ends;
         let each = self.work_groups().div_ceil(device.compute_units);
         let (busy, waiting) = (each as f64 * total(cost.busy), each.div_ceil(cost.resident) as f64 * total(cost.alone));
         let cycles = if each.min(cost.resident) == 1 { waiting } else { overlapped(busy, waiting) };
-        let product = overlapped(cycles / rates.cycles, least_bytes(c) as f64 / rates.bytes);
+        let product = overlapped((cost.start + cycles) / rates.cycles, least_bytes(c) as f64 / rates.bytes);
         let splitting = if self.splits() > 1 { rates.pass(2 * self.workspace_bytes()) } else { 0.0 };
-        product + rates.pass(c.gap_bytes()) + splitting
+        let time = product + rates.pass(c.gap_bytes()) + splitting;
+        time + self.main_loop.surcharge(c, &self.tile, device) * time.min(SURCHARGED_MICROSECONDS)
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
         if self.splits() == 1 {
-            return plan.push(self.product(&self.contraction, device));
+            return self.append_product(plan, &self.contraction, device);
         }
-        plan.push(self.product(&into_parts(&self.contraction, workspace), device));
+        self.append_product(plan, &into_parts(&self.contraction, workspace), device);
         plan.push(finish_splits(&self.contraction, device, workspace, self.splits()));
     }
 
-    fn product(&self, c: &Contraction, device: &DeviceFacts) -> Launch {
-        let program =
-            c.define(self.main_loop.program(c, &self.tile, device), self.workspace_bytes() / size_of::<f32>());
-        let launch = program
-            .launch(self.main_loop.entry(), self.work_groups(), self.tile.threads)
-            .value(c.argument([self.tile.rows, self.tile.columns, self.split_depth], c.outputs()))
-            .place(c.tensors[A].place)
-            .place(c.tensors[B].place);
-        c.epilogue.append_to(launch, c.tensors[OUT].place, c.factors, c.positions)
+    fn append_product(&self, plan: &mut Plan, c: &Contraction, device: &DeviceFacts) {
+        let Self { main_loop, tile, .. } = self;
+        let parts = self.workspace_bytes() / size_of::<f32>();
+        let program = c.define(main_loop.program(c, tile, device), main_loop.serves_every_class(), parts);
+        plan.with_temporaries(|plan| {
+            let launch = main_loop
+                .launch(program, c, tile, self.work_groups(), device, plan)
+                .value(c.argument([tile.rows, tile.columns, self.split_depth], self.counts, c.outputs()))
+                .place(c.tensors[A].place)
+                .place(c.tensors[B].place);
+            plan.push(c.epilogue.append_to(launch, c.tensors[OUT].place, c.factors, c.positions));
+        });
     }
 }
 
@@ -147,26 +159,32 @@ fn into_parts(c: &Contraction, parts: Place) -> Contraction {
         }
     }
     c.tensors[OUT] = Side { place: parts, data_type: DataType::Float, origin: 0, group_stride: stride };
-    Contraction { epilogue: Epilogue::default(), factors: [Factor::Constant(1.0), Factor::Constant(0.0)], ..c }
+    c.unscaled()
 }
 
 /// Sums `count` parts into the output. With none, it finishes a product that has no depth.
 pub fn finish_splits(c: &Contraction, device: &DeviceFacts, parts: Place, count: usize) -> Launch {
     const CPU_RUN: usize = 1024;
+    const LONGEST_GPU_RUN: usize = 8;
     let mut c = if c.stored_index() == ROWS { c.clone().transposed() } else { c.clone() };
     c.indices[DEPTH].clear();
     let width = c.vector_width(OUT, COLUMNS, &[4]);
     let (threads, vectors) = (device.group_size(), c.outputs() / width);
-    let run = if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 };
+    let run = if device.class == DeviceClass::Cpu {
+        CPU_RUN
+    } else {
+        (vectors / (device.compute_units * 4096)).clamp(1, LONGEST_GPU_RUN)
+    };
     let spare = device.compute_units * 1024 / vectors.max(1);
     let sharers = 1usize << spare.min(count / 4).min(threads / 8).max(1).ilog2();
     let program = c.define_for_output(Program::new(&FINISH_SPLITS), count.max(1) * c.outputs());
-    let launch = define_stores(&c, program.define("THREADS", threads).define("RUN", run), COLUMNS, width)
+    let launch = define_stores(&c, program.define("THREADS", threads), COLUMNS, width)
         .launch("finish_splits", vectors.div_ceil(threads / sharers * run), threads)
-        .value(c.argument([1; 3], 0).counting_elements(c.counts()))
+        .value(c.argument([1; 3], c.counts(), 0).counting_elements(c.counts()))
         .place(parts)
         .value(count as u32)
         .value(vectors as u64)
-        .value(sharers as u32);
+        .value(sharers as u32)
+        .value(run as u32);
     c.epilogue.append_to(launch, c.tensors[OUT].place, c.factors, c.positions)
 }

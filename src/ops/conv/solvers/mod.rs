@@ -47,6 +47,7 @@ pub static SOLVERS: &[Solver] = &[
     implicit_gemm::PORTABLE,
     implicit_gemm::CPU,
     implicit_gemm::HALF,
+    implicit_gemm::PIPELINE,
     implicit_gemm::SPLIT_TF32,
     implicit_gemm::TF32,
     depthwise::SOLVER,

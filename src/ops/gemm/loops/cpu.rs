@@ -1,6 +1,7 @@
 use super::{define_stores, source, Cost, Cycles, Loop, Tile};
 use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT};
 use crate::runtime::{DeviceClass, DeviceFacts, Program, Source};
+use crate::tensor::DataType;
 
 static SOURCE: Source = source!("cpu_product", "cpu.cl");
 
@@ -48,8 +49,12 @@ impl Loop for Cpu {
     }
 
     /// Tiles of even size, from the fewest that fit the panels to enough for every core.
+    fn takes(&self, _: DataType, device: &DeviceFacts) -> bool {
+        device.class == DeviceClass::Cpu
+    }
+
     fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
-        let Some(panels) = panels(device).filter(|_| device.class == DeviceClass::Cpu) else { return Vec::new() };
+        let Some(panels) = panels(device) else { return Vec::new() };
         let [rows, columns] = [0, 1].map(|index| {
             let (count, fewest) = (c.counts()[index], c.counts()[index].div_ceil(panels[index]));
             let pieces = [fewest, fewest + 1, 2 * fewest, 4 * fewest];
@@ -71,7 +76,7 @@ impl Loop for Cpu {
         let per_store = if c.nearest(OUT, COLUMNS) == 1 { 0.6 } else { 4.0 };
         let cycles =
             Cycles { step: (arithmetic + packing) * tile.depth as f64, ends: 4000.0 + rows * columns * per_store };
-        Cost { resident: 1, busy: cycles, alone: cycles }
+        Cost { resident: 1, busy: cycles, alone: cycles, start: 0.0 }
     }
 
     fn program(&self, c: &Contraction, _: &Tile, device: &DeviceFacts) -> Program {
@@ -83,6 +88,6 @@ impl Loop for Cpu {
             .define("TILE_K", depth)
             .flag("A_ALONG_DEPTH", c.runs_along_depth(A))
             .flag("B_ALONG_DEPTH", c.runs_along_depth(B));
-        define_stores(c, program, COLUMNS, if c.epilogue.is_per_position() { 1 } else { width(device) })
+        define_stores(c, program, COLUMNS, c.epilogue.store_width(width(device)))
     }
 }

@@ -1,9 +1,10 @@
+use super::pipeline::has_copy_engine;
 use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Loop, Tile};
-use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT};
+use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT, ROWS};
 use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
-static SOURCE: Source = source!("half_product", "loader.h", "tensor_cores.h", "half.cl");
+static SOURCE: Source = source!("half_product", "loader.h", "tensor_cores.h", "half.h", "half.cl");
 
 const TILES: [Tile; 7] = [
     Tile::new(128, 256, 64, 256, 4),
@@ -20,6 +21,25 @@ const WIDTHS: &[usize] = &[8, 4];
 /// Tensor cores on half and bfloat16.
 pub struct Half;
 
+pub(super) fn is_sixteen_bit(data_type: DataType) -> bool {
+    matches!(data_type, DataType::Half | DataType::BFloat16)
+}
+
+/// The defines of `half.h`.
+pub(super) fn define_blocks(c: &Contraction, program: Program, tile: &Tile, blocks: usize, stored: usize) -> Program {
+    // The kernel that stores its own type also stores raw sums.
+    let mut c = c.clone();
+    if c.stores_raw() {
+        c.tensors[OUT].data_type = c.tensors[A].data_type;
+    }
+    let program = program
+        .define("STAGES", tile.stages)
+        .define("BLOCKS", blocks)
+        .flag("OUT_ALONG_ROWS", stored == ROWS)
+        .flag("OUT_IS_DATA", c.tensors[OUT].data_type == c.tensors[A].data_type);
+    define_stores(&c, program, stored, c.epilogue.store_width(4))
+}
+
 fn accesses(c: &Contraction) -> [Access; 2] {
     [A, B].map(|operand| Access::of(c, operand, WIDTHS, WIDTHS))
 }
@@ -35,10 +55,24 @@ impl Loop for Half {
         "half_product"
     }
 
-    fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
-        let applies = device.tensor_cores != TensorCores::None
-            && matches!(c.tensors[A].data_type, DataType::Half | DataType::BFloat16);
-        TILES.into_iter().filter(|tile| applies && resident(tile, device) > 0).collect()
+    fn takes(&self, data_type: DataType, device: &DeviceFacts) -> bool {
+        device.tensor_cores != TensorCores::None && is_sixteen_bit(data_type)
+    }
+
+    fn tiles(&self, _: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
+        TILES.into_iter().filter(|tile| resident(tile, device) > 0).collect()
+    }
+
+    // Beside the copy engine, what is commonly left to this loop is planes whose length is no multiple of 8.
+    fn surcharge(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> f64 {
+        let [a, b] = accesses(c);
+        let is_common =
+            *tile == TILES[1] && a.along_depth && b.width == 4 && a.width == if b.along_depth { 4 } else { 8 };
+        if has_copy_engine(device) && !is_common {
+            0.35
+        } else {
+            0.0
+        }
     }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost {
@@ -46,9 +80,12 @@ impl Loop for Half {
         let arithmetic = area * tile.depth as f64 / tensor_cores::rate(device);
         let is_sparse = [c.pixels(), DEPTH].into_iter().any(|index| (2..8).contains(&c.nearest(c.pixels(), index)));
         let per_line = |access: Access| match access.width {
+            8 if c.is_padded() => 2.8,
             8 => 2.3,
             4 => 5.4,
-            _ if is_sparse => 13.0,
+            // Taps that overlap find the skipped elements in the cache.
+            _ if is_sparse && c.is_padded() => 9.5,
+            _ if is_sparse => 17.0,
             _ => 8.0,
         };
         let [a, b] = accesses(c);
@@ -61,19 +98,13 @@ impl Loop for Half {
             resident: resident(tile, device),
             busy: Cycles { step, ends },
             alone: Cycles { step: (1.1 * step + 100.0).max(waiting + 0.5 * step), ends: 3500.0 + 2.0 * ends },
+            start: 0.0,
         }
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
-        // The kernel that stores its own type also stores raw sums.
-        let mut c = c.clone();
-        if c.stores_raw() {
-            c.tensors[OUT].data_type = c.tensors[A].data_type;
-        }
-        let program = tensor_cores::define(tile.define(Program::new(&SOURCE)), device, resident(tile, device))
-            .define("STAGES", tile.stages)
-            .flag("OUT_IS_DATA", c.tensors[OUT].data_type == c.tensors[A].data_type);
-        let width = if c.epilogue.is_per_position() { 1 } else { 4 };
-        define_stores(&c, Access::define(accesses(&c), program), COLUMNS, width)
+        let program = Access::define(accesses(c), tile.define(Program::new(&SOURCE)));
+        let program = tensor_cores::define(program, device, resident(tile, device), tile.columns);
+        define_blocks(c, program, tile, 2 * tile.rows / tile.threads, COLUMNS)
     }
 }

@@ -1,7 +1,9 @@
 //! The main loops, one for each class of device. Each lists its tiles and says what one of them costs.
 
+mod boxes;
 mod cpu;
 mod half;
+mod pipeline;
 mod portable;
 mod tensor_cores;
 mod tf32;
@@ -9,10 +11,12 @@ mod tf32;
 use std::fmt;
 
 use super::contraction::{Contraction, A, B, DEPTH, OUT, ROWS};
-use crate::runtime::{DeviceFacts, Program};
+use crate::runtime::{DeviceFacts, Launch, Plan, Program};
+use crate::tensor::DataType;
 
 pub use cpu::Cpu;
 pub use half::Half;
+pub use pipeline::Pipeline;
 pub use portable::Portable;
 pub use tf32::Tf32;
 
@@ -77,6 +81,8 @@ pub struct Cost {
     pub busy: Cycles,
     /// How long a work-group takes with the unit to itself.
     pub alone: Cycles,
+    /// Cycles that pass once in a launch, where a work-group takes several tiles.
+    pub start: f64,
 }
 
 pub trait Loop: Sync {
@@ -87,12 +93,44 @@ pub trait Loop: Sync {
         c.stored_index() == ROWS
     }
 
-    /// The tiles that fit the device; none if the loop is not for this device or type.
+    /// Whether the loop is for this device and type.
+    fn takes(&self, data_type: DataType, device: &DeviceFacts) -> bool;
+
+    /// The tiles that fit the device.
     fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile>;
+
+    /// For a kernel that few of a network's layers would share, the part of its time that it must gain to pay for its
+    /// build.
+    fn surcharge(&self, _: &Contraction, _: &Tile, _: &DeviceFacts) -> f64 {
+        0.0
+    }
+
+    /// Rows, columns and depth, with any gaps that the loop leaves in them. `None` if it cannot take this product.
+    fn padded_counts(&self, c: &Contraction, _: &Tile) -> Option<[usize; 3]> {
+        Some(c.counts())
+    }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost;
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program;
+
+    /// True if it is built only for the widest class of indices.
+    fn serves_every_class(&self) -> bool {
+        false
+    }
+
+    /// The grid for so many tiles, and any arguments before `CONTRACTION_PARAMETERS`.
+    fn launch(
+        &self,
+        program: Program,
+        _: &Contraction,
+        tile: &Tile,
+        tiles: usize,
+        _: &DeviceFacts,
+        _: &mut Plan,
+    ) -> Launch {
+        program.launch(self.entry(), tiles, tile.threads)
+    }
 }
 
 /// How a loop reads an operand.

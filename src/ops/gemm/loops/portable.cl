@@ -67,6 +67,8 @@ INLINE void multiply(local const float *a_buffer, local const float *b_buffer, f
 #define ACROSS (ITEM_N / OUT_VEC)
 #define ROW(i) (tile->row + OWN_ROW((i) / ACROSS))
 #define COLUMN(i) (tile->column + OWN_COLUMN((i) % ACROSS * OUT_VEC / 4) + (i) % ACROSS * OUT_VEC % 4)
+#define IS_INSIDE(i) ((ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count))
+#define OFFSET(i) (row_offsets[(i) / ACROSS] + column_offsets[(i) % ACROSS])
 
 INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue,
                        float4 sums[ITEM_M][BLOCKS_N]) {
@@ -81,9 +83,16 @@ INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *e
         SPREAD_4(sums[i / BLOCKS_N][i % BLOCKS_N], (values + 4 * i));
 #endif
     }
-    FINISH_ALL(
-        epilogue, values, ITEM_M * ACROSS, 2 * ACROSS, i, (ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count),
-        row_offsets[i / ACROSS] + column_offsets[i % ACROSS], CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i)));
+    // Two rows' old values are all loaded before any is stored.
+    UNROLL for (int first = 0; first < ITEM_M * ACROSS; first += 2 * ACROSS) {
+        UNROLL for (int i = first; i < first + 2 * ACROSS; i++) values[i] *= epilogue->alpha;
+        if (epilogue->beta != 0.0f) UNROLL for (int i = first; i < first + 2 * ACROSS; i++)
+            if (IS_INSIDE(i)) values[i] += epilogue->beta * LOAD(OUT, OUT_VEC, epilogue->old + OFFSET(i));
+        UNROLL for (int i = first; i < first + 2 * ACROSS; i++)
+            if (IS_INSIDE(i))
+                STORE(OUT, OUT_VEC, refine(epilogue, values[i], CHANNEL_AND_PIXEL(c, tile->group, ROW(i), COLUMN(i))),
+                      epilogue->out + OFFSET(i));
+    }
 }
 
 KERNEL(THREADS) portable_product(CONTRACTION_PARAMETERS) {

@@ -1,7 +1,9 @@
+use super::tf32::LEAST_SPLIT_DEPTH;
 use super::{define_stores, source, Access, Cost, Cycles, Loop, Tile};
 use crate::ops::common::rates::Rates;
-use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, OUT};
-use crate::runtime::{DeviceClass, DeviceFacts, Program, Source};
+use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT};
+use crate::runtime::{DeviceClass, DeviceFacts, Program, Source, TensorCores};
+use crate::tensor::DataType;
 
 static SOURCE: Source = source!("portable_product", "loader.h", "portable.cl");
 
@@ -47,10 +49,23 @@ impl Loop for Portable {
         "portable_product"
     }
 
+    fn takes(&self, _: DataType, device: &DeviceFacts) -> bool {
+        device.class == DeviceClass::Gpu
+    }
+
     fn tiles(&self, _: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
         let fits =
             |tile: &Tile| tile.threads <= device.max_group_size && local_bytes(tile) <= device.local_memory_bytes;
-        TILES.into_iter().filter(|tile| device.class == DeviceClass::Gpu && fits(tile)).collect()
+        TILES.into_iter().filter(fits).collect()
+    }
+
+    // Beside tensor cores, it is commonly left only the shallow products.
+    fn surcharge(&self, c: &Contraction, _: &Tile, device: &DeviceFacts) -> f64 {
+        if device.tensor_cores != TensorCores::None && c.counts()[DEPTH] >= LEAST_SPLIT_DEPTH {
+            0.3
+        } else {
+            0.0
+        }
     }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost {
@@ -69,6 +84,7 @@ impl Loop for Portable {
             resident: (65536 / registers).clamp(1, 16),
             busy: Cycles { step: step * per_instruction, ends: ends * per_instruction },
             alone: Cycles { step: (step * per_instruction.max(1.0) * 1.2).max(1000.0), ends: 2500.0 + 2.0 * ends },
+            start: 0.0,
         }
     }
 

@@ -1,5 +1,5 @@
 // What the tensor-core loops share. Compile time: WGMMA (Hopper), or EMULATED (plain OpenCL C, for tests), or neither
-// (mma.sync); THREADS, in warpgroups of 128; TILE_N.
+// (mma.sync); THREADS, in warpgroups of 128; SPAN, the columns that a warpgroup multiplies.
 //
 // All three keep sums alike. A warp has 16 rows of each block of 64, and a work-item has, of those,
 //     sums[4 * j + 2 * lower + right] = (row QUAD + 8 * lower, column 8 * j + 2 * QUAD_LANE + right).
@@ -9,7 +9,8 @@
 #define LANE (ITEM % 32)
 #define QUAD (LANE / 4)
 #define QUAD_LANE (ITEM % 4)
-#define SUMS (TILE_N / 2)
+#define SUMS (SPAN / 2)
+#define own_warpgroup() (THREADS > 128 ? (int)same_in_warp(WARPGROUP) : 0)
 
 #define LINE_BYTES 128
 #define SWIZZLE_BYTES 1024  // the pattern's period, and so the alignment that it needs
@@ -21,7 +22,7 @@ INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ 
 #define COMMIT_COPIES()
 #define AWAIT_COPIES(pending)
 #define ALIGNED(storage) (storage)
-#define own_warpgroup() WARPGROUP
+#define same_in_warp(number) (number)
 #else
 #define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
@@ -29,9 +30,8 @@ INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ 
 #define ALIGNED(storage) (storage + (-ADDRESS(storage) & (SWIZZLE_BYTES - 1)))
 
 // Read from the first lane, which tells the compiler that it is the same in all.
-INLINE int own_warpgroup(void) {
-    int number = 0;
-    if (THREADS > 128) asm volatile("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(number) : "r"(WARPGROUP));
+INLINE uint same_in_warp(uint number) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(number));
     return number;
 }
 
@@ -46,10 +46,10 @@ INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
     return (uint4)(a, b, c, d);
 }
 
-#define MMA(shape, type, sums, a, b)                                 \
-    asm("mma.sync.aligned." shape ".row.col.f32." type "." type      \
-        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-        : SUMS_4(sums, 0)                                            \
+#define MMA(shape, type, sums, a, b)                                  \
+    asm("mma.sync.aligned." shape ".row.col.f32." type "." type       \
+        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"  \
+        : SUMS_4(sums, 0)                                             \
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 #endif
 
@@ -74,19 +74,23 @@ INLINE uint4 load_matrices(local const uchar *line, const bool transpose) {
 #define FIRST_60 FIRST_10 TEN(1) TEN(2) TEN(3) TEN(4) TEN(5)
 
 // The sums as an instruction's first operands, and the numbers of those that follow them.
-#if TILE_N == 32
+#if SPAN == 32
 #define SUM_OPERANDS(s) SUMS_16(s, 0)
 #define SUM_LIST "{" FIRST_10 ",%10,%11,%12,%13,%14,%15}"
 #define FOLLOWING(use) use("%16", "%17", "%18", "%19", "%20", "%21")
-#elif TILE_N == 64
+#elif SPAN == 64
 #define SUM_OPERANDS(s) SUMS_32(s, 0)
 #define SUM_LIST "{" FIRST_10 TEN(1) TEN(2) ",%30,%31}"
 #define FOLLOWING(use) use("%32", "%33", "%34", "%35", "%36", "%37")
-#elif TILE_N == 128
+#elif SPAN == 128
 #define SUM_OPERANDS(s) SUMS_64(s, 0)
 #define SUM_LIST "{" FIRST_60 ",%60,%61,%62,%63}"
 #define FOLLOWING(use) use("%64", "%65", "%66", "%67", "%68", "%69")
-#elif TILE_N == 256
+#elif SPAN == 200
+#define SUM_OPERANDS(s) SUMS_64(s, 0), SUMS_32(s, 64), SUMS_4(s, 96)
+#define SUM_LIST "{" FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) "}"
+#define FOLLOWING(use) use("%100", "%101", "%102", "%103", "%104", "%105")
+#elif SPAN == 256
 #define SUM_OPERANDS(s) SUMS_128(s, 0)
 #define SUM_LIST "{" FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127}"
 #define FOLLOWING(use) use("%128", "%129", "%130", "%131", "%132", "%133")
@@ -115,3 +119,27 @@ INLINE ulong matrix_descriptor(local const uchar *start) {
 #define HOLD_SUMS(s)
 #define PUBLISH_STAGE()
 #endif
+
+// Sums leave through local memory, in lines that run as the output does, so that each store is a whole vector.
+typedef struct {
+    int row, column;           // of the first sum, in the whole product
+    int row_end, column_end;   // sums from these on are not stored
+    int lines, length, pitch;  // in elements
+    int team, member;          // how many work-items store them, and which of those this is
+} Staged;
+
+// Runs `statement` for each vector that lies in the output, with its `row`, `column`, `offset`, and `at` in `staged`.
+#define FOR_EACH_STORE(staged, width, unroll, statement)                                               \
+    {                                                                                                  \
+        const int lanes = staged.length / width < staged.team ? staged.length / width : staged.team;   \
+        _Pragma("nounroll") for (int pass = 0; pass < staged.length; pass += lanes * width) {          \
+            const int along = pass + (uint)staged.member % lanes * width;                              \
+            _Pragma(unroll) for (int done = 0; done < staged.lines; done += staged.team / lanes) {     \
+                const int line = done + (uint)staged.member / lanes, at = line * staged.pitch + along; \
+                const int row = staged.row + (OUT_ALONG_ROWS ? along : line);                          \
+                const int column = staged.column + (OUT_ALONG_ROWS ? line : along);                    \
+                const index_t offset = tile->out + out_row(c, row) + out_column(c, column);            \
+                if ((row < staged.row_end) & (column < staged.column_end)) statement;                  \
+            }                                                                                          \
+        }                                                                                              \
+    }

@@ -32,9 +32,13 @@ pub fn rate(device: &DeviceFacts) -> f64 {
     }
 }
 
-pub fn define(program: Program, device: &DeviceFacts, resident: usize) -> Program {
+/// `span` is the columns that a warpgroup multiplies.
+pub fn define(program: Program, device: &DeviceFacts, resident: usize, span: usize) -> Program {
     let is_hopper = device.tensor_cores == TensorCores::Wgmma;
-    let program = program.flag("WGMMA", is_hopper).flag("EMULATED", device.tensor_cores == TensorCores::Emulated);
+    let program = program
+        .define("SPAN", span)
+        .flag("WGMMA", is_hopper)
+        .flag("EMULATED", device.tensor_cores == TensorCores::Emulated);
     if is_hopper {
         program.for_sm90a(resident)
     } else {

@@ -112,7 +112,7 @@ INLINE void split_a(A_Values values, Fragments a) {
 
 #if WGMMA
 #define PRODUCT(a0, a1, a2, a3, b, keep)                                                                        \
-    "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_N) "k8.f32.tf32.tf32 " SUM_LIST ", {" a0 "," a1 "," a2 "," a3 \
+    "wgmma.mma_async.sync.aligned.m64n" TEXT(SPAN) "k8.f32.tf32.tf32 " SUM_LIST ", {" a0 "," a1 "," a2 "," a3 \
                                                      "}, " b ", " keep ", 1, 1;"
 
 INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], local uint4 *exchange) {
@@ -159,7 +159,6 @@ INLINE void multiply(Fragments a, local const uchar *stage, float sums[SUMS], lo
 }
 #endif
 
-// The sums leave through local memory, in lines that run as the output does.
 #define LINES (OUT_ALONG_ROWS ? TILE_N : TILE_M)
 #define LINE_LENGTH (OUT_ALONG_ROWS ? TILE_M : TILE_N)
 #define PITCH (LINE_LENGTH + 4)
@@ -189,27 +188,17 @@ INLINE float plain_sum(const Contraction *c, const Tile *tile, global const Elem
     return sum;
 }
 
-#define FOR_EACH_STORE(unroll, width, statement)                                                                  \
-    {                                                                                                             \
-        const int along = ITEM % (LINE_LENGTH / width) * width, lines = THREADS / (LINE_LENGTH / width);          \
-        _Pragma(unroll) for (int done = 0; done < LINES; done += lines) {                                         \
-            const int line = done + ITEM / (LINE_LENGTH / width);                                                 \
-            const int row = tile->row + (OUT_ALONG_ROWS ? along : line);                                          \
-            const int column = tile->column + (OUT_ALONG_ROWS ? line : along);                                    \
-            const index_t offset = tile->out + out_row(c, row) + out_column(c, column);                           \
-            FLOATS(width) sum = *(local const FLOATS(width) *)(staged + line * PITCH + along);                    \
-            if ((row < c->rows.count) & (column < c->columns.count)) statement                                    \
-        }                                                                                                         \
-    }
-
-INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const float *staged,
+INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const float *sums,
                        global const Element *a, global const Element *b, bool is_finite) {
+    const Staged staged = {tile->row, tile->column, c->rows.count, c->columns.count,
+                           LINES, LINE_LENGTH, PITCH, THREADS, ITEM};
     if (c->store_width > 1 && is_finite)
-        FOR_EACH_STORE("unroll 2", OUT_VEC,
-                       finish(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));)
+        FOR_EACH_STORE(staged, OUT_VEC, "unroll 2",
+                       finish(epilogue, *(local const Sums *)(sums + at), offset,
+                              CHANNEL_AND_PIXEL(c, tile->group, row, column)))
     else
-        FOR_EACH_STORE("nounroll", 1, {
-            if (SPLIT && !isfinite(sum)) sum = plain_sum(c, tile, a, b, row, column);
+        FOR_EACH_STORE(staged, 1, "nounroll", {
+            const float sum = SPLIT && !isfinite(sums[at]) ? plain_sum(c, tile, a, b, row, column) : sums[at];
             finish_one(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column));
         })
 }
@@ -281,12 +270,15 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     } while (++step < steps);
     if (STAGGERED) barrier_if(!late);
 
+    // The stores would fetch their channels' parameters one miss after another. This brings them all into the cache.
+    const Epilogue epilogue = EPILOGUE;
+    const int row = min(tile.row + ITEM % TILE_M, c->rows.count - 1);
+    const int column = min(tile.column + ITEM % TILE_N, c->columns.count - 1);
+    float total = refine_one(&epilogue, 0.0f, CHANNEL_AND_PIXEL(c, tile.group, row, column));
     barrier(CLK_LOCAL_MEM_FENCE);
     stage_sums(sums, (local float *)stages);
-    float total = 0.0f;
     if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) total += sums[i];
     if (!isfinite(total)) all_finite = false;
     barrier(CLK_LOCAL_MEM_FENCE);
-    const Epilogue epilogue = EPILOGUE;
     store_sums(c, &tile, &epilogue, (local const float *)stages, AT(Element, a), AT(Element, b), all_finite);
 }

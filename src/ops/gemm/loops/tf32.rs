@@ -9,7 +9,7 @@ const TILES: [Tile; 3] =
     [Tile::new(128, 128, 32, 256, 3), Tile::new(64, 64, 32, 128, 2), Tile::new(64, 32, 32, 128, 2)];
 
 /// In a shallower sum the split's own error, about an ulp in each product, would show beside the plain loop's.
-const LEAST_SPLIT_DEPTH: usize = 64;
+pub(super) const LEAST_SPLIT_DEPTH: usize = 64;
 
 /// Tensor cores on float32.
 pub struct Tf32 {
@@ -51,11 +51,23 @@ impl Loop for Tf32 {
         c.pixels() != ROWS
     }
 
+    fn takes(&self, data_type: DataType, device: &DeviceFacts) -> bool {
+        data_type == DataType::Float && device.tensor_cores != TensorCores::None && (self.split || device.allows_tf32)
+    }
+
     fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
-        let is_allowed = if self.split { c.counts()[DEPTH] >= LEAST_SPLIT_DEPTH } else { device.allows_tf32 };
-        let applies =
-            is_allowed && device.tensor_cores != TensorCores::None && c.tensors[A].data_type == DataType::Float;
+        let applies = !self.split || c.counts()[DEPTH] >= LEAST_SPLIT_DEPTH;
         TILES.into_iter().filter(|tile| applies && self.resident(tile, device) > 0).collect()
+    }
+
+    // The weights of a data gradient can be turned, and then it shares the forward pass's kernels.
+    fn surcharge(&self, c: &Contraction, tile: &Tile, _: &DeviceFacts) -> f64 {
+        let [a, b] = accesses(c, tile);
+        if !b.along_depth && !a.along_depth && c.indices[ROWS].len() > 1 {
+            0.4
+        } else {
+            0.0
+        }
     }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost {
@@ -76,14 +88,16 @@ impl Loop for Tf32 {
             resident: self.resident(tile, device),
             busy: Cycles { step, ends },
             alone: Cycles { step: step.max(1400.0), ends: 3000.0 + ends },
+            start: 0.0,
         }
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
-        let (index, width) = (c.stored_index(), if c.epilogue.is_per_position() { 1 } else { 4 });
-        let program = tensor_cores::define(tile.define(Program::new(&SOURCE)), device, self.resident(tile, device))
-            .flag("SPLIT", self.split)
-            .flag("OUT_ALONG_ROWS", index == ROWS);
+        let (index, width) = (c.stored_index(), c.epilogue.store_width(4));
+        let program =
+            tensor_cores::define(tile.define(Program::new(&SOURCE)), device, self.resident(tile, device), tile.columns)
+                .flag("SPLIT", self.split)
+                .flag("OUT_ALONG_ROWS", index == ROWS);
         define_stores(c, Access::define(accesses(c, tile), program), index, width)
     }
 }

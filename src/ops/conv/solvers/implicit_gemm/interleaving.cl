@@ -1,6 +1,8 @@
 // Weaves the phases of a strided data gradient together, and finishes them through the epilogue. A work-item takes one
 // vector of a plane, works out where its elements lie among the phases, and then does the same vector of PLANES planes.
 // Compile time: THREADS, PLANES.
+#define BATCH 4  // planes whose loads are in flight together
+
 typedef struct {
     Divisor vectors, channels;  // in a plane, and in an image
     Divisor lengths[3], strides[3];
@@ -27,15 +29,20 @@ KERNEL(THREADS) interleave(Weave weave, PLACE(phases), EPILOGUE_PARAMETERS) {
         const index_t earlier = popcount(weave.reached & ((1UL << phase) - 1));
         sources[lane] = weave.reached >> phase & 1 ? source + earlier * (index_t)weave.phase_size : -1;
     }
-    _Pragma("unroll 2") for (int done = 0; done < PLANES; done++) {
-        index_t image = first_plane + done;
-        if (image >= weave.planes) return;
-        global const float *plane = AT(float, phases) + image * (index_t)weave.phase_plane;
-        float values[OUT_VEC];
-        UNROLL for (int lane = 0; lane < OUT_VEC; lane++) values[lane] =
-            sources[lane] < 0 ? 0.0f : plane[sources[lane]];
-        const index_t channel = take_digit(&image, weave.channels);
-        const index_t offset = image * (index_t)weave.image_stride + channel * (index_t)weave.channel_stride + position;
-        finish(&epilogue, VLOAD(OUT_VEC, values), offset, channel, position);
+    _Pragma("nounroll") for (int done = 0; done < PLANES; done += BATCH) {
+        float values[BATCH][OUT_VEC];
+        UNROLL for (int i = 0; i < BATCH; i++) {
+            const index_t number = min(first_plane + done + i, (index_t)weave.planes - 1);
+            global const float *plane = AT(float, phases) + number * (index_t)weave.phase_plane;
+            UNROLL for (int lane = 0; lane < OUT_VEC; lane++) values[i][lane] = plane[max(sources[lane], (index_t)0)];
+        }
+        UNROLL for (int i = 0; i < BATCH; i++) {
+            index_t image = first_plane + done + i;
+            if (image >= weave.planes) return;
+            UNROLL for (int lane = 0; lane < OUT_VEC; lane++) if (sources[lane] < 0) values[i][lane] = 0.0f;
+            const index_t channel = take_digit(&image, weave.channels);
+            const index_t plane = image * (index_t)weave.image_stride + channel * (index_t)weave.channel_stride;
+            finish(&epilogue, VLOAD(OUT_VEC, values[i]), plane + position, channel, position);
+        }
     }
 }

@@ -76,7 +76,7 @@ impl Interleaving {
         let ([n, c, d, h, w], x) = (problem.x_lengths(), problem.x);
         let (planes, plane) = (n * c, d * h * w);
         let fits = |width: &usize| (plane | x.strides[0] | x.strides[1]).is_multiple_of(*width);
-        let width = Some(4).filter(|width| fits(width) && !problem.epilogue.is_per_position()).unwrap_or(1);
+        let width = Some(problem.epilogue.store_width(4)).filter(fits).unwrap_or(1);
         let weave = Weave {
             vectors: Divisor::new(plane / width),
             channels: Divisor::new(c),

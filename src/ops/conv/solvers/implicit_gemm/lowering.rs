@@ -6,9 +6,9 @@
 //! | Backward data    | w: c x (k, taps) | y: (k, taps) x pixels | x      |
 //! | Backward weights | y: k x pixels    | x: pixels x (c, taps) | w      |
 
-use crate::ops::common::epilogue::{Epilogue, Factor};
+use crate::ops::common::epilogue::Factor;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
-use crate::ops::gemm::contraction::{Contraction, Digit, Index, Side, Window, B, ROWS};
+use crate::ops::gemm::contraction::{Contraction, Digit, Index, Side, Window, A, B, ROWS};
 use crate::runtime::Place;
 
 /// The places of x, w and y.
@@ -27,18 +27,18 @@ pub fn lower(problem: &Problem, places: Places) -> Option<Vec<Contraction>> {
     products.into_iter().map(Contraction::simplified).collect()
 }
 
-/// The products of the phases that have taps, each writing plain sums to its own packed tensor, the first at `places[0]`.
+/// The products of the phases that have taps, each writing plain sums to a packed tensor, the first at `places[0]`.
 pub fn lower_apart(
     problem: &Problem,
     places: Places,
     storage: Storage,
     phase_bytes: usize,
 ) -> Option<Vec<Contraction>> {
-    let problem = Problem { x: storage, epilogue: Epilogue::default(), ..problem.clone() };
+    let problem = Problem { x: storage, ..problem.clone() };
     let product = |(number, mut phase): (usize, Vec<Phase>)| {
         phase.iter_mut().for_each(|axis| axis.outputs = Series { first: 0, step: 1, ..axis.inputs });
         let product = backward_data(&problem, [places[0].after(number * phase_bytes), places[1], places[2]], &phase);
-        Contraction { factors: [Factor::Constant(1.0), Factor::Constant(0.0)], ..product }.simplified()
+        product.unscaled().simplified()
     };
     phases(&problem.axes).into_iter().filter(|phase| is_reached(phase)).enumerate().map(product).collect()
 }
@@ -66,10 +66,10 @@ fn pixels(spatial: impl Fn(usize) -> Digit, image: Digit) -> Index {
     (0..3).rev().map(spatial).chain([image]).collect()
 }
 
-/// The taps and the channel, in the order in which they lie in the windowed tensor.
+/// The taps and the channel, which comes first if it is contiguous in either operand.
 fn taps(spatial: impl Fn(usize) -> Digit, channel: Digit) -> Index {
     let mut digits = pixels(spatial, channel);
-    if channel.strides[B] == 1 {
+    if channel.strides[A] == 1 || channel.strides[B] == 1 {
         digits.rotate_right(1);
     }
     digits

@@ -1,5 +1,6 @@
 //! Convolution on the shared matrix product: one solver for each main loop.
 
+mod channels_last;
 mod interleaving;
 mod lowering;
 mod repacking;
@@ -52,6 +53,13 @@ pub const TF32: Solver = Solver {
     name: "ConvImplicitGemmTf32",
     algorithm: Algorithm::ImplicitGemm,
     candidates: |problem, device| candidates(problem, device, &loops::Tf32 { split: false }, &[W]),
+};
+
+pub const PIPELINE: Solver = Solver {
+    id: 9,
+    name: "ConvImplicitGemmHopper",
+    algorithm: Algorithm::ImplicitGemm,
+    candidates: |problem, device| candidates(problem, device, &loops::Pipeline, &[X, W, Y]),
 };
 
 /// Backward data takes a launch for each position within a stride.
@@ -108,6 +116,9 @@ impl Route {
     fn products(&self, workspace: Place) -> Option<Vec<Contraction>> {
         let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.places(workspace));
         match self.interleaving {
+            None if self.repacking.holds_output() => {
+                Some(lower(problem, [x, w, y])?.into_iter().map(Contraction::unscaled).collect())
+            }
             None => lower(problem, [x, w, y]),
             Some(Interleaving { storage, phase_bytes, .. }) => {
                 lower_apart(problem, [workspace.after(self.repacking.workspace_bytes), w, y], storage, phase_bytes)
@@ -116,13 +127,18 @@ impl Route {
     }
 
     fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place, schedule: &Schedule) {
-        self.repacking.append_to(plan, device, workspace);
+        self.repacking.append_copies(plan, device, workspace);
         for product in self.products(workspace).expect("it was lowered when listed") {
             match product.counts()[DEPTH] {
                 0 => plan.push(finish_splits(&product, device, Buffer::Null.into(), 0)),
-                _ => schedule.applied_to(&product).append_to(plan, device, workspace.after(self.workspace_bytes())),
+                _ => schedule.applied_to(&product).expect("it was when listed").append_to(
+                    plan,
+                    device,
+                    workspace.after(self.workspace_bytes()),
+                ),
             }
         }
+        self.repacking.append_gradient(plan, device, workspace);
         if let Some(interleaving) = self.interleaving {
             plan.push(interleaving.launch(
                 &self.repacking.problem,
@@ -148,17 +164,18 @@ impl Route {
         let fixed_microseconds = self.repacking.microseconds(device) + weaving + filling;
         let route = Rc::new(self);
         let candidate = |schedule: Schedule| {
-            let phases: Vec<Schedule> = summed.iter().map(|product| schedule.applied_to(product)).collect();
+            let phases: Vec<Schedule> =
+                summed.iter().map(|product| schedule.applied_to(product)).collect::<Option<_>>()?;
             let route = Rc::clone(&route);
-            Candidate {
+            Some(Candidate {
                 config: format!("{}{schedule}", route.name()),
                 microseconds: fixed_microseconds + phases.iter().map(|phase| phase.microseconds(device)).sum::<f64>(),
                 workspace_bytes: route.workspace_bytes()
                     + phases.iter().map(Schedule::workspace_bytes).max().unwrap_or(0),
                 append: Box::new(move |plan, device, workspace| route.append_to(plan, device, workspace, &schedule)),
-            }
+            })
         };
-        Schedule::all(deepest, main_loop, device).into_iter().map(candidate).collect()
+        Schedule::all(deepest, main_loop, device).into_iter().filter_map(candidate).collect()
     }
 }
 
@@ -169,12 +186,21 @@ fn candidates(
     main_loop: &'static dyn Loop,
     repackable: &[usize],
 ) -> Result<Vec<Candidate>, Declined> {
+    if !main_loop.takes(problem.x.data_type, device) {
+        return Err("its loop is not for this device or type");
+    }
     applies(problem)?;
     let in_place = lower(problem, ["x", "w", "y"].map(Place::from))
         .ok_or("an index or a padded image is too large for 32 bits")?;
     let mut repackings = vec![Repacking::none(problem)];
     if ![A, B].into_iter().all(|operand| has_vectors(&in_place[0], operand, 16 / problem.x.data_type.bytes())) {
         repackings.extend(Repacking::all(problem, repackable));
+    }
+    if repackable.contains(&W) {
+        repackings.extend(Repacking::turned(problem));
+    }
+    if repackable.contains(&X) {
+        repackings.extend(Repacking::padded(problem));
     }
     let mut interleavings = vec![None];
     interleavings.extend(Interleaving::of(problem, device).map(Some));
@@ -183,7 +209,7 @@ fn candidates(
     });
     let all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, main_loop)).collect();
     if all.is_empty() {
-        Err("its loop is not for this device, type or depth")
+        Err("its loop does not take this depth or these strides")
     } else {
         Ok(all)
     }

@@ -1,26 +1,58 @@
 //! Copies of the inputs with their channels last, in the workspace. Tensor cores are fed by aligned vectors, which
 //! shifted rows and odd planes of NCHW do not have.
 
+use super::channels_last;
 use super::lowering::Places;
-use crate::ops::common::copy::copy;
+use crate::ops::common::copy::{blend, copy};
 use crate::ops::common::rates::Rates;
 use crate::ops::common::View;
 use crate::ops::conv::problem::{Direction, Problem, Storage};
 use crate::runtime::{DeviceFacts, Place, Plan};
+use crate::tensor::DataType;
 
 pub const X: usize = 0;
 pub const W: usize = 1;
 pub const Y: usize = 2;
 const ROLES: [&str; 3] = ["x", "w", "y"];
 
-#[derive(Clone)]
-struct Copied {
+/// Elements in 16 bytes.
+const VECTOR: usize = 8;
+/// More channels than these fill the steps of a product by themselves.
+const FEW_CHANNELS: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Copied {
     /// An index into `ROLES`.
     tensor: usize,
-    lengths: [usize; 5],
-    from: Storage,
-    to: Storage,
-    offset: usize,
+    pub lengths: [usize; 5],
+    /// With any channels and columns of zeros, `pad` of which are at the left.
+    pub to_lengths: [usize; 5],
+    pub pad: usize,
+    pub from: Storage,
+    pub to: Storage,
+    pub offset: usize,
+}
+
+impl Copied {
+    pub fn role(&self) -> &'static str {
+        ROLES[self.tensor]
+    }
+
+    fn views(&self, workspace: Place) -> [View; 2] {
+        [(workspace.after(self.offset), self.to), (self.role().into(), self.from)]
+            .map(|(place, storage)| View::new(place, storage.data_type, &storage.strides))
+    }
+
+    fn bytes(&self) -> usize {
+        self.to_lengths[0] * self.to.strides[0] * self.to.data_type.bytes()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Plain,
+    Padded,
+    Turned,
 }
 
 #[derive(Clone)]
@@ -28,6 +60,9 @@ pub struct Repacking {
     /// The problem on the copies.
     pub problem: Problem,
     copies: Vec<Copied>,
+    /// A gradient of the weights with added channels: plain float sums, from which the real ones are taken at the end.
+    gradient: Option<Copied>,
+    form: Form,
     pub workspace_bytes: usize,
 }
 
@@ -43,9 +78,13 @@ fn without_skipped_inputs(problem: &Problem) -> Problem {
     problem
 }
 
+fn tensor_of(problem: &Problem, tensor: usize) -> ([usize; 5], Storage) {
+    [(problem.x_lengths(), problem.x), (problem.w_lengths(), problem.w), (problem.y_lengths(), problem.y)][tensor]
+}
+
 impl Repacking {
     pub fn none(problem: &Problem) -> Self {
-        Self { problem: problem.clone(), copies: Vec::new(), workspace_bytes: 0 }
+        Self { problem: problem.clone(), copies: Vec::new(), gradient: None, form: Form::Plain, workspace_bytes: 0 }
     }
 
     /// Each choice of one or both inputs, of those whose channels are not last already.
@@ -55,64 +94,129 @@ impl Repacking {
             Direction::BackwardData => [W, Y],
             Direction::BackwardWeights => [X, Y],
         };
+        let problem = without_skipped_inputs(problem);
+        let is_wanted = |tensor: &usize| repackable.contains(tensor) && tensor_of(&problem, *tensor).1.strides[1] != 1;
         [&[first][..], &[second], &[first, second]]
             .into_iter()
-            .filter(|tensors| tensors.iter().all(|tensor| repackable.contains(tensor)))
-            .filter_map(|tensors| Self::of(&without_skipped_inputs(problem), tensors))
+            .filter(|tensors| tensors.iter().all(is_wanted))
+            .map(|tensors| Self::none(&problem).with_copies(&problem, tensors))
             .collect()
     }
 
-    fn of(problem: &Problem, tensors: &[usize]) -> Option<Self> {
-        let mut repacking = Self::none(problem);
-        for &tensor in tensors {
-            let lengths = [problem.x_lengths(), problem.w_lengths(), problem.y_lengths()][tensor];
-            let Problem { x, w, y, .. } = &mut repacking.problem;
-            let storage = [x, w, y].into_iter().nth(tensor)?;
-            let (from, [n, c, d, h, w]) = (*storage, lengths);
-            if from.strides[1] == 1 {
-                return None;
-            }
-            storage.strides = [d * h * w * c, 1, h * w * c, w * c, c];
-            repacking.copies.push(Copied { tensor, lengths, from, to: *storage, offset: repacking.workspace_bytes });
-            repacking.workspace_bytes +=
-                (n * storage.strides[0] * from.data_type.bytes()).next_multiple_of(Plan::ALIGNMENT);
+    /// Copies of x that hold its padding at the left and right, and its channels rounded up with zeros. A row of the
+    /// filter then covers one aligned run of memory, however few or odd the channels are.
+    pub fn padded(problem: &Problem) -> Vec<Self> {
+        let (source, mut padded) = (without_skipped_inputs(problem), without_skipped_inputs(problem));
+        let width = &mut padded.axes[2];
+        let is_needed = !problem.inputs.is_multiple_of(VECTOR) || (problem.inputs <= FEW_CHANNELS && width.pad > 0);
+        if !is_needed || problem.groups > 1 || width.pad >= width.filter || problem.x.data_type.bytes() != 2 {
+            return Vec::new();
         }
-        Some(repacking)
+        let takes_pairs = problem.inputs <= VECTOR / 2 && width.stride.is_multiple_of(2) && width.dilation == 1;
+        (width.input, width.pad) = ((width.output - 1) * width.stride + (width.filter - 1) * width.dilation + 1, 0);
+        padded.inputs = if takes_pairs { VECTOR / 2 } else { problem.inputs.next_multiple_of(VECTOR) };
+        let choices: &[&[usize]] = match problem.direction {
+            Direction::Forward => &[&[X, W]],
+            Direction::BackwardWeights if problem.y.strides[1] == 1 => &[&[X]],
+            Direction::BackwardWeights => &[&[X], &[X, Y]],
+            Direction::BackwardData => &[],
+        };
+        let repacking = |tensors: &&[usize]| {
+            let mut repacking = Self { form: Form::Padded, ..Self::none(&padded) }.with_copies(&source, tensors);
+            if problem.direction == Direction::BackwardWeights && padded.inputs > problem.inputs {
+                repacking.gradient = Some(repacking.reserve(&source, W, DataType::Float));
+            }
+            repacking
+        };
+        let is_copyable = |repacking: &Self| repacking.copies.iter().all(channels_last::takes);
+        choices.iter().map(repacking).filter(is_copyable).collect()
+    }
+
+    /// A copy of the weights with their outputs last, so that a data gradient reads them as the forward pass does.
+    pub fn turned(problem: &Problem) -> Option<Self> {
+        if problem.direction != Direction::BackwardData || problem.w.strides[0] == 1 {
+            return None;
+        }
+        let mut source =
+            Problem { groups: 1, inputs: problem.groups * problem.outputs, outputs: problem.inputs, ..problem.clone() };
+        source.w.strides.swap(0, 1);
+        let repacking = Self { form: Form::Turned, ..Self::none(&source) }.with_copies(&source, &[W]);
+        let mut w = repacking.problem.w;
+        w.strides.swap(0, 1);
+        Some(Self { problem: Problem { w, ..problem.clone() }, ..repacking })
+    }
+
+    fn with_copies(mut self, source: &Problem, tensors: &[usize]) -> Self {
+        self.copies = tensors.iter().map(|&tensor| self.reserve(source, tensor, source.x.data_type)).collect();
+        self
+    }
+
+    /// Gives a tensor of the problem room in the workspace, with its channels last.
+    fn reserve(&mut self, source: &Problem, tensor: usize, data_type: DataType) -> Copied {
+        let ((lengths, from), (to_lengths, _)) = (tensor_of(source, tensor), tensor_of(&self.problem, tensor));
+        let [_, c, d, h, w] = to_lengths;
+        let row = if self.form == Form::Padded { (w * c).next_multiple_of(VECTOR) } else { w * c };
+        let to = Storage { data_type, strides: [d * h * row, 1, h * row, row, c], ..from };
+        let pad = if tensor == X { source.axes[2].pad - self.problem.axes[2].pad } else { 0 };
+        let copied = Copied { tensor, lengths, to_lengths, pad, from, to, offset: self.workspace_bytes };
+        *[&mut self.problem.x, &mut self.problem.w, &mut self.problem.y][tensor] = to;
+        self.workspace_bytes += copied.bytes().next_multiple_of(Plan::ALIGNMENT);
+        copied
     }
 
     pub fn tensors(&self) -> impl Iterator<Item = usize> + '_ {
         self.copies.iter().map(|copied| copied.tensor)
     }
 
+    /// True if the products write plain sums to the workspace.
+    pub fn holds_output(&self) -> bool {
+        self.gradient.is_some()
+    }
+
     /// A prefix for a configuration's name, such as "xw-".
     pub fn name(&self) -> String {
-        let tensors: String = self.tensors().map(|tensor| ROLES[tensor]).collect();
-        if tensors.is_empty() {
-            tensors
-        } else {
-            tensors + "-"
+        let tensors: String = self.copies.iter().map(Copied::role).collect();
+        match self.form {
+            Form::Plain if tensors.is_empty() => tensors,
+            Form::Plain => tensors + "-",
+            Form::Padded => tensors + "-padded-",
+            Form::Turned => tensors + "-turned-",
         }
     }
 
     pub fn places(&self, workspace: Place) -> Places {
         let mut places = ROLES.map(Place::from);
-        for copied in &self.copies {
+        for copied in self.copies.iter().chain(&self.gradient) {
             places[copied.tensor] = workspace.after(copied.offset);
         }
         places
     }
 
     pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
-        let bytes = |copied: &Copied| copied.lengths.iter().product::<usize>() * copied.from.data_type.bytes();
         // Skipped inputs share cache lines with the others.
-        let passes = |copied: &Copied| if copied.from.strides[4] > 1 { 6 } else { 2 };
-        self.copies.iter().map(|copied| Rates::of(device).pass(passes(copied) * bytes(copied))).sum()
+        let skips = |copied: &Copied| copied.tensor == X && copied.from.strides[4] > 1 && copied.from.strides[1] > 1;
+        let traffic = |copied: &Copied| copied.bytes() * if skips(copied) { 4 } else { 2 };
+        let passes = [&self.copies[..], self.gradient.as_slice()].into_iter().filter(|copies| !copies.is_empty());
+        passes.map(|copies| Rates::of(device).pass(copies.iter().map(traffic).sum())).sum()
     }
 
-    pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
-        for Copied { tensor, lengths, from, to, offset } in &self.copies {
-            let to = View::new(workspace.after(*offset), to.data_type, &to.strides);
-            plan.push(copy(device, lengths, &to, &View::new(ROLES[*tensor], from.data_type, &from.strides)));
+    /// Before the products.
+    pub fn append_copies(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+        let (together, apart): (Vec<&Copied>, _) = self.copies.iter().partition(|copied| channels_last::takes(copied));
+        if !together.is_empty() {
+            plan.push(channels_last::launch(device, &together, workspace));
+        }
+        for copied in apart {
+            let [to, from] = copied.views(workspace);
+            plan.push(copy(device, &copied.lengths, &to, &from));
+        }
+    }
+
+    /// After them.
+    pub fn append_gradient(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+        if let Some(gradient) = &self.gradient {
+            let [sums, w] = gradient.views(workspace);
+            plan.push(blend(device, &gradient.lengths, &w, &sums, "alpha", "beta"));
         }
     }
 }

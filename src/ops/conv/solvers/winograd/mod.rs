@@ -78,7 +78,7 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
         return Err("no chunk of the images fits in a workspace of twice the tensors");
     }
     // Beside tensor cores its gain does not pay for building the transforms, so it is left for a Find to pick.
-    let reluctance = if device.tensor_cores == TensorCores::None { 1.0 } else { 1.75 };
+    let reluctance = if device.tensor_cores == TensorCores::None { 1.0 } else { 2.1 };
     let candidate = |schedule: Schedule| Candidate {
         config: format!("f2-chunks{}", schedule.chunks()),
         microseconds: schedule.microseconds(device) * reluctance,

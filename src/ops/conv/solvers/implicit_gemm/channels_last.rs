@@ -1,0 +1,93 @@
+//! The host's side of `channels_last.cl`.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::repacking::Copied;
+use crate::ops::common::index::{needs_64_bits, Divisor, Walk, INDEX_H};
+use crate::ops::common::TYPES_H;
+use crate::runtime::{Buffer, DeviceFacts, Launch, Place, Program, Source};
+
+static SOURCE: Source = Source { name: "channels_last", parts: &[TYPES_H, INDEX_H, include_str!("channels_last.cl")] };
+
+const WALK_RANK: usize = 4;
+/// A work-item's share.
+const CHANNELS: usize = 8;
+const PIXELS: usize = 4;
+
+/// Mirrors the kernel's `Copy`, after its walk.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Fields {
+    channel_blocks: Divisor,
+    channel_stride: u64,
+    lead: u64,
+    channels: u32,
+    copied_channels: u32,
+    pad: u32,
+    columns: u32,
+    lane_bits: u32,
+    channel_bits: u32,
+    has_vectors: u32,
+    groups: u32,
+}
+
+pub fn takes(copied: &Copied) -> bool {
+    let channels = copied.to_lengths[1];
+    copied.from.data_type.bytes() == 2 && (channels == 4 || channels.is_multiple_of(CHANNELS))
+}
+
+fn without_channels(all: [usize; 5]) -> [usize; 4] {
+    [all[0], all[2], all[3], all[4]]
+}
+
+fn describe(copied: &Copied, threads: usize) -> (Walk, Fields) {
+    let Copied { lengths, to_lengths, from, to, pad, .. } = *copied;
+    let has_margins = pad > 0 || to_lengths[4] > lengths[4];
+    let strides = [without_channels(to.strides), without_channels(from.strides), [0, 0, 0, has_margins.into()]];
+    let walk = Walk::in_memory_order(&without_channels(to_lengths), &strides.each_ref().map(|strides| &strides[..]));
+    let (nearest, others) = walk.axes.split_first().expect("a walk has an axis");
+    let alignment = others.iter().fold(nearest.length | from.strides[1], |all, axis| all | axis.strides[1]);
+    let has_vectors = nearest.strides[..3] == [to_lengths[1], 1, 0]
+        && lengths[1] == to_lengths[1]
+        && alignment.is_multiple_of(PIXELS);
+    // Each warp's loads and stores are then whole sectors of 32 bytes.
+    let lane_bits: u32 = if has_vectors { 3 } else { 4 };
+    let eights = to_lengths[1].div_ceil(CHANNELS);
+    let channel_bits = eights.next_power_of_two().ilog2().min(3).min(threads.ilog2().saturating_sub(lane_bits));
+    let channel_blocks = eights.div_ceil(1 << channel_bits);
+    let fields = Fields {
+        channel_blocks: Divisor::new(channel_blocks),
+        channel_stride: from.strides[1] as u64,
+        lead: (pad * from.strides[4]) as u64,
+        channels: lengths[1] as u32,
+        copied_channels: to_lengths[1] as u32,
+        pad: pad as u32,
+        columns: lengths[4] as u32,
+        lane_bits,
+        channel_bits,
+        has_vectors: has_vectors.into(),
+        groups: (channel_blocks * walk.count().div_ceil(PIXELS * (threads >> channel_bits))) as u32,
+    };
+    (walk, fields)
+}
+
+/// One launch for one or two copies that it `takes`.
+pub fn launch(device: &DeviceFacts, copies: &[&Copied], workspace: Place) -> Launch {
+    let threads = device.group_size();
+    let described: Vec<(Walk, Fields)> = copies.iter().map(|copied| describe(copied, threads)).collect();
+    let reach = |(walk, fields): &(Walk, Fields)| {
+        walk.reach() + fields.copied_channels as usize * fields.channel_stride.max(1) as usize
+    };
+    let mut launch = Program::new(&SOURCE)
+        .define("THREADS", threads)
+        .define("WALK_RANK", WALK_RANK)
+        .flag("INDEX_64", described.iter().map(reach).any(needs_64_bits))
+        .launch("channels_last", described.iter().map(|(_, fields)| fields.groups as usize).sum(), threads);
+    for number in 0..2 {
+        let (walk, fields) = described.get(number).unwrap_or(&described[0]);
+        let places = copies.get(number).map(|copied| [workspace.after(copied.offset), copied.role().into()]);
+        let [to, from] = places.unwrap_or([Buffer::Null.into(); 2]);
+        launch = launch.bytes([&walk.argument(WALK_RANK), bytemuck::bytes_of(fields)].concat()).place(to).place(from);
+    }
+    launch
+}
