@@ -137,9 +137,9 @@ INLINE Lane if_in_target(Lane value, const Grid *grid, index_t block, int c) {
     }
 
 #if OUT_VEC >= LANES
-DEFINE_FINISH(finish_8, 8)
-DEFINE_FINISH(finish_4, 4)
-DEFINE_FINISH(finish_2, 2)
+DEFINE_FINISH(finish_8, refine_8, 8)
+DEFINE_FINISH(finish_4, refine_4, 4)
+DEFINE_FINISH(finish_2, refine_2, 2)
 
 // Finishes the first `count` sums, in as few stores as will do.
 INLINE void finish_first(const Epilogue *e, Lane sums, index_t count, index_t offset, index_t channel) {
