@@ -48,6 +48,8 @@ static const Row ROWS[] = {
     {CONV("rows longer than a tile", 2, 8, 16, {2, 264}, {1, 3}, {0, 1}), MORE(H | H_LAST)},
     {CONV("a stride skips whole vectors", 4, 32, 48, {10, 14}, {1, 1}, {0, 0}, {2, 2}), MORE(H | H_LAST)},
     {CONV("more tiles than compute units", 24, 16, 24, {40, 40}, {1, 1}), MORE(H | H_LAST)},
+    {CONV("enough pixels to split the weights beforehand", 4, 72, 136, {12, 12}, {1, 1}), F | MORE(F_LAST)},
+    {CONV("the same in groups, with a stride", 4, 36, 136, {24, 24}, {3, 3}, {1, 1}, {2, 2}, .groups = 2), MORE(F)},
     {CONV("deep sums over channels", 1, 1024, 16, {4, 4}, {3, 3}, {1, 1}), F | MORE(H_LAST)},
     {CONV("deep sums over pixels", 8, 8, 8, {56, 56}, {3, 3}, {1, 1}), F | MORE(H)},
     {CONV("a first layer", 2, 3, 16, {32, 32}, {7, 7}, {3, 3}, {2, 2}), F | H | MORE(H_LAST)},

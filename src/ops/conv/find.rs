@@ -19,7 +19,7 @@ use crate::runtime::{tuning, Call, Engine, Plan, Ready};
 /// is a `CONTENDER`. Each further candidate is likely to cost a build.
 const SHORTLIST: usize = 6;
 const CLOSE: f64 = 1.3;
-const CONTENDER: f64 = 2.0;
+const CONTENDER: f64 = 1.6;
 
 /// Candidates are timed in turns, so that a drifting clock treats them alike, and each keeps its best turn.
 const TURNS: usize = 3;

@@ -7,7 +7,7 @@ use super::results::{Outcome, Record};
 use super::solvers::fallback::{self, FALLBACK};
 use super::solvers::{Algorithm, Candidate, Declined, Solver, SOLVERS};
 use crate::error::{Error, Result};
-use crate::runtime::{settings, DeviceFacts, Engine, Place, Plan};
+use crate::runtime::{settings, DeviceFacts, Engine, Place, Plan, TensorCores};
 use crate::tensor::DataType;
 
 const ONLY_SETTING: &str = "MIOPEN_DEBUG_FIND_ONLY_SOLVER";
@@ -137,8 +137,23 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
             }
         }
     }
+    if device.tensor_cores != TensorCores::None {
+        leave_winograd_to_find(&mut entries);
+    }
     entries.sort_by(|a, b| a.is_fallback().cmp(&b.is_fallback()).then(a.microseconds.total_cmp(&b.microseconds)));
     Ok(entries)
+}
+
+/// Beside tensor cores its gain does not pay for building the transforms. So its estimates are raised above every
+/// product's, but those that were about as good as the best are still within Find's reach.
+fn leave_winograd_to_find(entries: &mut [Entry]) {
+    const FACTOR: f64 = 1.4;
+    let products = entries.iter().filter(|entry| entry.solver.algorithm == Algorithm::ImplicitGemm);
+    let Some(best) = products.map(|entry| entry.microseconds).reduce(f64::min) else { return };
+    for entry in entries.iter_mut().filter(|entry| entry.solver.algorithm == Algorithm::Winograd) {
+        entry.microseconds = entry.microseconds.max(best) + (FACTOR - 1.0) * entry.microseconds.min(best);
+        entry.candidate.microseconds = entry.microseconds;
+    }
 }
 
 /// `candidates`, less those that need more workspace.

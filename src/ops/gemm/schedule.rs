@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::contraction::{Contraction, Side, A, B, COLUMNS, DEPTH, OUT, ROWS};
-use super::loops::{define_stores, source, Cycles, Loop, Tile};
+use super::loops::{define_stores, source, Cycles, Grid, Loop, Tile};
 use crate::ops::common::rates::Rates;
 use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program, Source};
 use crate::tensor::DataType;
@@ -73,7 +73,16 @@ impl Schedule {
         rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * self.splits() * self.contraction.groups
     }
 
+    /// The prepared operand, and then the split sums.
     pub fn workspace_bytes(&self) -> usize {
+        self.prepared_bytes() + self.parts_bytes()
+    }
+
+    fn prepared_bytes(&self) -> usize {
+        self.main_loop.prepared_bytes(&self.contraction, &self.tile).next_multiple_of(Plan::ALIGNMENT)
+    }
+
+    fn parts_bytes(&self) -> usize {
         if self.splits() > 1 {
             self.splits() * self.contraction.outputs() * size_of::<f32>()
         } else {
@@ -93,26 +102,28 @@ impl Schedule {
         let (busy, waiting) = (each as f64 * total(cost.busy), each.div_ceil(cost.resident) as f64 * total(cost.alone));
         let cycles = if each.min(cost.resident) == 1 { waiting } else { overlapped(busy, waiting) };
         let product = overlapped((cost.start + cycles) / rates.cycles, least_bytes(c) as f64 / rates.bytes);
-        let splitting = if self.splits() > 1 { rates.pass(2 * self.workspace_bytes()) } else { 0.0 };
-        let time = product + rates.pass(c.gap_bytes()) + splitting;
+        let splitting = if self.splits() > 1 { rates.pass(2 * self.parts_bytes()) } else { 0.0 };
+        let preparing = if self.prepared_bytes() > 0 { rates.pass(2 * self.prepared_bytes()) } else { 0.0 };
+        let time = product + rates.pass(c.gap_bytes()) + splitting + preparing;
         time + self.main_loop.surcharge(c, &self.tile, device) * time.min(SURCHARGED_MICROSECONDS)
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
         if self.splits() == 1 {
-            return self.append_product(plan, &self.contraction, device);
+            return self.append_product(plan, &self.contraction, device, workspace);
         }
-        self.append_product(plan, &into_parts(&self.contraction, workspace), device);
-        plan.push(finish_splits(&self.contraction, device, workspace, self.splits()));
+        let parts = workspace.after(self.prepared_bytes());
+        self.append_product(plan, &into_parts(&self.contraction, parts), device, workspace);
+        plan.push(finish_splits(&self.contraction, device, parts, self.splits()));
     }
 
-    fn append_product(&self, plan: &mut Plan, c: &Contraction, device: &DeviceFacts) {
+    fn append_product(&self, plan: &mut Plan, c: &Contraction, device: &DeviceFacts, prepared: Place) {
         let Self { main_loop, tile, .. } = self;
-        let parts = self.workspace_bytes() / size_of::<f32>();
+        let parts = self.parts_bytes() / size_of::<f32>();
         let program = c.define(main_loop.program(c, tile, device), main_loop.serves_every_class(), parts);
         plan.with_temporaries(|plan| {
             let launch = main_loop
-                .launch(program, c, tile, self.work_groups(), device, plan)
+                .launch(program, c, tile, Grid { device, tiles: self.work_groups(), prepared }, plan)
                 .value(c.argument([tile.rows, tile.columns, self.split_depth], self.counts, c.outputs()))
                 .place(c.tensors[A].place)
                 .place(c.tensors[B].place);

@@ -1,6 +1,5 @@
 // Hopper's copy engine, which moves a box of a tensor of five axes into swizzled lines, with zeros for what lies
-// outside the tensor. It signals through barriers in local memory, here called gates. With EMULATED, the work-group
-// does the copying itself.
+// outside the tensor. With EMULATED, the work-group does the copying itself.
 #define RANK 5
 
 // Takes a box's number apart into digits, each of which moves the box.
@@ -28,9 +27,6 @@ INLINE void follow(const Course *course, index_t n, const int digits, int at[RAN
 #define DESCRIPTOR_BYTES 128
 
 #if EMULATED
-#define AWAIT(gate, round) barrier(CLK_LOCAL_MEM_FENCE)
-#define ARRIVE(gate)
-
 INLINE void copy_box(const Map *map, global const uchar *tensor, const int at[RANK], local uchar *lines) {
     for (int element = ITEM; element < map->box_bytes / 2; element += THREADS) {
         long offset = map->start;
@@ -47,17 +43,6 @@ INLINE void copy_box(const Map *map, global const uchar *tensor, const int at[RA
     }
 }
 #else
-#define SYNC_WARP() asm volatile("bar.warp.sync -1;" ::: "memory")
-#define EXPECT_ARRIVALS(gate, count)                                                               \
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ADDRESS(gate)), "r"(count) : "memory")
-#define PUBLISH_GATES() asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory")
-#define AWAIT(gate, round)                                                                                \
-    asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}" \
-                 ::"r"(ADDRESS(gate)), "r"(round) : "memory")
-#define ARRIVE(gate) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(ADDRESS(gate)) : "memory")
-#define ARRIVE_EXPECTING(gate, bytes)                                                                             \
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(ADDRESS(gate)), "r"(bytes) : "memory")
-
 #define REPLACE(field, bits) HOPPER "tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], "
 #define DESCRIBE_AXIS(axis)                                                                           \
     asm volatile(REPLACE("global_dim", "b32") #axis ", %1; " REPLACE("box_dim", "b32") #axis ", %2; " \

@@ -4,7 +4,7 @@ use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, OUT, ROWS
 use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
-static SOURCE: Source = source!("half_product", "loader.h", "tensor_cores.h", "half.h", "half.cl");
+static SOURCE: Source = source!("half_product", "loader.h", "swizzle.h", "tensor_cores.h", "half.h", "half.cl");
 
 const TILES: [Tile; 7] = [
     Tile::new(128, 256, 64, 256, 4),

@@ -11,7 +11,7 @@ mod tf32;
 use std::fmt;
 
 use super::contraction::{Contraction, A, B, DEPTH, OUT, ROWS};
-use crate::runtime::{DeviceFacts, Launch, Plan, Program};
+use crate::runtime::{DeviceFacts, Launch, Place, Plan, Program};
 use crate::tensor::DataType;
 
 pub use cpu::Cpu;
@@ -85,6 +85,15 @@ pub struct Cost {
     pub start: f64,
 }
 
+#[derive(Clone, Copy)]
+pub struct Grid<'a> {
+    pub device: &'a DeviceFacts,
+    /// Of all groups and splits.
+    pub tiles: usize,
+    /// Where `Loop::prepared_bytes` lie.
+    pub prepared: Place,
+}
+
 pub trait Loop: Sync {
     fn entry(&self) -> &'static str;
 
@@ -119,17 +128,14 @@ pub trait Loop: Sync {
         false
     }
 
-    /// The grid for so many tiles, and any arguments before `CONTRACTION_PARAMETERS`.
-    fn launch(
-        &self,
-        program: Program,
-        _: &Contraction,
-        tile: &Tile,
-        tiles: usize,
-        _: &DeviceFacts,
-        _: &mut Plan,
-    ) -> Launch {
-        program.launch(self.entry(), tiles, tile.threads)
+    /// The workspace for a form of B that a launch of its own prepares.
+    fn prepared_bytes(&self, _: &Contraction, _: &Tile) -> usize {
+        0
+    }
+
+    /// The launch, with any arguments before `CONTRACTION_PARAMETERS`. What must come first goes into the plan.
+    fn launch(&self, program: Program, _: &Contraction, tile: &Tile, grid: Grid, _: &mut Plan) -> Launch {
+        program.launch(self.entry(), grid.tiles, tile.threads)
     }
 }
 

@@ -1,12 +1,21 @@
 use super::boxes::Boxes;
 use super::half::{define_blocks, is_sixteen_bit};
-use super::{source, tensor_cores, Cost, Cycles, Loop, Tile};
+use super::{source, tensor_cores, Cost, Cycles, Grid, Loop, Tile};
 use crate::ops::gemm::contraction::{Contraction, ROWS};
 use crate::runtime::{DeviceFacts, Launch, Plan, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
-static SOURCE: Source =
-    source!("half_pipeline", "loader.h", "tensor_cores.h", "half.h", "bulk_copy.h", "chunked_store.h", "pipeline.cl");
+static SOURCE: Source = source!(
+    "half_pipeline",
+    "loader.h",
+    "swizzle.h",
+    "tensor_cores.h",
+    "gates.h",
+    "half.h",
+    "bulk_copy.h",
+    "chunked_store.h",
+    "pipeline.cl"
+);
 
 const THREADS: usize = 384;
 
@@ -119,15 +128,8 @@ impl Loop for Pipeline {
         true
     }
 
-    fn launch(
-        &self,
-        program: Program,
-        c: &Contraction,
-        tile: &Tile,
-        tiles: usize,
-        device: &DeviceFacts,
-        plan: &mut Plan,
-    ) -> Launch {
+    fn launch(&self, program: Program, c: &Contraction, tile: &Tile, grid: Grid, plan: &mut Plan) -> Launch {
+        let Grid { device, tiles, .. } = grid;
         let groups = tiles.min(device.compute_units);
         program
             .launch(self.entry(), groups, threads(tile, device))

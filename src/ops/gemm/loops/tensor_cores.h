@@ -3,7 +3,6 @@
 //
 // All three keep sums alike. A warp has 16 rows of each block of 64, and a work-item has, of those,
 //     sums[4 * j + 2 * lower + right] = (row QUAD + 8 * lower, column 8 * j + 2 * QUAD_LANE + right).
-// Operands lie in local memory as lines of 128 bytes, whose 16-byte chunks are swizzled against bank conflicts.
 #define WARPGROUP (ITEM / 128)
 #define WARP (ITEM / 32 % 4)
 #define LANE (ITEM % 32)
@@ -11,10 +10,6 @@
 #define QUAD_LANE (ITEM % 4)
 #define SUMS (SPAN / 2)
 #define own_warpgroup() (THREADS > 128 ? (int)same_in_warp(WARPGROUP) : 0)
-
-#define LINE_BYTES 128
-#define SWIZZLE_BYTES 1024  // the pattern's period, and so the alignment that it needs
-INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ line % 8 * 16); }
 
 #if EMULATED
 #undef UNROLL

@@ -2,20 +2,19 @@
 // products give float32's accuracy; without it there is one product of the values rounded to TF32.
 //
 // A, the large or windowed operand, goes from global memory straight into the registers that the instruction reads.
-// B is split on its way into local memory. Each warpgroup multiplies 64 rows by all TILE_N columns, 32 of depth a step.
-// Compile time: SPLIT; A_VEC (4 along the depth, 2 along the rows, or 1); B_VEC (4 or 1);
+// B is split on its way into local memory; or, if PREPARED, prepare_tf32.cl has split it and the copy engine brings it.
+// Each warpgroup multiplies 64 rows by all TILE_N columns, 32 of depth a step.
+// Compile time: SPLIT; PREPARED; STAGES; A_VEC (4 along the depth, 2 along the rows, or 1); B_VEC (4 or 1);
 // X_ALONG_DEPTH; OUT_ALONG_ROWS; and those of tensor_cores.h.
-#define TILE_K 32
-#define PARTS (SPLIT ? 2 : 1)
 #define PART_BYTES (TILE_N * LINE_BYTES)
 // Two warpgroups meet their barrier half a step apart, so that one multiplies while the other loads.
 #define STAGGERED (WGMMA && THREADS == 256)
-#define STAGES (STAGGERED ? 3 : 2)
+#define STAGE_BYTES (PARTS * PART_BYTES)
 
 // The instruction gives a work-item rows QUAD and QUAD + 8, and every fourth depth from QUAD_LANE. Any order of rows
 // and depths will do, so it takes two neighbouring rows; and, if A has vectors along the depth, neighbouring depths.
 #define OWN_ROW (64 * WARPGROUP + 16 * WARP + 2 * QUAD)
-#define REORDERED(k) (A_VEC == 4 ? (k) / 16 * 16 + (k) % 4 * 4 + (k) / 4 % 4 : (k))  // its own inverse
+#define REORDERED(k) (A_VEC == 4 ? IN_VECTOR_ORDER(k) : (k))
 #define A_SLOTS (A_VEC == 2 ? 1 : 2)
 #define A_DEPTHS (A_VEC == 4 ? 2 : 8)
 #define A_SLOT_AT(i) (OWN_ROW + (i))
@@ -32,11 +31,25 @@
 #define HAS_TABLE (A_VEC < 4 && DEPTH_DIGITS > 1)
 #define TABLE_STEPS 4
 #define TABLE_OF_STEP(step) (table + (uint)(step) % TABLE_STEPS * TILE_K)
-#define FILL_TABLE(step) \
+#define FILL_TABLE(step)                                                                                         \
     if (HAS_TABLE && ITEM < TILE_K) TABLE_OF_STEP(step)[ITEM] = A_depth(c, tile.depth + (step) * TILE_K + ITEM);
 DEFINE_SLOTS(A)
 DEFINE_FETCH(A, HAS_TABLE ? table[A_DEPTH_AT(j)] : A_depth(c, depth))
 
+#if PREPARED
+#define AHEAD 2  // the steps by which the copies run before the products
+
+INLINE void copy_stage(global const uchar *from, local uchar *to, local ulong *gate) {
+#if EMULATED
+    for (int i = ITEM; i < STAGE_BYTES / 16; i += THREADS) ((local uint4 *)to)[i] = ((global const uint4 *)from)[i];
+#else
+    if (ITEM > 0) return;
+    ARRIVE_EXPECTING(gate, STAGE_BYTES);
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                 ::"r"(ADDRESS(to)), "l"(from), "n"(STAGE_BYTES), "r"(ADDRESS(gate)) : "memory");
+#endif
+}
+#else
 #if B_ALONG_DEPTH
 #define B_LANES (TILE_K / B_VEC)
 #define B_SLOTS (TILE_N * B_LANES / THREADS)
@@ -61,21 +74,12 @@ DEFINE_FETCH(A, HAS_TABLE ? table[A_DEPTH_AT(j)] : A_depth(c, depth))
 DEFINE_SLOTS(B)
 DEFINE_FETCH(B, B_depth(c, depth))
 
-// The nearest TF32 number. The tensor cores ignore the last 13 bits, so the low part needs no rounding of its own.
-// The first form is exact and can turn a NaN into 0, which the low part makes up for; the second only adds half a
-// place.
-#if SPLIT
-#define HIGH(N, x) VECTOR(as_float, N)((VECTOR(as_uint, N)(x) + 0x1000u) & 0xffffe000u)
-#else
-#define HIGH(N, x) ((x) + 0x1p-11f * VECTOR(as_float, N)(VECTOR(as_uint, N)(x) & 0xff800000u))
-#endif
-
-#define STAGE_PARTS(N, value, line, k)                                    \
-    {                                                                     \
-        const FLOATS(N) x = value, high = HIGH(N, x);                     \
-        local uchar *to = lines + swizzled(line, 4 * (k));                \
-        *(local FLOATS(N) *)to = high;                                    \
-        if (SPLIT) *(local FLOATS(N) *)(to + PART_BYTES) = x - high;      \
+#define STAGE_PARTS(N, value, line, k)                               \
+    {                                                                \
+        const FLOATS(N) x = value, high = HIGH(N, x);                \
+        local uchar *to = lines + swizzled(line, 4 * (k));           \
+        *(local FLOATS(N) *)to = high;                               \
+        if (SPLIT) *(local FLOATS(N) *)(to + PART_BYTES) = x - high; \
     }
 
 INLINE void stage_b(B_Values v, local uchar *lines) {
@@ -90,6 +94,7 @@ INLINE void stage_b(B_Values v, local uchar *lines) {
 #endif
     }
 }
+#endif
 
 typedef uint4 Fragments[PARTS][TILE_K / 8];
 
@@ -105,13 +110,13 @@ INLINE void split_a(A_Values values, Fragments a) {
 
 // The tensor cores cut each sum short and do not round it. So a step's products start from zero, the small ones first,
 // and the step is added to the total in float arithmetic. Product 0 is low A by high B, 1 the reverse, 2 both high.
-#define FOR_EACH_PRODUCT(product, k) \
+#define FOR_EACH_PRODUCT(product, k)                                                                             \
     UNROLL for (int product = SPLIT ? 0 : 2; product < 3; product++) UNROLL for (int k = 0; k < TILE_K / 8; k++)
 #define A_PART(product) (product == 0 ? PARTS - 1 : 0)
 #define B_PART(product) (product == 1 ? PART_BYTES : 0)
 
 #if WGMMA
-#define PRODUCT(a0, a1, a2, a3, b, keep)                                                                        \
+#define PRODUCT(a0, a1, a2, a3, b, keep)                                                                      \
     "wgmma.mma_async.sync.aligned.m64n" TEXT(SPAN) "k8.f32.tf32.tf32 " SUM_LIST ", {" a0 "," a1 "," a2 "," a3 \
                                                      "}, " b ", " keep ", 1, 1;"
 
@@ -211,14 +216,21 @@ INLINE void barrier_if(bool condition) {
 #endif
 }
 
-#define STORAGE_BYTES \
-    (STAGES * PARTS * PART_BYTES > LINES * PITCH * 4 ? STAGES * PARTS * PART_BYTES : LINES * PITCH * 4)
-#define STAGE(step) (stages + (uint)(step) % STAGES * PARTS * PART_BYTES)
-#define FETCH_A(step) \
+#define STORAGE_BYTES (STAGES * STAGE_BYTES > LINES * PITCH * 4 ? STAGES * STAGE_BYTES : LINES * PITCH * 4)
+#define STAGE(step) (stages + (uint)(step) % STAGES * STAGE_BYTES)
+#define GATE(step) (gates + (uint)(step) % STAGES)
+#define FETCH_A(step)                                                                                       \
     A_fetch(c, &tile, AT(Element, a), a_slots, TABLE_OF_STEP(step), tile.depth + (step) * TILE_K, a_values)
 #define FETCH_B(step) B_fetch(c, &tile, AT(Element, b), b_slots, 0, tile.depth + (step) * TILE_K, b_values)
+#define COPY_B(step)                                                                                      \
+    if ((step) < steps) copy_stage(images + (index_t)(step) * (long)STAGE_BYTES, STAGE(step), GATE(step))
 
+#if PREPARED
+KERNEL(THREADS) tf32_product(PLACE(prepared), CONTRACTION_PARAMETERS) {
+    local ulong gates[STAGES];
+#else
 KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
+#endif
     local uchar storage[STORAGE_BYTES + SWIZZLE_BYTES] __attribute__((aligned(16)));
     local int all_finite;
     local Position table[TABLE_STEPS * TILE_K] __attribute__((aligned(16)));
@@ -229,24 +241,41 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     const Tile tile = own_tile(c);
     const int steps = (tile.depth_end - tile.depth + TILE_K - 1) / TILE_K;
     const int late = STAGGERED ? own_warpgroup() : 0;
-    Position a_slots[A_SLOTS], b_slots[B_SLOTS];
+    Position a_slots[A_SLOTS];
     A_Values a_values = {{{0.0f}}};
-    B_Values b_values = {{{0.0f}}};
     Fragments fragments = {{(uint4)0}};
+#if PREPARED
+    global const uchar *images =
+        AT(uchar, prepared) + image_at(c, TILE_N, tile.group, tile.column, tile.depth) * STAGE_BYTES;
+#if WGMMA
+    if (ITEM == 0) {
+        UNROLL for (int stage = 0; stage < STAGES; stage++) EXPECT_ARRIVALS(gates + stage, 1);
+        PUBLISH_GATES();
+    }
+#endif
+    _Pragma("nounroll") for (int step = 0; step < AHEAD; step++) COPY_B(step);
+#else
+    Position b_slots[B_SLOTS];
+    B_Values b_values = {{{0.0f}}};
+    B_locate_slots(c, &tile, b_slots);
+#endif
 
     if (ITEM == 0) all_finite = true;
     FILL_TABLE(0)
     FILL_TABLE(1)
     A_locate_slots(c, &tile, a_slots);
-    B_locate_slots(c, &tile, b_slots);
-    if (HAS_TABLE) barrier(CLK_LOCAL_MEM_FENCE);
+    if (HAS_TABLE || PREPARED) barrier(CLK_LOCAL_MEM_FENCE);
 
     float sums[SUMS], step_sums[SUMS];
     UNROLL for (int i = 0; i < SUMS; i++) sums[i] = step_sums[i] = 0.0f;
     // Issuing the products takes about as long as they run, so the next step's loads must be under way by then.
     // The steps before 0 only load: a second copy of that code would make the build a third longer.
-    int step = STAGGERED ? -2 : -1;
+    int step = STAGGERED && !PREPARED ? -2 : -1;
     _Pragma("nounroll") do {
+#if PREPARED
+        if (step >= 0) split_a(a_values, fragments);
+        FETCH_A(step + 1);
+#else
         if (step + late >= 0) {  // also keeps the assembler from putting the split off until after the barrier
             stage_b(b_values, STAGE(step + late));
             split_a(a_values, fragments);
@@ -254,12 +283,17 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
         PUBLISH_STAGE();  // before the loads, or it would wait for them
         if (step + 1 >= 0) FETCH_A(step + 1);
         if (step + late + 1 >= 0) FETCH_B(step + late + 1);
+#endif
         if (step < 0) {
             if (STAGGERED) barrier_if(step + late == 0);
             continue;
         }
         FILL_TABLE(step + 2)
         barrier_if(!late);
+#if PREPARED
+        COPY_B(step + AHEAD);
+        AWAIT(GATE(step), (uint)step / STAGES % 2);
+#endif
         BEGIN_PRODUCTS();
         multiply(fragments, STAGE(step), SPLIT ? step_sums : sums, exchange);
         END_PRODUCTS();

@@ -1,12 +1,37 @@
-use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Loop, Tile};
-use crate::ops::gemm::contraction::{Contraction, A, B, DEPTH, ROWS};
-use crate::runtime::{DeviceFacts, Program, Source, TensorCores};
+use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Grid, Loop, Tile};
+use crate::ops::common::index::INDEX_H;
+use crate::ops::common::TYPES_H;
+use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, ROWS};
+use crate::ops::gemm::CONTRACTION_H;
+use crate::runtime::{DeviceFacts, Launch, Plan, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
-static SOURCE: Source = source!("tf32_product", "loader.h", "tensor_cores.h", "tf32.cl");
+static SOURCE: Source =
+    source!("tf32_product", "loader.h", "swizzle.h", "tensor_cores.h", "gates.h", "tf32.h", "tf32.cl");
+static PREPARE: Source = Source {
+    name: "prepare_tf32",
+    parts: &[
+        TYPES_H,
+        INDEX_H,
+        CONTRACTION_H,
+        include_str!("loader.h"),
+        include_str!("swizzle.h"),
+        include_str!("tf32.h"),
+        include_str!("prepare_tf32.cl"),
+    ],
+};
 
 const TILES: [Tile; 3] =
     [Tile::new(128, 128, 32, 256, 3), Tile::new(64, 64, 32, 128, 2), Tile::new(64, 32, 32, 128, 2)];
+
+/// These take B prepared, and have one more stage for the copies under way.
+const PREPARED_TILES: [Tile; 2] = [Tile::new(128, 128, 32, 256, 4), Tile::new(64, 64, 32, 128, 3)];
+
+/// With fewer rows, B is read too few times to be worth preparing.
+const LEAST_PREPARED_ROWS: usize = 512;
+
+/// A work-group's share of B in `prepare_tf32.cl`.
+const PREPARING: Tile = Tile::new(0, 32, 32, 256, 1);
 
 /// In a shallower sum the split's own error, about an ulp in each product, would show beside the plain loop's.
 pub(super) const LEAST_SPLIT_DEPTH: usize = 64;
@@ -17,11 +42,23 @@ pub struct Tf32 {
     pub split: bool,
 }
 
+fn is_prepared(tile: &Tile) -> bool {
+    PREPARED_TILES.contains(tile)
+}
+
+fn can_prepare(c: &Contraction, device: &DeviceFacts) -> bool {
+    matches!(device.tensor_cores, TensorCores::Wgmma | TensorCores::Emulated) && c.counts()[ROWS] >= LEAST_PREPARED_ROWS
+}
+
 fn accesses(c: &Contraction, tile: &Tile) -> [Access; 2] {
     let has_room = tile.columns * tile.depth >= 16 * tile.threads;
     [
         Access::of(c, A, &[4], if c.is_windowed() { &[] } else { &[2] }),
-        Access::of(c, B, &[4], if has_room { &[4] } else { &[] }),
+        if is_prepared(tile) {
+            Access { along_depth: true, width: 4 }
+        } else {
+            Access::of(c, B, &[4], if has_room { &[4] } else { &[] })
+        },
     ]
 }
 
@@ -31,7 +68,8 @@ impl Tf32 {
     }
 
     fn resident(&self, tile: &Tile, device: &DeviceFacts) -> usize {
-        let registers = self.parts() * (tile.columns / 2 + 16) + tile.columns * 32 / tile.threads + 56;
+        let loading = if is_prepared(tile) { 0 } else { tile.columns * 32 / tile.threads };
+        let registers = self.parts() * (tile.columns / 2 + 16) + loading + 56;
         let stage_bytes = tile.stages * self.parts() * tile.columns * 128;
         tensor_cores::resident(
             device,
@@ -57,17 +95,25 @@ impl Loop for Tf32 {
 
     fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
         let applies = !self.split || c.counts()[DEPTH] >= LEAST_SPLIT_DEPTH;
-        TILES.into_iter().filter(|tile| applies && self.resident(tile, device) > 0).collect()
+        let prepared = PREPARED_TILES.into_iter().filter(|_| can_prepare(c, device));
+        TILES.into_iter().chain(prepared).filter(|tile| applies && self.resident(tile, device) > 0).collect()
     }
 
-    // The weights of a data gradient can be turned, and then it shares the forward pass's kernels.
-    fn surcharge(&self, c: &Contraction, tile: &Tile, _: &DeviceFacts) -> f64 {
-        let [a, b] = accesses(c, tile);
-        if !b.along_depth && !a.along_depth && c.indices[ROWS].len() > 1 {
-            0.4
-        } else {
-            0.0
+    // A prepared kernel serves every B. But a gradient of the weights, in which A runs along the depth, gains little
+    // from one if B has vectors, and mostly has too few rows for one.
+    fn surcharge(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> f64 {
+        let [a, b] = accesses(c, &TILES[0]);
+        match (is_prepared(tile), a.along_depth && b.width > 1) {
+            (true, true) => 0.15,
+            (false, false) if can_prepare(c, device) => 1.0,
+            _ => 0.0,
         }
+    }
+
+    fn prepared_bytes(&self, c: &Contraction, tile: &Tile) -> usize {
+        let [_, columns, depth] = c.counts();
+        let elements = c.groups * columns.next_multiple_of(tile.columns) * depth.next_multiple_of(tile.depth);
+        usize::from(is_prepared(tile)) * self.parts() * elements * size_of::<f32>()
     }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Cost {
@@ -77,6 +123,7 @@ impl Loop for Tf32 {
         let [a, b] = accesses(c, tile);
         let per_row = if a.width > 1 { 3.0 } else { 7.0 };
         let per_column = match b.width {
+            _ if is_prepared(tile) => 1.0,
             // Each lane's element is in a cache line of its own.
             1 if !b.along_depth && c.nearest(B, B) > 4 => 30.0,
             1 => 7.5,
@@ -97,7 +144,30 @@ impl Loop for Tf32 {
         let program =
             tensor_cores::define(tile.define(Program::new(&SOURCE)), device, self.resident(tile, device), tile.columns)
                 .flag("SPLIT", self.split)
+                .flag("PREPARED", is_prepared(tile))
+                .define("STAGES", tile.stages)
                 .flag("OUT_ALONG_ROWS", index == ROWS);
         define_stores(c, Access::define(accesses(c, tile), program), index, width)
+    }
+
+    fn launch(&self, program: Program, c: &Contraction, tile: &Tile, grid: Grid, plan: &mut Plan) -> Launch {
+        let launch = program.launch(self.entry(), grid.tiles, tile.threads);
+        if !is_prepared(tile) {
+            return launch;
+        }
+        // Past the last column it repeats that one, so that whole tiles are written.
+        let [rows, columns, depth] = c.counts();
+        let padded = [rows, columns.next_multiple_of(tile.columns), depth];
+        let groups = c.groups * padded[COLUMNS] / PREPARING.columns * depth.div_ceil(PREPARING.depth);
+        let preparing = c
+            .define(Program::new(&PREPARE).flag("SPLIT", self.split), true, 0)
+            .launch("prepare_tf32", groups, PREPARING.threads)
+            .value(c.argument([rows, PREPARING.columns, PREPARING.depth], padded, 0))
+            .place(c.tensors[B].place)
+            .place(grid.prepared)
+            .value(tile.columns as u32)
+            .value(u32::from(accesses(c, tile)[A].width == 4));
+        plan.push(preparing);
+        launch.place(grid.prepared)
     }
 }

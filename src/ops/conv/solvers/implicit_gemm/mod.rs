@@ -196,10 +196,8 @@ fn candidates(
     if ![A, B].into_iter().all(|operand| has_vectors(&in_place[0], operand, 16 / problem.x.data_type.bytes())) {
         repackings.extend(Repacking::all(problem, repackable));
     }
-    if repackable.contains(&W) {
-        repackings.extend(Repacking::turned(problem));
-    }
     if repackable.contains(&X) {
+        repackings.extend(Repacking::turned(problem));
         repackings.extend(Repacking::padded(problem));
     }
     let mut interleavings = vec![None];

@@ -17,7 +17,7 @@ use crate::ops::common::epilogue::Factor;
 use crate::ops::common::rates::Rates;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis};
 use crate::ops::gemm::Gemm;
-use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Place, Plan, TensorCores};
+use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Place, Plan};
 use crate::tensor::DataType;
 
 pub const SOLVER: Solver = Solver { id: 7, name: "ConvWinograd", algorithm: Algorithm::Winograd, candidates };
@@ -77,11 +77,9 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
     if schedules.is_empty() {
         return Err("no chunk of the images fits in a workspace of twice the tensors");
     }
-    // Beside tensor cores its gain does not pay for building the transforms, so it is left for a Find to pick.
-    let reluctance = if device.tensor_cores == TensorCores::None { 1.0 } else { 2.1 };
     let candidate = |schedule: Schedule| Candidate {
         config: format!("f2-chunks{}", schedule.chunks()),
-        microseconds: schedule.microseconds(device) * reluctance,
+        microseconds: schedule.microseconds(device),
         workspace_bytes: schedule.workspace_bytes(),
         append: Box::new(move |plan, device, workspace| schedule.append_to(plan, device, workspace)),
     };

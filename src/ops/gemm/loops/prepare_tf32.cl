@@ -1,0 +1,21 @@
+// Splits the operand B of tf32.cl once, where many tiles of rows would each split it again, and lays it out as that
+// loop's stages hold it. A work-group takes one step of 32 columns; a work-item, four depths of one.
+KERNEL(256)
+prepare_tf32(Contraction contraction, PLACE(b), PLACE(prepared), uint tile_columns, int is_in_vector_order) {
+    const Contraction *c = &contraction;
+    const Tile tile = own_tile(c);
+    const int column = tile.column + ITEM / 8, first = ITEM % 8 * 4;
+    const Position outer = B_outer(c, &tile, ITEM / 8, 1);
+    float values[4];
+    UNROLL for (int i = 0; i < 4; i++) {
+        const int depth = tile.depth + (is_in_vector_order ? IN_VECTOR_ORDER(first + i) : first + i);
+        const float value = AT(Element, b)[outer.offset + B_depth(c, min(depth, tile.depth_end - 1)).offset];
+        values[i] = depth < tile.depth_end ? value : 0.0f;
+    }
+    const float4 x = (float4)(values[0], values[1], values[2], values[3]), high = HIGH(4, x);
+    const uint part_bytes = tile_columns * LINE_BYTES;
+    global uchar *to = AT(uchar, prepared) + swizzled(column % tile_columns, 4 * first) +
+                       image_at(c, tile_columns, tile.group, column, tile.depth) * PARTS * part_bytes;
+    *(global float4 *)to = high;
+    if (SPLIT) *(global float4 *)(to + part_bytes) = x - high;
+}
