@@ -42,6 +42,7 @@ add_suite_test(convolution.copy_engine "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmHopper)
 add_suite_test(convolution.split_tf32 "test_convolution;in_float"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)
+add_suite_test(faults.tensor_cores test_faults MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
 
 # The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.
 foreach(name batch_norm ctc reduce softmax)

@@ -14,7 +14,7 @@ use super::programs::Programs;
 use super::scratch::Scratch;
 use super::{dump, settings, Buffer, Call, DeviceFacts, Launch, Plan, TensorCores};
 use crate::cl::{self, Mem};
-use crate::error::Result;
+use crate::error::{Failure, Result};
 
 const KEPT_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -143,7 +143,8 @@ impl Engine {
             let plan = operation.plan(&engine.device)?;
             engine.build([&plan])?;
             engine.prepare(plan).or_else(|error| {
-                if engine.device.tensor_cores == TensorCores::None {
+                // A failure that may pass must not leave a slower plan on the handle for good.
+                if engine.device.tensor_cores == TensorCores::None || error.failure != Failure::KernelRefused {
                     return Err(error);
                 }
                 log::warn!("planning again without tensor cores, because of {error}");
