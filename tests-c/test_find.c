@@ -13,17 +13,17 @@ static const ConvShape SMALL = CONV("small", 2, 5, 7, {9, 11}, {2, 3});
 #define SEARCHED ": search 0/"
 #define FALLBACK "ConvDirectFallback"
 
-// Stands before OpenCL's own. With SABOTAGE set, that text replaces the epilogue's product in every tuned kernel.
+// Stands before OpenCL's own. With SABOTAGE set, that text follows the epilogue's alpha in every tuned kernel.
 cl_program clCreateProgramWithSource(cl_context in, cl_uint count, const char **texts, const size_t *lengths,
                                      cl_int *code) {
-    static const char PRODUCT[] = "e->alpha * sums";
+    static const char ALPHA[] = "old), alpha";
     __typeof__(clCreateProgramWithSource) *real = dlsym(RTLD_NEXT, "clCreateProgramWithSource");
     const char *sabotage = getenv("SABOTAGE");
     if (!sabotage) return real(in, count, texts, lengths, code);
     const char *text = test_format("%.*s", (int)(lengths ? lengths[0] : strlen(texts[0])), texts[0]);
-    const char *product = strstr(text, PRODUCT);
-    if (product && !strstr(text, "conv_fallback"))
-        text = test_format("%.*s%s%s", (int)(product - text), text, sabotage, product + strlen(PRODUCT));
+    const char *alpha = strstr(strstr(text, "#define EPILOGUE {") ?: "", ALPHA);
+    if (alpha && !strstr(text, "conv_fallback"))
+        text = test_format("%.*s%s%s", (int)(alpha + strlen(ALPHA) - text), text, sabotage, alpha + strlen(ALPHA));
     return real(in, 1, &text, NULL, code);
 }
 
@@ -273,7 +273,7 @@ static void the_search_and_its_enforcement(void) {
 }
 
 static void broken_kernels_give_way(void) {
-    const char *folder = test_folder(), *const wrong = "SABOTAGE=e->alpha * sums * 1.001f";
+    const char *folder = test_folder(), *const wrong = "SABOTAGE=* 1.001f";
     const char *const unbuildable = "SABOTAGE=)";
     const char *log = log_of(RUN_CHILD("searches", INFO, STORE(folder), wrong));
     CHECK_HAS(log, "gives a wrong result");
