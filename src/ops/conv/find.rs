@@ -17,8 +17,8 @@ use crate::runtime::{tuning, Call, Engine, Plan, Ready};
 
 /// Find times this many of the lowest estimates, if they are `CLOSE` to the lowest, and the best of each algorithm that
 /// is a `CONTENDER`. Each further candidate is likely to cost a build.
-const SHORTLIST: usize = 6;
-const CLOSE: f64 = 1.3;
+const SHORTLIST: usize = 5;
+const CLOSE: f64 = 1.2;
 const CONTENDER: f64 = 1.6;
 
 /// Candidates are timed in turns, so that a drifting clock treats them alike, and each keeps its best turn.

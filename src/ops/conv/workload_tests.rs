@@ -99,7 +99,7 @@ fn a_first_pass_builds_few_kernels() {
 
 #[test]
 fn find_builds_few_more() {
-    for (data_type, most) in [(DataType::Float, 50), (DataType::Half, 42)] {
+    for (data_type, most) in [(DataType::Float, 30), (DataType::Half, 28)] {
         let count =
             kernels(&problems(RESNET_50, data_type, 128), |entries| shortlist(entries, &Record::default())).len();
         assert!(count <= most, "{data_type}: {count} kernels");

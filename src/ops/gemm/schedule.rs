@@ -104,8 +104,13 @@ impl Schedule {
         let product = overlapped((cost.start + cycles) / rates.cycles, least_bytes(c) as f64 / rates.bytes);
         let splitting = if self.splits() > 1 { rates.pass(2 * self.parts_bytes()) } else { 0.0 };
         let preparing = if self.prepared_bytes() > 0 { rates.pass(2 * self.prepared_bytes()) } else { 0.0 };
-        let time = product + rates.pass(c.gap_bytes()) + splitting + preparing;
-        time + self.main_loop.surcharge(c, &self.tile, device) * time.min(SURCHARGED_MICROSECONDS)
+        product + rates.pass(c.gap_bytes()) + splitting + preparing
+    }
+
+    /// The microseconds that stand for the build of a kernel that few of a network's convolutions would share.
+    pub fn surcharge(&self, device: &DeviceFacts) -> f64 {
+        self.main_loop.surcharge(&self.contraction, &self.tile, device)
+            * self.microseconds(device).min(SURCHARGED_MICROSECONDS)
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {

@@ -169,7 +169,8 @@ impl Route {
             let route = Rc::clone(&route);
             Some(Candidate {
                 config: format!("{}{schedule}", route.name()),
-                microseconds: fixed_microseconds + phases.iter().map(|phase| phase.microseconds(device)).sum::<f64>(),
+                microseconds: fixed_microseconds
+                    + phases.iter().map(|phase| phase.microseconds(device) + phase.surcharge(device)).sum::<f64>(),
                 workspace_bytes: route.workspace_bytes()
                     + phases.iter().map(Schedule::workspace_bytes).max().unwrap_or(0),
                 append: Box::new(move |plan, device, workspace| route.append_to(plan, device, workspace, &schedule)),
