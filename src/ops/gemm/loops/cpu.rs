@@ -48,11 +48,11 @@ impl Loop for Cpu {
         "cpu_product"
     }
 
-    /// Tiles of even size, from the fewest that fit the panels to enough for every core.
     fn takes(&self, _: DataType, device: &DeviceFacts) -> bool {
         device.class == DeviceClass::Cpu
     }
 
+    /// Tiles of even size, from the fewest that fit the panels to enough for every core.
     fn tiles(&self, c: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
         let Some(panels) = panels(device) else { return Vec::new() };
         let [rows, columns] = [0, 1].map(|index| {
