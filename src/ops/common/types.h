@@ -60,11 +60,20 @@ typedef double storage_f64;
 
 // N elements of a C type in global memory, unconverted.
 #if DEVICE_CPU
-#define LOAD_RAW(type, N, pointer) VLOAD(N, pointer)
-#define STORE_RAW(type, N, value, pointer) VSTORE(N, value, pointer)
+// A vector at any address. PoCL builds vload and vstore from single elements, and puts them together only in part.
+#define UNALIGNED(space, type, pointer) (((space struct __attribute__((packed)) { type value; } *)(pointer))->value)
+#define LOAD_RAW(type, N, pointer) UNALIGNED(global const, VECTOR(type, N), pointer)
+#define STORE_RAW(type, N, stored, pointer) (UNALIGNED(global, VECTOR(type, N), pointer) = (stored))
 #else
 #define LOAD_RAW(type, N, pointer) (*(global const VECTOR(type, N) *)(pointer))
 #define STORE_RAW(type, N, value, pointer) (*(global VECTOR(type, N) *)(pointer) = (value))
+#endif
+
+// Asks a CPU for a cache line. PoCL's prefetch() does nothing.
+#if DEVICE_CPU && defined(__clang__)
+#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
+#else
+#define PREFETCH(pointer)
 #endif
 
 #define LOAD(T, N, pointer) JOIN3(load_, T, JOIN(_, N))(pointer)

@@ -27,13 +27,7 @@ INLINE void multiply_row(const Shape *s, Lane *block, Lane *taps, const Lane *li
     }
 }
 
-// A block walks down its columns, which a CPU's own prefetcher does not follow. This asks for the block below.
-#if DEVICE_CPU && defined(__clang__)
-#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
-#else
-#define PREFETCH(pointer)
-#endif
-
+// A block walks down its columns, which a CPU's own prefetcher does not follow. So it asks for the block below.
 INLINE void sweep(const Shape *s, Lane block[BLOCK_H][BLOCK_W], Lane taps[TAPS], Input source, index_t plane, Block b) {
     const Grid *grid = &s->source;
     const index_t top = b.row * STEP_H, rows = s->target.height - b.row * BLOCK_H;
