@@ -17,33 +17,49 @@ typedef struct {
 #define ROOM_BYTES (64 * 144)
 #define CHUNKS(columns) ((SPAN + columns - 1) / columns)
 #define PITCH(columns, type) ((OUT_ALONG_ROWS ? 64 : columns) + 16 / (int)sizeof(type))
+#define TABLE_LENGTH (CHUNKS(64) * 64)
 
-INLINE Staged chunk_at(const Contraction *c, const Cut *cut, const Tile *tile, int row, int first,
-                       const int columns, const int pitch) {
-    const int box = cut->boxes_in_tile == 1 ? 0 : (uint)first / 64;
-    index_t run = (uint)tile->column / TILE_N * cut->boxes_in_tile + box;
-    const int in_run = take_digit(&run, cut->boxes_in_run) * cut->box_columns, start = run * cut->run_columns + in_run;
-    const bool exists = box < cut->boxes_in_tile && start < c->columns.count;
-    const int end = exists ? start + min(cut->box_columns, cut->run_columns - in_run) : 0;
-    const Staged staged = {row, start + first - 64 * box, c->rows.count, end, OUT_ALONG_ROWS ? columns : 64,
-                           OUT_ALONG_ROWS ? 64 : columns, pitch, 128, ITEM % 128};
-    return staged;
+// Where a tile's columns go. It takes several divisions, each waiting for the last, so it is done before the products.
+INLINE void fill_table(const Contraction *c, const Cut *cut, const Tile *tile, int warpgroup, local int *table) {
+    int entries[TABLE_LENGTH / 128];
+    UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) {
+        const uint place = 128 * i + ITEM % 128;
+        const int box = cut->boxes_in_tile == 1 ? 0 : place / 64, in_box = place - 64 * box;
+        index_t run = (uint)tile->column / TILE_N * cut->boxes_in_tile + box;
+        const int in_run = take_digit(&run, cut->boxes_in_run) * cut->box_columns + in_box;
+        const int column = run * cut->run_columns + in_run;
+        const bool exists = (box < cut->boxes_in_tile) & (in_box < cut->box_columns) & (in_run < cut->run_columns) &
+                            (column < c->columns.count);
+        entries[i] = (ENTRY_IS_OFFSET ? (int)out_column(c, column) : column) | -(int)!exists;
+    }
+    SYNC_WARPGROUP(warpgroup);
+    UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) table[128 * i + ITEM % 128] = entries[i];
 }
 
-// Registers have no run-time index, so each round of the loop picks its own by a branch. A test for equality would let
-// the compiler turn it into such an index.
-#define FOR_EACH_CHUNK(columns, type, stage_chunk, store_chunk)                                           \
-    _Pragma("nounroll") for (uint chunk = 0; chunk < BLOCKS * CHUNKS(columns); chunk++) {                 \
-        const Staged staged = chunk_at(c, cut, tile, row + chunk / CHUNKS(columns) * 64,                  \
-                                       chunk % CHUNKS(columns) * columns, columns, PITCH(columns, type)); \
-        if (!EMULATED && (staged.row >= staged.row_end || staged.column >= staged.column_end)) continue;  \
-        SYNC_WARPGROUP(warpgroup);                                                                        \
-        UNROLL for (int each = 0; each < BLOCKS * CHUNKS(columns); each++) {                              \
-            const int block = each / CHUNKS(columns), first = each % CHUNKS(columns) * columns / 2;       \
-            if (1 << chunk >> each & 1) stage_chunk;                                                      \
-        }                                                                                                 \
-        SYNC_WARPGROUP(warpgroup);                                                                        \
-        store_chunk(c, tile, epilogue, staged, (local const type *)room);                                 \
+// A line along the rows is the work of the whole warpgroup. With lines along the columns, each warp stores its own.
+#define TEAM (OUT_ALONG_ROWS ? 128 : 32)
+#define TEAM_ROW (OUT_ALONG_ROWS ? 0 : 16 * warp)
+#define SYNC_TEAM()                                \
+    if (OUT_ALONG_ROWS) SYNC_WARPGROUP(warpgroup); \
+    else SYNC_WARP()
+
+// Rolled up, a round takes some 600 cycles, and picks its registers by a branch, since they have no run-time index. A
+// test for equality would let the compiler turn it into such an index.
+#define FOR_EACH_CHUNK(columns, type, is_rolled, unroll, stage_chunk, store_chunk)                                 \
+    _Pragma(unroll) for (uint chunk = 0; chunk < BLOCKS * CHUNKS(columns); chunk++) {                              \
+        const Staged staged = {row + chunk / CHUNKS(columns) * 64 + TEAM_ROW, 0, c->rows.count, 0,                 \
+                               OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), \
+                               TEAM, ITEM % TEAM, table + chunk % CHUNKS(columns) * columns};                      \
+        if (!EMULATED && staged.row >= staged.row_end) break;                                                      \
+        if (!EMULATED && is_rolled && staged.table[0] < 0) continue;                                               \
+        if (chunk > 0) { SYNC_TEAM(); }                                                                            \
+        UNROLL for (int each = 0; each < BLOCKS * CHUNKS(columns); each++) {                                       \
+            const int block = each / CHUNKS(columns), first = each % CHUNKS(columns) * columns / 2;                \
+            if (1 << chunk >> each & 1) stage_chunk;                                                               \
+        }                                                                                                          \
+        SYNC_TEAM();                                                                                               \
+        local const type *values = (local const type *)room + TEAM_ROW * staged.pitch;                             \
+        store_chunk;                                                                                               \
     }
 
 #define RIGHT_BYTES (OUT_ALONG_ROWS ? 4 * PITCH(32, float) : 4)
@@ -72,16 +88,19 @@ INLINE void stage_floats(const float sums[SUMS], const int first, local uchar *r
 }
 
 #if CAN_STORE_NARROW
-#define PAIRS ((SUMS + 7) / 8 * 4)
-
 // Squares of 16 x 16, as four matrices of 8 x 8. Each lane names one line of one of them.
-INLINE void stage_narrow(const uint pairs[PAIRS], const int first, local uchar *room) {
+INLINE void stage_narrow(const Epilogue *epilogue, const float sums[SUMS], const int first, const int channels[2],
+                         local uchar *room) {
     const int row = 16 * WARP + LANE / 8 % 2 * 8, column = LANE / 16 * 8, pitch = 2 * PITCH(64, Element);
     const int corner = OUT_ALONG_ROWS ? column * pitch + 2 * row : row * pitch + 2 * column;
     const uint own = ADDRESS(room) + corner + LANE % 8 * pitch;
     UNROLL for (int i = 0; i < 16; i += 4) {
-        if (first + i >= PAIRS) continue;
-        const uint *four = pairs + first + i;
+        if (first + 2 * i >= SUMS) continue;
+        uint four[4];
+        UNROLL for (int e = 0; e < 4; e++) {
+            const int at = first + 2 * (i + e) < SUMS ? first + 2 * (i + e) : first + 2 * i;
+            four[e] = NARROWED(refine_pair(epilogue, (float2)(sums[at], sums[at + 1]), channels[e % 2], 0));
+        }
         asm volatile("stmatrix.sync.aligned.m8n8.x4"
 #if OUT_ALONG_ROWS
                      ".trans"
@@ -90,26 +109,32 @@ INLINE void stage_narrow(const uint pairs[PAIRS], const int first, local uchar *
                      "r"(four[1]), "r"(four[2]), "r"(four[3]) : "memory");
     }
 }
+
+#define STAGE_NARROW stage_narrow(epilogue, sums[block], first, channels[block], room)
 #endif
 
-INLINE void store_sums(const Contraction *c, const Cut *cut, const Tile *tile, const Epilogue *epilogue,
-                       float sums[BLOCKS][SUMS], int row, int warpgroup, local uchar *room) {
+INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float sums[BLOCKS][SUMS],
+                       int row, int warpgroup, local const int *table, local uchar *room) {
+    const int warp = same_in_warp(WARP);
+    SYNC_WARPGROUP(warpgroup);  // for the table
 #if CAN_STORE_NARROW
     if (STORES_NARROW(c, epilogue)) {
-        uint pairs[BLOCKS][PAIRS];
-        UNROLL for (int block = 0; block < BLOCKS; block++) {
-            UNROLL for (int lower = 0; lower < 2; lower++) {
-                const int own_row = min(row + 64 * block + PAIR_ROW(2 * lower), c->rows.count - 1);
-                const int channel = tile->group * c->rows.count + own_row;
-                UNROLL for (int i = lower; i < PAIRS; i += 2) {
-                    const float2 pair = 2 * i < SUMS ? (float2)(sums[block][2 * i], sums[block][2 * i + 1]) : 0.0f;
-                    pairs[block][i] = NARROWED(refine_pair(epilogue, epilogue->alpha * pair, channel, 0));
-                }
-            }
-        }
-        FOR_EACH_CHUNK(64, Element, stage_narrow(pairs[block], first / 2, room), store_narrow)
+        if (epilogue->alpha != 1.0f)
+            UNROLL for (int i = 0; i < BLOCKS * SUMS; i++) sums[i / SUMS][i % SUMS] *= epilogue->alpha;
+        int channels[BLOCKS][2];
+        UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int lower = 0; lower < 2; lower++)
+            channels[block][lower] =
+                tile->group * c->rows.count + min(row + 64 * block + PAIR_ROW(2 * lower), c->rows.count - 1);
+        if (c->store_width == 8)
+            FOR_EACH_CHUNK(64, Element, false, "unroll", STAGE_NARROW,
+                           FOR_EACH_STORE(staged, 8, "unroll", COPY_OUT(uint4)))
+        else
+            FOR_EACH_CHUNK(64, Element, true, "nounroll", STAGE_NARROW,
+                           if (c->store_width == 4) FOR_EACH_STORE(staged, 4, "unroll", COPY_OUT(uint2))
+                           else FOR_EACH_STORE(staged, 1, "unroll 8", COPY_OUT(ushort)))
         return;
     }
 #endif
-    FOR_EACH_CHUNK(32, float, stage_floats(sums[block], first, room), store_floats)
+    FOR_EACH_CHUNK(32, float, true, "nounroll", stage_floats(sums[block], first, room),
+                   store_floats(c, tile, epilogue, staged, values))
 }

@@ -1,6 +1,6 @@
 // The tensor-core loop for half and bfloat16 in which a work-group takes one tile, and all its work-items load and
 // multiply. It takes any strides, and any GPU from Ampere on. Each warpgroup multiplies all TILE_N columns.
-// Compile time: X_VEC (8, 4 or 1), X_ALONG_DEPTH, and those of half.h.
+// Compile time: X_VEC (8, 4 or 1); X_ALONG_DEPTH; B_OVERLAPS, if its lines do in memory; and those of half.h.
 #define A_OUTER TILE_M
 #define B_OUTER TILE_N
 // With buffers to spare, a step's products may still run while the next step's are issued.
@@ -16,9 +16,9 @@
 #define A_LEFT (c->rows.count - tile->row)
 #define B_LEFT (c->columns.count - tile->column)
 #define A_IS_SHARED (SHALLOW && CHANNELS_ARE_ROWS)
-#define B_IS_SHARED (SHALLOW && !CHANNELS_ARE_ROWS)
+#define B_IS_SHARED (B_OVERLAPS || (SHALLOW && !CHANNELS_ARE_ROWS))
 
-// Copies 16 or 8 bytes, or zeros in their place. Those that other work-groups share go through the L1 cache.
+// Copies 16 or 8 bytes, or zeros in their place. Those that are read again go through the L1 cache.
 INLINE void copy_async(local uchar *to, global const Element *from, bool present, const int bytes,
                        const bool is_shared) {
 #if EMULATED
@@ -148,7 +148,11 @@ INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *e
             *(local uint *)(room + 2 * PAIR_AT(block, i)) =
                 narrow_pair(c, tile, epilogue, sums[block], i, tile->row + OWN_BLOCK(block), tile->column);
         barrier(CLK_LOCAL_MEM_FENCE);
-        store_narrow(c, tile, epilogue, staged, (local const Element *)room);
+        local const Element *values = (local const Element *)room;
+        if (c->store_width == 8)
+            FOR_EACH_STORE(staged, 8, "unroll 4", COPY_OUT(uint4))
+        else
+            FOR_EACH_STORE(staged, 4, "unroll 4", COPY_OUT(uint2))
         return;
     }
 #endif

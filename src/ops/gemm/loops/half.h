@@ -77,21 +77,21 @@ INLINE void multiply(Operand a, Operand b, float sums[BLOCKS][SUMS]) {
 }
 #endif
 
-#define STORE_FLOATS(width, finisher)                                                        \
-    {                                                                                        \
-        const FLOATS(width) sum = *(local const FLOATS(width) *)(sums + at);                 \
-        if (c->stores_raw)                                                                   \
-            STORE(f32, width, sum, (global float *)epilogue->out + offset);                  \
-        else                                                                                 \
-            finisher(epilogue, sum, offset, CHANNEL_AND_PIXEL(c, tile->group, row, column)); \
-    }
+#define STAGED(width) (*(local const FLOATS(width) *)(sums + at))
+#define STORE_RAW_SUMS(width) STORE(f32, width, STAGED(width), (global float *)epilogue->out + offset)
+#define FINISH_SUMS(width, finisher)                                                          \
+    finisher(epilogue, STAGED(width), offset, CHANNEL_AND_PIXEL(c, tile->group, row, column))
 
 INLINE void store_floats(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const Staged staged,
                          local const float *sums) {
-    if (c->store_width > 1)
-        FOR_EACH_STORE(staged, OUT_VEC, "unroll 2", STORE_FLOATS(OUT_VEC, finish))
+    if (c->stores_raw && c->store_width > 1)
+        FOR_EACH_STORE(staged, OUT_VEC, "unroll 4", STORE_RAW_SUMS(OUT_VEC))
+    else if (c->stores_raw)
+        FOR_EACH_STORE(staged, 1, "unroll 4", STORE_RAW_SUMS(1))
+    else if (c->store_width > 1)
+        FOR_EACH_STORE(staged, OUT_VEC, "nounroll", FINISH_SUMS(OUT_VEC, finish))
     else
-        FOR_EACH_STORE(staged, 1, "nounroll", STORE_FLOATS(1, finish_one))
+        FOR_EACH_STORE(staged, 1, "nounroll", FINISH_SUMS(1, finish_one))
 }
 
 // Where the old output does not count, the sums are finished before they are staged, and take half the room.
@@ -100,14 +100,4 @@ INLINE void store_floats(const Contraction *c, const Tile *tile, const Epilogue 
 #if CAN_STORE_NARROW
 #define NARROWED(pair) JOIN3(narrow_, DATA, _2)(pair)
 #define COPY_OUT(words) *(global words *)(epilogue->out + offset) = *(local const words *)(values + at)
-
-INLINE void store_narrow(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const Staged staged,
-                         local const Element *values) {
-    if (c->store_width == 8)
-        FOR_EACH_STORE(staged, 8, "unroll 4", COPY_OUT(uint4))
-    else if (c->store_width == 4)
-        FOR_EACH_STORE(staged, 4, "unroll 4", COPY_OUT(uint2))
-    else
-        FOR_EACH_STORE(staged, 1, "unroll 4", COPY_OUT(ushort))
-}
 #endif

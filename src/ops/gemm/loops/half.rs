@@ -44,6 +44,13 @@ fn accesses(c: &Contraction) -> [Access; 2] {
     [A, B].map(|operand| Access::of(c, operand, WIDTHS, WIDTHS))
 }
 
+/// True for a window over few channels, whose neighbours share most of a run of vectors.
+fn b_overlaps(c: &Contraction) -> bool {
+    let Access { along_depth, width } = accesses(c)[B];
+    let [along, across] = if along_depth { [DEPTH, COLUMNS] } else { [COLUMNS, DEPTH] };
+    width == 8 && c.nearest(B, across) < c.indices[along][0].length
+}
+
 fn resident(tile: &Tile, device: &DeviceFacts) -> usize {
     let stages = tile.stages * (tile.rows + tile.columns) * 128;
     let staged_sums = tile.rows * (tile.columns + 8) * size_of::<f32>();
@@ -103,7 +110,7 @@ impl Loop for Half {
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
-        let program = Access::define(accesses(c), tile.define(Program::new(&SOURCE)));
+        let program = Access::define(accesses(c), tile.define(Program::new(&SOURCE))).flag("B_OVERLAPS", b_overlaps(c));
         let program = tensor_cores::define(program, device, resident(tile, device), tile.columns);
         define_blocks(c, program, tile, 2 * tile.rows / tile.threads, COLUMNS)
     }

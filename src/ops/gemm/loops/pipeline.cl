@@ -11,26 +11,6 @@ typedef struct {
     uint tiles, has_short_steps;
 } Pipeline;
 
-// The ring of stages. Each has a gate that opens when it is full, and one that opens when it is free.
-typedef struct {
-    local uchar *stages;
-    local ulong *full, *free;
-    uint stage, round;
-} Ring;
-
-INLINE void advance(Ring *ring) {
-    const bool wraps = ring->stage == STAGES - 1;
-    ring->stage = wraps ? 0 : ring->stage + 1;
-    ring->round ^= wraps;
-}
-
-INLINE void skip(Ring *ring, uint steps) {
-    ring->round ^= (ring->stage + steps) / STAGES % 2;
-    ring->stage = (ring->stage + steps) % STAGES;
-}
-
-#define FOR_EACH_TILE(n) _Pragma("nounroll") for (uint n = get_group_id(0); n < p->tiles; n += get_num_groups(0))
-
 INLINE int steps_of(const Tile *tile) { return (uint)(tile->depth_end - tile->depth) / TILE_K; }
 
 // Where a tile's box number `box` lies, but for its depth.
@@ -39,7 +19,7 @@ INLINE int steps_of(const Tile *tile) { return (uint)(tile->depth_end - tile->de
     follow(&map.outer, (tile_number) * map.boxes_in_tile + (box), digits, at)
 #define LOCATE_A(box, at) LOCATE_BOX(p->a, (uint)tile.row / TILE_M, A_DIGITS, box, at)
 #define LOCATE_B(box, at) LOCATE_BOX(p->b, (uint)tile.column / TILE_N, B_DIGITS, box, at)
-#define A_LINES(ring) (ring.stages + ring.stage * STAGE_BYTES)
+#define A_LINES(ring) STAGE(ring)
 #define B_LINES(ring) (A_LINES(ring) + TILE_M * LINE_BYTES)
 
 #if EMULATED
@@ -68,7 +48,7 @@ INLINE bool in_any_lane(bool condition) {
 #define DEFINE_STEERING(X, x, REMEMBERS)                                                                         \
     INLINE void steer_##x(const Contraction *c, const Pipeline *p, global const uchar *descriptor, Ring ring) {  \
         int held_row = -1, held_depth = 0;                                                                       \
-        FOR_EACH_TILE(n) {                                                                                       \
+        FOR_EACH_TILE(n, p->tiles) {                                                                             \
             const Tile tile = tile_at(c, n);                                                                     \
             const int row = tile.group * c->rows.count + tile.row;                                               \
             int outer[RANK];                                                                                     \
@@ -94,16 +74,18 @@ DEFINE_STEERING(B, b, false)
 #endif
 
 INLINE void multiply_tiles(const Contraction *c, const Pipeline *p, global const uchar *a, global const uchar *b,
-                           const Epilogue *epilogue, Ring ring, int warpgroup, local uchar *room) {
+                           const Epilogue *epilogue, Ring ring, int warpgroup, local int *table,
+                           local uchar *room) {
     const int row = IN_TURNS ? 0 : warpgroup * BLOCKS * 64;
     int turn = 0;
-    FOR_EACH_TILE(n) {
+    FOR_EACH_TILE(n, p->tiles) {
         const Tile tile = tile_at(c, n);
         const int steps = steps_of(&tile);
         if (IN_TURNS && !EMULATED && turn++ % 2 != warpgroup) {
             skip(&ring, steps);
             continue;
         }
+        fill_table(c, &p->cut, &tile, warpgroup, table);
         float sums[BLOCKS][SUMS];
         UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int i = 0; i < SUMS; i++) sums[block][i] = 0.0f;
         if (IN_TURNS && turn > 1) AWAIT_TURN(warpgroup);
@@ -124,7 +106,7 @@ INLINE void multiply_tiles(const Contraction *c, const Pipeline *p, global const
         AWAIT_PRODUCTS(0);
         if (LANE == 0) ARRIVE(ring.free + previous);
         UNROLL for (int block = 0; block < BLOCKS; block++) HOLD_SUMS(sums[block]);
-        store_sums(c, &p->cut, &tile, epilogue, sums, tile.row + row, warpgroup, room);
+        store_sums(c, &tile, epilogue, sums, tile.row + row, warpgroup, table, room);
     }
 }
 
@@ -132,6 +114,7 @@ KERNEL(THREADS) half_pipeline(Pipeline pipeline, PLACE(descriptors), CONTRACTION
     // The rooms come last, since the product on a part of a panel reads past the last stage.
     local uchar storage[STAGES * STAGE_BYTES + 2 * ROOM_BYTES + SWIZZLE_BYTES] __attribute__((aligned(16)));
     local ulong gates[2][STAGES];
+    local int tables[2][TABLE_LENGTH];
     SKIP_FIRST_BUILD();
     contraction.store_width = pipeline.cut.store_width;
     const Contraction *c = &contraction;
@@ -146,21 +129,17 @@ KERNEL(THREADS) half_pipeline(Pipeline pipeline, PLACE(descriptors), CONTRACTION
 #if EMULATED
     barrier(CLK_LOCAL_MEM_FENCE);
 #else
-    if (ITEM < STAGES) {
-        EXPECT_ARRIVALS(ring.full + ITEM, 2);
-        EXPECT_ARRIVALS(ring.free + ITEM, IN_TURNS ? 4 : 8);
-    }
-    PUBLISH_GATES();
-    barrier(CLK_LOCAL_MEM_FENCE);
+    open_gates(&ring, 2, IN_TURNS ? 4 : 8);
     if (warpgroup == 2) {
-        asm volatile(HOPPER "setmaxnreg.dec.sync.aligned.u32 24;");
+        GIVE_UP_REGISTERS(24);
         global uchar *descriptor = AT(uchar, descriptors) + (2 * get_group_id(0) + warp % 2) * DESCRIPTOR_BYTES;
         local uint *draft = (local uint *)(rooms + warp % 2 * DESCRIPTOR_BYTES);
         if (warp == 8) describe(&p->a, AT(uchar, a), draft, descriptor), steer_a(c, p, descriptor, ring);
         if (warp == 9) describe(&p->b, AT(uchar, b), draft, descriptor), steer_b(c, p, descriptor, ring);
         return;
     }
-    asm volatile(HOPPER "setmaxnreg.inc.sync.aligned.u32 240;");
+    TAKE_REGISTERS(240);
 #endif
-    multiply_tiles(c, p, AT(uchar, a), AT(uchar, b), &epilogue, ring, warpgroup, rooms + warpgroup * ROOM_BYTES);
+    multiply_tiles(c, p, AT(uchar, a), AT(uchar, b), &epilogue, ring, warpgroup, tables[warpgroup],
+                   rooms + warpgroup * ROOM_BYTES);
 }

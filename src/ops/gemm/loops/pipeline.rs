@@ -87,9 +87,13 @@ impl Loop for Pipeline {
         TILES.into_iter().filter(fits).collect()
     }
 
-    fn surcharge(&self, _: &Contraction, tile: &Tile, _: &DeviceFacts) -> f64 {
+    fn surcharge(&self, c: &Contraction, tile: &Tile, _: &DeviceFacts) -> f64 {
+        // A network with one thin layer has many.
+        let is_thin = c.counts().iter().any(|&count| count < 64);
         if TILES[..COMMON_TILES].contains(tile) {
             0.0
+        } else if is_thin {
+            0.05
         } else {
             0.3
         }
@@ -109,8 +113,9 @@ impl Loop for Pipeline {
             1 if c.stores_raw() => 1.8,
             1 => 0.7,
             _ if c.stores_raw() => 0.28,
-            4 => 0.5,
-            _ => 0.3,
+            4 => 0.4,
+            _ if c.stored_index() == ROWS => 0.2,
+            _ => 0.12,
         };
         // Where they are fewer, the rows past the edge are not stored.
         let stored = tile.rows.min(c.counts()[ROWS].next_multiple_of(64)) * tile.columns;
@@ -120,7 +125,7 @@ impl Loop for Pipeline {
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
         let program = Tile { threads: threads(tile, device), ..*tile }.define(Program::new(&SOURCE));
-        let program = tensor_cores::define(program, device, 1, tile.columns);
+        let program = tensor_cores::define(program, device, 1, tile.columns).flag("COLUMNS_IN_TABLE", true);
         define_blocks(c, program, tile, tile.rows / 64 / team(tile), c.stored_index())
     }
 

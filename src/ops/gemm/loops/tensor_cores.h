@@ -16,11 +16,13 @@
 #define UNROLL _Pragma("nounroll")  // a CPU's compiler takes minutes over the unrolled loops
 #define COMMIT_COPIES()
 #define AWAIT_COPIES(pending)
+#define SYNC_WARP() barrier(CLK_LOCAL_MEM_FENCE)
 #define ALIGNED(storage) (storage)
 #define same_in_warp(number) (number)
 #else
 #define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
+#define SYNC_WARP() asm volatile("bar.warp.sync -1;" ::: "memory")
 #define ADDRESS(pointer) ((uint)(pointer))
 #define ALIGNED(storage) (storage + (-ADDRESS(storage) & (SWIZZLE_BYTES - 1)))
 
@@ -121,20 +123,34 @@ typedef struct {
     int row_end, column_end;   // sums from these on are not stored
     int lines, length, pitch;  // in elements
     int team, member;          // how many work-items store them, and which of those this is
+    local const int *table;
 } Staged;
+
+// Its columns are consecutive, unless COLUMNS_IN_TABLE: then a table has an entry for each, or -1 if it is not stored.
+// An entry is the column's offset where that will do, and otherwise its number.
+#ifdef COLUMNS_IN_TABLE
+#define ENTRY_IS_OFFSET (!INDEX_64 && OUT_VEC > 1)
+#define COLUMN_AT(staged, j) staged.table[j]
+#define COLUMN_EXISTS(staged, column) (column >= 0)
+#else
+#define ENTRY_IS_OFFSET 0
+#define COLUMN_AT(staged, j) (staged.column + (j))
+#define COLUMN_EXISTS(staged, column) (column < staged.column_end)
+#endif
+#define COLUMN_OFFSET(c, column) (ENTRY_IS_OFFSET ? (column) : out_column(c, column))
 
 // Runs `statement` for each vector that lies in the output, with its `row`, `column`, `offset`, and `at` in `staged`.
 #define FOR_EACH_STORE(staged, width, unroll, statement)                                               \
     {                                                                                                  \
         const int lanes = staged.length / width < staged.team ? staged.length / width : staged.team;   \
-        _Pragma("nounroll") for (int pass = 0; pass < staged.length; pass += lanes * width) {          \
-            const int along = pass + (uint)staged.member % lanes * width;                              \
+        _Pragma("nounroll") for (int pass = 0; pass < staged.length / width / lanes; pass++) {         \
+            const int along = (pass * lanes + (uint)staged.member % lanes) * width;                    \
             _Pragma(unroll) for (int done = 0; done < staged.lines; done += staged.team / lanes) {     \
                 const int line = done + (uint)staged.member / lanes, at = line * staged.pitch + along; \
                 const int row = staged.row + (OUT_ALONG_ROWS ? along : line);                          \
-                const int column = staged.column + (OUT_ALONG_ROWS ? line : along);                    \
-                const index_t offset = tile->out + out_row(c, row) + out_column(c, column);            \
-                if ((row < staged.row_end) & (column < staged.column_end)) statement;                  \
+                const int column = COLUMN_AT(staged, OUT_ALONG_ROWS ? line : along);                   \
+                const index_t offset = tile->out + out_row(c, row) + COLUMN_OFFSET(c, column);         \
+                if ((row < staged.row_end) & COLUMN_EXISTS(staged, column)) statement;                 \
             }                                                                                          \
         }                                                                                              \
     }

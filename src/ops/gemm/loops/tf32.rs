@@ -6,8 +6,27 @@ use crate::ops::gemm::CONTRACTION_H;
 use crate::runtime::{DeviceFacts, Launch, Plan, Program, Source, TensorCores};
 use crate::tensor::DataType;
 
-static SOURCE: Source =
-    source!("tf32_product", "loader.h", "swizzle.h", "tensor_cores.h", "gates.h", "tf32.h", "tf32.cl");
+static SOURCE: Source = source!(
+    "tf32_product",
+    "loader.h",
+    "swizzle.h",
+    "tensor_cores.h",
+    "tf32.h",
+    "tf32_multiply.h",
+    "tf32_store.h",
+    "tf32.cl"
+);
+static PIPELINE: Source = source!(
+    "tf32_pipeline",
+    "loader.h",
+    "swizzle.h",
+    "tensor_cores.h",
+    "gates.h",
+    "tf32.h",
+    "tf32_multiply.h",
+    "tf32_store.h",
+    "tf32_pipeline.cl"
+);
 static PREPARE: Source = Source {
     name: "prepare_tf32",
     parts: &[
@@ -24,8 +43,13 @@ static PREPARE: Source = Source {
 const TILES: [Tile; 3] =
     [Tile::new(128, 128, 32, 256, 3), Tile::new(64, 64, 32, 128, 2), Tile::new(64, 32, 32, 128, 2)];
 
-/// These take B prepared, and have one more stage for the copies under way.
-const PREPARED_TILES: [Tile; 2] = [Tile::new(128, 128, 32, 256, 4), Tile::new(64, 64, 32, 128, 3)];
+/// These are for `tf32_pipeline.cl`, which takes B prepared. Their threads are those that multiply.
+const PREPARED_TILES: [Tile; 3] =
+    [Tile::new(128, 128, 32, 256, 4), Tile::new(192, 64, 32, 384, 4), Tile::new(64, 64, 32, 128, 3)];
+
+/// A warpgroup, of which one warp steers the copy engine, and the registers that each of its threads keeps.
+const STEERING_THREADS: usize = 128;
+const STEERING_REGISTERS: usize = 32;
 
 /// With fewer rows, B is read too few times to be worth preparing.
 const LEAST_PREPARED_ROWS: usize = 512;
@@ -44,6 +68,10 @@ pub struct Tf32 {
 
 fn is_prepared(tile: &Tile) -> bool {
     PREPARED_TILES.contains(tile)
+}
+
+fn threads(tile: &Tile, device: &DeviceFacts) -> usize {
+    tile.threads + if is_prepared(tile) && device.tensor_cores == TensorCores::Wgmma { STEERING_THREADS } else { 0 }
 }
 
 fn can_prepare(c: &Contraction, device: &DeviceFacts) -> bool {
@@ -68,15 +96,13 @@ impl Tf32 {
     }
 
     fn resident(&self, tile: &Tile, device: &DeviceFacts) -> usize {
-        let loading = if is_prepared(tile) { 0 } else { tile.columns * 32 / tile.threads };
-        let registers = self.parts() * (tile.columns / 2 + 16) + loading + 56;
         let stage_bytes = tile.stages * self.parts() * tile.columns * 128;
-        tensor_cores::resident(
-            device,
-            tile.threads,
-            registers,
-            stage_bytes.max((tile.rows + 4) * (tile.columns + 4) * 4),
-        )
+        let room_bytes = tile.rows * 160;
+        if is_prepared(tile) {
+            return tensor_cores::resident(device, threads(tile, device), 128, stage_bytes + room_bytes);
+        }
+        let registers = self.parts() * (tile.columns / 2 + 16) + tile.columns * 32 / tile.threads + 56;
+        tensor_cores::resident(device, tile.threads, registers, stage_bytes.max(room_bytes))
     }
 }
 
@@ -105,6 +131,7 @@ impl Loop for Tf32 {
         let [a, b] = accesses(c, &TILES[0]);
         match (is_prepared(tile), a.along_depth && b.width > 1) {
             (true, true) => 0.15,
+            (true, false) if tile.columns < c.counts()[COLUMNS].min(128) && a.along_depth => 0.15,
             (false, false) if can_prepare(c, device) => 1.0,
             _ => 0.0,
         }
@@ -131,6 +158,12 @@ impl Loop for Tf32 {
         };
         let step = 1.25 * arithmetic + 0.7 * (tile.rows as f64 * per_row + tile.columns as f64 * per_column);
         let ends = 400.0 + area * if c.store_width() > 1 { 0.16 } else { 0.3 };
+        if is_prepared(tile) {
+            // A narrow tile's products are over too soon to hide the work between them.
+            let busy = Cycles { step: step + if tile.columns < 128 { 150.0 } else { 0.0 }, ends: 0.8 * ends };
+            let alone = Cycles { step: busy.step.max(1000.0), ..busy };
+            return Cost { resident: self.resident(tile, device), busy, alone, start: 4000.0 };
+        }
         Cost {
             resident: self.resident(tile, device),
             busy: Cycles { step, ends },
@@ -141,19 +174,22 @@ impl Loop for Tf32 {
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceFacts) -> Program {
         let (index, width) = (c.stored_index(), c.epilogue.store_width(4));
-        let program =
-            tensor_cores::define(tile.define(Program::new(&SOURCE)), device, self.resident(tile, device), tile.columns)
-                .flag("SPLIT", self.split)
-                .flag("PREPARED", is_prepared(tile))
-                .define("STAGES", tile.stages)
-                .flag("OUT_ALONG_ROWS", index == ROWS);
+        let (resident, threads) = (self.resident(tile, device), threads(tile, device));
+        let mut program = Program::new(&SOURCE);
+        if is_prepared(tile) {
+            let registers = 65536 / (resident * threads) / 8 * 8 * threads - STEERING_THREADS * STEERING_REGISTERS;
+            program = Program::new(&PIPELINE).define("REGISTERS", (registers / tile.threads / 8 * 8).min(240));
+        }
+        let program = tensor_cores::define(Tile { threads, ..*tile }.define(program), device, resident, tile.columns)
+            .flag("SPLIT", self.split)
+            .define("STAGES", tile.stages)
+            .flag("OUT_ALONG_ROWS", index == ROWS);
         define_stores(c, Access::define(accesses(c, tile), program), index, width)
     }
 
     fn launch(&self, program: Program, c: &Contraction, tile: &Tile, grid: Grid, plan: &mut Plan) -> Launch {
-        let launch = program.launch(self.entry(), grid.tiles, tile.threads);
         if !is_prepared(tile) {
-            return launch;
+            return program.launch(self.entry(), grid.tiles, tile.threads);
         }
         // Past the last column it repeats that one, so that whole tiles are written.
         let [rows, columns, depth] = c.counts();
@@ -168,6 +204,10 @@ impl Loop for Tf32 {
             .value(tile.columns as u32)
             .value(u32::from(accesses(c, tile)[A].width == 4));
         plan.push(preparing);
-        launch.place(grid.prepared)
+        let groups = grid.tiles.min(grid.device.compute_units * self.resident(tile, grid.device));
+        program
+            .launch("tf32_pipeline", groups, threads(tile, grid.device))
+            .value(grid.tiles as u32)
+            .place(grid.prepared)
     }
 }
