@@ -100,8 +100,8 @@ class Convolution:
         bench.library.call("miopenInitConvolutionDescriptor", self.descriptor, 0, *geometry)
         bench.library.call("miopenSetConvolutionGroupCount", self.descriptor, layer.groups)
 
-    def peer(self, direction: str) -> Callable[[], torch.Tensor]:
-        x, w, y = self.peers.values()
+    def peer(self, direction: str, dtype: torch.dtype | None = None) -> Callable[[], torch.Tensor]:
+        x, w, y = (tensor.to(dtype=dtype) for tensor in self.peers.values())
         geometry = ([self.layer.stride] * 2, [self.layer.pad] * 2, [1, 1])
         if direction == "fwd":
             return partial(torch.conv2d, x, w, None, *geometry, self.layer.groups)
@@ -125,7 +125,9 @@ class Convolution:
         def check_and_time(call: Callable[[], None]) -> float:
             call()
             tolerance = TOLERANCES[torch.float16 if self.options.tf32 else want.dtype]
-            bench.check(f"{self.layer} {direction}", output, want, tolerance)
+            if not bench.difference(output, want) <= tolerance:
+                # cuDNN's fastest method for a 5x5 filter is itself further off than that.
+                bench.check(f"{self.layer} {direction}", output, self.peer(direction, torch.float64)(), tolerance)
             return bench.time_ours(call)
 
         first_call_s = seconds_of(bind(IMPLICIT_GEMM), bench)

@@ -43,9 +43,12 @@ class Bench:
     def random(self, *shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.randn(shape, device=self.device).to(dtype)
 
-    def check(self, what: str, ours: Tensor, peer: torch.Tensor, tolerance: float | None = None) -> None:
+    def difference(self, ours: Tensor, peer: torch.Tensor) -> float:
         want = peer.detach().float()
-        error = float((ours.read().to(self.device).float().reshape(want.shape) - want).norm() / want.norm())
+        return float((ours.read().to(self.device).float().reshape(want.shape) - want).norm() / want.norm())
+
+    def check(self, what: str, ours: Tensor, peer: torch.Tensor, tolerance: float | None = None) -> None:
+        error = self.difference(ours, peer)
         tolerance = tolerance or TOLERANCES[peer.dtype]
         if not error <= tolerance:
             raise SystemExit(f"{what}: our output differs from the peer's by {error:.3g} of its norm; the limit is {tolerance:g}")

@@ -41,6 +41,7 @@ static const Row ROWS[] = {
     {CONV("whole vectors, 1x1", 2, 32, 64, {8, 8}, {1, 1}), F | F_LAST | B_LAST | MORE(H | H_LAST)},
     {CONV("whole vectors, 3x3", 2, 32, 64, {8, 16}, {3, 3}, {1, 1}), F | H_LAST | MORE(F_LAST | H)},
     {CONV("whole vectors, strided", 2, 16, 24, {16, 16}, {3, 3}, {1, 1}, {2, 2}), F | H | MORE(H_LAST)},
+    {CONV("strided rows of a vector and a half", 4, 48, 16, {9, 13}, {3, 3}, {1, 1}, {2, 2}), F | MORE(H)},
     {CONV("multiples of 4 but not of 8", 3, 12, 20, {6, 6}, {1, 1}), F | MORE(H_LAST)},
     {CONV("past 128 on every side of the product", 3, 136, 144, {7, 7}, {3, 3}, {1, 1}), F | H_LAST},
     {CONV("past 256 in whole vectors", 2, 264, 272, {12, 12}, {1, 1}), MORE(F | H)},
@@ -53,10 +54,16 @@ static const Row ROWS[] = {
     {CONV("deep sums over channels", 1, 1024, 16, {4, 4}, {3, 3}, {1, 1}), F | MORE(H_LAST)},
     {CONV("deep sums over pixels", 8, 8, 8, {56, 56}, {3, 3}, {1, 1}), F | MORE(H)},
     {CONV("a first layer", 2, 3, 16, {32, 32}, {7, 7}, {3, 3}, {2, 2}), F | H | MORE(H_LAST)},
+    {CONV("patches, with a remainder", 5, 3, 40, {18, 27}, {8, 8}, {0, 0}, {8, 8}), F | MORE(F_LAST | H)},
     {CONV("a stride skips inputs", 2, 3, 4, {8, 8}, {1, 1}, {0, 0}, {3, 3}), F},
     {CONV("a stride leaves the last row unread", 2, 5, 3, {10, 9}, {3, 2}, {0, 0}, {2, 3}), F},
     {CONV("dilation", 2, 5, 6, {13, 11}, {3, 3}, {2, 3}, {1, 1}, {2, 3}), F},
     {CONV("dilation shares a factor with the stride", 1, 3, 5, {17, 15}, {3, 3}, {1, 2}, {2, 4}, {2, 6}), F},
+    {CONV("the shortest sums for 4x4 tiles, cut on both sides", 3, 64, 65, {6, 34}, {3, 3}, {1, 1}),
+     F | MORE(F_LAST | F_GAPS)},
+    {CONV("whole 4x4 tiles", 9, 64, 64, {8, 8}, {3, 3}, {1, 1}), F_LAST | MORE(F)},
+    {CONV("4x4 tiles with padding that crops the gradient", 4, 64, 64, {11, 9}, {3, 3}, {3, 2}), MORE(F | F_MIXED)},
+    {CONV("5x5 in 2x2 tiles", 6, 24, 25, {9, 19}, {5, 5}, {2, 1}), F | MORE(F_LAST)},
     {CONV("3x3 with no padding", 2, 19, 21, {10, 7}, {3, 3}), MORE(F)},
     {CONV("3x3 with padding that crops the gradient", 3, 16, 18, {5, 18}, {3, 3}, {2, 3}), F_MIXED},
     {CONV("padding beyond the filter's reach", 1, 3, 5, {5, 5}, {3, 1}, {4, 2}), F},
@@ -64,6 +71,8 @@ static const Row ROWS[] = {
     {CONV("the filter covers the input", 5, 6, 7, {5, 5}, {5, 5}), F},
     {CONV("padding and stride near 2^31", 2, 3, 5, {3, 3}, {3, 3}, {2000000000, 1}, {2000000000, 1}), F},
     {CONV("groups", 2, 15, 21, {7, 9}, {3, 3}, {1, 1}, .groups = 3), F | MORE(F_LAST)},
+    {CONV("groups of four, strided", 3, 16, 24, {12, 16}, {3, 3}, {1, 1}, {2, 2}, .groups = 4), F | MORE(H | F_LAST)},
+    {CONV("groups of two in 3-D", 2, 6, 3, {4, 5, 6}, {2, 3, 3}, {1, 1, 1}, .groups = 3), MORE(F)},
     {CONV("groups of whole vectors", 2, 32, 64, {8, 8}, {3, 3}, {1, 1}, .groups = 4), MORE(F | H_LAST)},
     {CONV("depthwise", 2, 24, 24, {14, 14}, {3, 3}, {1, 1}, .groups = 24), F | F_LAST | MORE(H)},
     {CONV("depthwise, strided", 3, 7, 7, {15, 13}, {3, 3}, {1, 1}, {2, 2}, .groups = 7), F},
@@ -105,14 +114,17 @@ static bool run_solution(const Conv *conv, uint64_t id, const Buffer *workspace)
 
 static void check_every_solution(const Conv *conv, ConvData data) {
     const Expected *reference = conv_reference(conv);
-    // With too little workspace, or through the plain call, any solver may run.
-    const Expected *any = conv_expected(conv, reference, data, miopenConvolutionAlgoWinograd);
     miopenConvSolution_t solutions[MOST_SOLUTIONS];
     const size_t count = list_solutions(conv, solutions);
+    // With too little workspace any of them may run.
+    uint64_t loosest = WINOGRAD_ID;
+    for (size_t i = 0; i < count; i++)
+        if (solutions[i].solution_id == WINOGRAD_6X6_ID) loosest = WINOGRAD_6X6_ID;
+    const Expected *any = conv_expected(conv, reference, data, loosest);
     for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++) {
         const Buffer *workspace = buffer_make(s->workspace_size);
         if (!run_solution(conv, s->solution_id, workspace)) continue;
-        if (!CHECK_TENSOR(conv->out, conv_expected(conv, reference, data, s->algorithm))) continue;
+        if (!CHECK_TENSOR(conv->out, conv_expected(conv, reference, data, s->solution_id))) continue;
         if (data == RANDOM_REALS) {
             const void *first = buffer_read(conv->out->buffer);
             run_solution(conv, s->solution_id, workspace);
@@ -127,7 +139,7 @@ static void check_every_solution(const Conv *conv, ConvData data) {
     test_case("%s, no Find, alpha 0.5, beta 2", conv->text);
     const Buffer *workspace = conv_workspace(conv);
     tensor_random_integers(conv->out, -9, 9);
-    Expected *want = conv_expected(conv, reference, data, solutions[0].algorithm);
+    Expected *want = conv_expected(conv, reference, data, solutions[0].solution_id);
     CHECK_OK(conv_run(conv, 0, 0.5f, 2, workspace));
     CHECK_TENSOR(conv->out, expected_blend(want, conv->out, 0.5f, 2));
     CHECK_GUARDS(workspace);
@@ -205,7 +217,7 @@ static void check_non_finite_inputs(const ConvShape *shape, ConvFormat format) {
         const size_t count = list_solutions(conv, solutions);
         for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++) {
             if (!run_solution(conv, s->solution_id, buffer_make(s->workspace_size))) continue;
-            Expected *want = conv_expected(conv, reference, SMALL_INTEGERS, s->algorithm);
+            Expected *want = conv_expected(conv, reference, SMALL_INTEGERS, s->solution_id);
             // Winograd mixes the inputs of a tile, so more outputs may be non-finite. None may be finite and wrong.
             const double *got = tensor_read(conv->out);
             for (size_t i = 0; s->algorithm == miopenConvolutionAlgoWinograd && i < conv->out->count; i++)

@@ -102,7 +102,7 @@ static void a_transposed_run_needs_no_output_padding(void) {
 }
 
 static const Expected *exact(const Conv *conv) {
-    return conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, miopenConvolutionAlgoDirect);
+    return conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, FALLBACK_ID);
 }
 
 static void int8_sums_are_exact(void) {
@@ -146,7 +146,7 @@ static void vector_layouts(void) {
                    {miopenTensorCHWNc8, miopenTensorNCHWc8, 8}};
     for (size_t i = 0; i < COUNT(LAYOUTS); i++) EACH_DIRECTION(direction) {
         Conv *conv = conv_make(&PLAIN, NCHW, direction, SMALL_INTEGERS);
-        const Expected *want = conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, miopenConvolutionAlgoWinograd);
+        const Expected *want = conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, WINOGRAD_ID);
         const int width = LAYOUTS[i].width;
         test_case("%s, vectors of %d", conv->text, width);
         conv->x = in_vectors(conv->x, miopenFloat, LAYOUTS[i].data, width);

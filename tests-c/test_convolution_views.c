@@ -17,7 +17,7 @@ static void random_convolution(void) {
         const Buffer *workspace = buffer_make(s->workspace_size);
         tensor_fill(conv->out, NAN);
         CHECK_OK(conv_immediate(conv, s->solution_id, workspace));
-        CHECK_TENSOR(conv->out, conv_expected(conv, reference, SMALL_INTEGERS, s->algorithm));
+        CHECK_TENSOR(conv->out, conv_expected(conv, reference, SMALL_INTEGERS, s->solution_id));
         CHECK_GUARDS(workspace);
     }
 }

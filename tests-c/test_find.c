@@ -66,6 +66,13 @@ static void find_and_run(const Conv *conv, const Buffer *workspace, bool exhaust
 static void only_runs(void) { check_run(small(), miopenConvolutionFwdAlgoDirect, NULL); }
 static void finds(void) { find_and_run(small(), buffer_make(0), false); }
 
+static void lists_winograd(void) {
+    const ConvShape shape = CONV("3x3", 8, 64, 64, {32, 32}, {3, 3}, {1, 1});
+    const Conv *conv = conv_make(&shape, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS);
+    size_t count;
+    CHECK_OK(conv_solution_count(conv, &count));
+}
+
 static void immediate_mode_learns_from_find(void) {
     const Conv *conv = conv_make(&SMALL, (ConvFormat)FORMAT(miopenFloat, PACKED), BACKWARD_DATA, RANDOM_REALS);
     miopenConvSolution_t best;
@@ -313,11 +320,14 @@ static void solvers_are_forced_and_banned(void) {
               "leave no solver");
     CHECK_HAS(RUN_CHILD("only_runs", "MIOPEN_LOG_LEVEL=6", "MIOPEN_DEBUG_CONV_WINOGRAD=0")->err,
               "MIOPEN_DEBUG_CONV_WINOGRAD is off");
+    CHECK_HAS(RUN_CHILD("lists_winograd", "MIOPEN_LOG_LEVEL=6", "MIOPEN_DEBUG_BAN_SOLVER=7")->err,
+              "ConvWinograd6x6:f4-chunks2 is left out by MIOPEN_DEBUG_BAN_SOLVER");
     LOG_OF("is_refused", "MIOPEN_DEBUG_FIND_ONLY_SOLVER=NoSuchSolver");
 }
 
 static const Test CHILDREN[] = {
     TEST(only_runs),  TEST(finds),       TEST(searches),          TEST(is_deterministic),     TEST(has_no_solution),
+    TEST(lists_winograd),
     TEST(is_refused), TEST(large_layer), TEST(lands_on_fallback), TEST(names_each_algorithm),
 };
 

@@ -194,11 +194,12 @@ Expected *conv_reference(const Conv *conv) {
     return want;
 }
 
-Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData data, miopenConvAlgorithm_t algorithm) {
+Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData data, uint64_t solver) {
     // Winograd's transforms hold fractions, so it may miss by a few ulps of the sums that share a tile.
-    const double ulps = algorithm == miopenConvolutionAlgoWinograd ? 8 : 0, typical = typical_sum(conv);
+    const double ulps = solver == WINOGRAD_ID ? 8 : 0, typical = typical_sum(conv);
     Expected *want = memcpy(expected_make(conv->out), reference, conv->out->count * sizeof *want);
-    if (data == SMALL_INTEGERS)
+    // Those with 6x6 points turn integers into reals before the sum, and so have the bound of reals.
+    if (data == SMALL_INTEGERS && solver != WINOGRAD_6X6_ID)
         for (size_t i = 0; i < conv->out->count; i++)
             want[i].bound = ulps * 2 * FLOAT_EPSILON * (fabs(want[i].value) + typical);
     return want;

@@ -48,8 +48,8 @@ Conv *conv_make(const ConvShape *shape, ConvFormat format, Direction direction, 
 
 // The exact sums of the inputs' `values`, with the bound for RANDOM_REALS.
 Expected *conv_reference(const Conv *conv);
-// The reference with the bound that this data and algorithm must meet.
-Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData data, miopenConvAlgorithm_t algorithm);
+// The reference with the bound that this data and solver must meet.
+Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData data, uint64_t solver);
 
 // A null workspace is none.
 miopenStatus_t conv_run(const Conv *conv, int algorithm, float alpha, float beta, const Buffer *workspace);
@@ -58,7 +58,7 @@ Buffer *conv_workspace(const Conv *conv);
 miopenStatus_t conv_find(const Conv *conv, int most, int *count, miopenConvAlgoPerf_t *results, const Buffer *workspace,
                          bool exhaustive);
 
-enum { MOST_SOLUTIONS = 16, FALLBACK_ID = 1 };
+enum { MOST_SOLUTIONS = 16, FALLBACK_ID = 1, WINOGRAD_ID = 7, WINOGRAD_6X6_ID = 10 };
 miopenStatus_t conv_solution_count(const Conv *conv, size_t *count);
 miopenStatus_t conv_solutions(const Conv *conv, size_t most, size_t *count, miopenConvSolution_t *solutions);
 miopenStatus_t conv_solution_workspace_size(const Conv *conv, uint64_t id, size_t *bytes);

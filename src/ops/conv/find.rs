@@ -230,7 +230,8 @@ impl<'a> Trial<'a> {
     }
 
     fn verify(&mut self, engine: &mut Engine, verifier: &Verifier, problem: &Problem) -> Result<()> {
-        if let Some(Some(difference)) = self.attempt(|ready| verifier.difference(engine, ready))? {
+        let entry = self.entry;
+        if let Some(Some(difference)) = self.attempt(|ready| verifier.difference(engine, entry, ready))? {
             log::warn!("{} gives a wrong result and will not be used for {problem}: {difference}", self.entry);
             self.state = Err(Outcome::Wrong);
         }

@@ -87,6 +87,15 @@ impl Problem {
     }
 
     /// Multiplications and additions of the direct method.
+    /// In the sum for one element of the output, at most.
+    pub fn terms(&self) -> usize {
+        match self.direction {
+            Direction::Forward => self.inputs.saturating_mul(self.taps()),
+            Direction::BackwardData => self.outputs.saturating_mul(self.taps()),
+            Direction::BackwardWeights => self.axes.iter().fold(self.batch, |n, axis| n.saturating_mul(axis.output)),
+        }
+    }
+
     pub fn flops(&self) -> f64 {
         2.0 * self.y_lengths().iter().product::<usize>() as f64 * (self.inputs * self.taps()) as f64
     }

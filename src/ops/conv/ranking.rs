@@ -7,7 +7,7 @@ use super::results::{Outcome, Record};
 use super::solvers::fallback::{self, FALLBACK};
 use super::solvers::{Algorithm, Candidate, Declined, Solver, SOLVERS};
 use crate::error::{Error, Result};
-use crate::runtime::{settings, DeviceFacts, Engine, Place, Plan, TensorCores};
+use crate::runtime::{settings, DeviceFacts, Engine, Place, Plan};
 use crate::tensor::DataType;
 
 const ONLY_SETTING: &str = "MIOPEN_DEBUG_FIND_ONLY_SOLVER";
@@ -128,7 +128,7 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
             let Candidate { config, workspace_bytes, .. } = &entry.candidate;
             if !only.0.is_empty() && !only.holds(solver, config) {
                 log::debug!("{entry} is left out by {ONLY_SETTING}");
-            } else if banned.holds(solver, config) {
+            } else if banned.holds(solver, config) || banned.holds(solver.banned_with(), config) {
                 log::debug!("{entry} is left out by {BAN_SETTING}");
             } else if *workspace_bytes > problem.tensor_bytes().saturating_mul(2) {
                 log::debug!("{entry} is left out: its workspace of {workspace_bytes} bytes is over twice the tensors");
@@ -137,23 +137,8 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
             }
         }
     }
-    if device.tensor_cores != TensorCores::None {
-        leave_winograd_to_find(&mut entries);
-    }
     entries.sort_by(|a, b| a.is_fallback().cmp(&b.is_fallback()).then(a.microseconds.total_cmp(&b.microseconds)));
     Ok(entries)
-}
-
-/// Beside tensor cores its gain does not pay for building the transforms. So its estimates are raised above every
-/// product's, but those that were about as good as the best are still within Find's reach.
-fn leave_winograd_to_find(entries: &mut [Entry]) {
-    const FACTOR: f64 = 1.4;
-    let products = entries.iter().filter(|entry| entry.solver.algorithm == Algorithm::ImplicitGemm);
-    let Some(best) = products.map(|entry| entry.microseconds).reduce(f64::min) else { return };
-    for entry in entries.iter_mut().filter(|entry| entry.solver.algorithm == Algorithm::Winograd) {
-        entry.microseconds = entry.microseconds.max(best) + (FACTOR - 1.0) * entry.microseconds.min(best);
-        entry.candidate.microseconds = entry.microseconds;
-    }
 }
 
 /// `candidates`, less those that need more workspace.

@@ -5,6 +5,7 @@ use half::{bf16, f16};
 use super::loan::Loan;
 use super::ranking::Entry;
 use super::request::{Request, Workspace};
+use super::solvers::Algorithm;
 use crate::cl::Mem;
 use crate::error::{Error, Failure, Result};
 use crate::runtime::{Call, Engine, Ready};
@@ -38,7 +39,11 @@ impl<'a> Verifier<'a> {
         let fallback = Entry::fallback(&request.problem, &device);
         let mut prepare = |entry: &Entry| engine.prepare(entry.plan(&device, Some(Workspace::ROLE.into())));
         let stand_ins = if fallback.microseconds > FALLBACK_MICROSECONDS { entries } else { &[] };
-        let trusted = stand_ins.iter().find_map(|entry| prepare(entry).ok()).map_or_else(|| prepare(&fallback), Ok)?;
+        let trusted = stand_ins
+            .iter()
+            .filter(|entry| is_exact(entry))
+            .find_map(|entry| prepare(entry).ok())
+            .map_or_else(|| prepare(&fallback), Ok)?;
 
         let mut verifier = Self { request, workspace, buffers, trusted: Vec::new(), typical: 0.0 };
         verifier.trusted = verifier.output_of(engine, &trusted)?;
@@ -71,14 +76,15 @@ impl<'a> Verifier<'a> {
     }
 
     /// The first disagreement with the trusted output, in words.
-    pub fn difference(&self, engine: &mut Engine, ready: &Ready) -> Result<Option<String>> {
+    pub fn difference(&self, engine: &mut Engine, entry: &Entry, ready: &Ready) -> Result<Option<String>> {
         let bytes = self.output_of(engine, ready)?;
         if bytes == self.trusted {
             return Ok(None);
         }
-        // Winograd's transforms round, which may also tip the rounding to a 16-bit type.
+        // Rounding errors add up like a random walk, and may also tip the rounding to a 16-bit type.
+        let rounded_terms = if is_exact(entry) { 0 } else { self.request.problem.terms() };
         let tolerance = match self.output().data_type() {
-            DataType::Float => 1.0 / 32768.0,
+            DataType::Float => 1.0 / 32768.0 + 3.0 * f64::from(f32::EPSILON) * (rounded_terms as f64).sqrt(),
             DataType::Half => 1.0 / 512.0,
             DataType::BFloat16 => 1.0 / 64.0,
             _ => 0.0,
@@ -92,6 +98,11 @@ impl<'a> Verifier<'a> {
         let first = pairs.find(|&(_, (got, want))| !agree(got, want));
         Ok(first.map(|(offset, (got, want))| format!("the element at offset {offset} is {got}, but must be {want}")))
     }
+}
+
+/// On the seeded data, which Winograd's transforms turn into numbers that round.
+fn is_exact(entry: &Entry) -> bool {
+    entry.solver.algorithm != Algorithm::Winograd
 }
 
 fn decode(data_type: DataType, bytes: &[u8]) -> f64 {

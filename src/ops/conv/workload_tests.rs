@@ -89,7 +89,7 @@ fn first(entries: &[Entry]) -> Vec<&Entry> {
 
 #[test]
 fn a_first_pass_builds_few_kernels() {
-    for (workload, most) in [(RESNET_50, [14, 12]), (MOBILENET_V2, [45, 45])] {
+    for (workload, most) in [(RESNET_50, [17, 12]), (MOBILENET_V2, [45, 45])] {
         for (data_type, most) in [DataType::Float, DataType::Half].into_iter().zip(most) {
             let count = kernels(&problems(workload, data_type, 128), first).len();
             assert!(count <= most, "{data_type}: {count} kernels");
@@ -111,7 +111,9 @@ fn another_batch_changes_only_tiles() {
     let without_tile = |kernel: &Program| {
         let text = kernel.to_string();
         text.split(' ')
-            .filter(|define| !["TILE_", "THREADS", "SPAN"].iter().any(|name| define.starts_with(name)))
+            .filter(|define| {
+                !["TILE_", "THREADS", "SPAN", "STAGES", "REGISTERS"].iter().any(|name| define.starts_with(name))
+            })
             .map(str::to_owned)
             .collect()
     };
@@ -127,7 +129,9 @@ fn another_batch_changes_only_tiles() {
 
 #[test]
 fn find_tries_winograd_on_deep_layers() {
-    let deep = |problem: &Problem| problem.taps() == 9 && problem.axes[2].stride == 1 && problem.inputs >= 256;
+    let deep = |problem: &Problem| {
+        problem.taps() == 9 && problem.axes[2].stride == 1 && problem.inputs >= 128 && problem.axes[2].input > 7
+    };
     for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(deep) {
         let entries = ranking::fitting(&problem, &hopper(), usize::MAX).unwrap();
         let tried = shortlist(&entries, &Record::default());

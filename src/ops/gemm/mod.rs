@@ -27,6 +27,8 @@ static LOOPS: [&dyn Loop; 6] = [
     &loops::Tf32 { split: false },
 ];
 
+type Estimate = fn(&Schedule, &DeviceFacts) -> f64;
+
 /// Strides count elements.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix {
@@ -78,7 +80,7 @@ impl Gemm {
         contraction.simplified().expect("the lengths have passed takes_length")
     }
 
-    fn best(&self, device: &DeviceFacts) -> Option<(f64, Schedule)> {
+    fn best(&self, device: &DeviceFacts, estimate: Estimate) -> Option<(f64, Schedule)> {
         if self.rows * self.columns * self.batch == 0 || self.depth == 0 {
             return None;
         }
@@ -87,18 +89,34 @@ impl Gemm {
             .iter()
             .filter(|main_loop| main_loop.takes(self.a.data_type, device))
             .flat_map(|&main_loop| Schedule::all(&contraction, main_loop, device));
-        let best =
-            schedules.map(|schedule| (schedule.microseconds(device), schedule)).min_by(|a, b| a.0.total_cmp(&b.0));
+        let best = schedules.map(|schedule| (estimate(&schedule, device), schedule)).min_by(|a, b| a.0.total_cmp(&b.0));
         Some(best.expect("every OpenCL 1.2 device fits the smallest tile"))
     }
 
+    fn least(&self, device: &DeviceFacts, estimate: Estimate) -> f64 {
+        self.best(device, estimate).map_or(Rates::of(device).launch, |(microseconds, _)| microseconds)
+    }
+
     pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
-        self.best(device).map_or(Rates::of(device).launch, |(microseconds, _)| microseconds)
+        self.least(device, Schedule::microseconds)
+    }
+
+    /// As a part of a convolution, which prefers the kernels that other layers have built.
+    pub fn microseconds_in_convolution(&self, device: &DeviceFacts) -> f64 {
+        self.least(device, Schedule::surcharged_microseconds)
+    }
+
+    pub fn append_in_convolution(&self, plan: &mut Plan, device: &DeviceFacts) {
+        self.append_best(plan, device, Schedule::surcharged_microseconds);
+    }
+
+    pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts) {
+        self.append_best(plan, device, Schedule::microseconds);
     }
 
     /// Split sums go through temporary scratch memory.
-    pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts) {
-        match self.best(device) {
+    fn append_best(&self, plan: &mut Plan, device: &DeviceFacts, estimate: Estimate) {
+        match self.best(device, estimate) {
             Some((_, schedule)) => plan.with_temporaries(|plan| {
                 let workspace = plan.scratch(schedule.workspace_bytes());
                 schedule.append_to(plan, device, workspace);

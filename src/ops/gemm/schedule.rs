@@ -107,10 +107,12 @@ impl Schedule {
         product + rates.pass(c.gap_bytes()) + splitting + preparing
     }
 
-    /// The microseconds that stand for the build of a kernel that few of a network's convolutions would share.
-    pub fn surcharge(&self, device: &DeviceFacts) -> f64 {
-        self.main_loop.surcharge(&self.contraction, &self.tile, device)
-            * self.microseconds(device).min(SURCHARGED_MICROSECONDS)
+    /// With some more that stand for the build of a kernel that few of a network's convolutions would share.
+    pub fn surcharged_microseconds(&self, device: &DeviceFacts) -> f64 {
+        let microseconds = self.microseconds(device);
+        microseconds
+            + self.main_loop.surcharge(&self.contraction, &self.tile, device)
+                * microseconds.min(SURCHARGED_MICROSECONDS)
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
@@ -184,7 +186,8 @@ pub fn finish_splits(c: &Contraction, device: &DeviceFacts, parts: Place, count:
     const LONGEST_GPU_RUN: usize = 8;
     let mut c = if c.stored_index() == ROWS { c.clone().transposed() } else { c.clone() };
     c.indices[DEPTH].clear();
-    let width = c.vector_width(OUT, COLUMNS, &[4]);
+    let fills_halves = count == 0 && c.tensors[OUT].data_type.bytes() == 2;
+    let width = c.vector_width(OUT, COLUMNS, if fills_halves { &[8, 4] } else { &[4] });
     let (threads, vectors) = (device.group_size(), c.outputs() / width);
     let run = if device.class == DeviceClass::Cpu {
         CPU_RUN

@@ -39,21 +39,21 @@ INLINE index_t plane_at(const Grid *grid, index_t image, index_t channel, index_
 #define EACH_LINE(i, count) UNROLL for (int i = 0; i < (count); i++)
 #endif
 
-#define PIECE(N)                \
-    union {                     \
-        FLOATS(N) whole;        \
-        Lane lanes[N / LANES];  \
+#define PIECE(N)               \
+    union {                    \
+        FLOATS(N) whole;       \
+        Lane lanes[N / LANES]; \
     }
 
 #if BLOCK_LANES == 1
 // The block's own columns come BODY floats at a time and the others EDGE at a time; each piece is wholly inside the
 // plane or wholly outside. Addresses are clamped rather than branched round, so that all loads are in flight together.
-#define READ_PIECE(N, FIRST, STEP)                                                                           \
-    {                                                                                                        \
+#define READ_PIECE(N, FIRST, STEP)                                                                             \
+    {                                                                                                          \
         const index_t column = block * STEP + j, nearest = clamp(column, (index_t)0, grid->width - N / LANES); \
-        PIECE(N) piece = {LOAD(DATA, N, start + nearest * grid->stride.column)};                             \
-        if (nearest != column || nearest_row != row) piece.whole = 0.0f;                                     \
-        UNROLL for (int i = 0; i < N / LANES; i++) line[j - (FIRST) + i] = piece.lanes[i];                   \
+        PIECE(N) piece = {LOAD(DATA, N, start + nearest * grid->stride.column)};                               \
+        if (nearest != column || nearest_row != row) piece.whole = 0.0f;                                       \
+        UNROLL for (int i = 0; i < N / LANES; i++) line[j - (FIRST) + i] = piece.lanes[i];                     \
     }
 #define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                           \
     INLINE bool name##_is_safe(const Grid *grid, index_t plane, index_t top, index_t bottom, index_t block) {      \
@@ -92,7 +92,7 @@ INLINE void write_line(const Epilogue *e, const Lane *line, const Grid *grid, in
 #endif
 
 #else
-// A CPU's vectors lie along a row, with STEP 1 or 2. They run over the row's ends and are masked; only at the two
+// A CPU's vectors lie along a row, with STEP 1, 2 or 4. They run over the row's ends and are masked; only at the two
 // ends of the whole tensor are they gathered one element at a time.
 constant int COUNTING[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
@@ -105,35 +105,43 @@ INLINE Lane if_in_target(Lane value, const Grid *grid, index_t block, int c) {
     return if_inside(value, grid, block * BLOCK_W + c, BLOCK_W);
 }
 
-#define EVERY(STEP, first, second) (STEP == 1 ? first : (Lane)((first).even, (second).even))
-#define LOAD_EVERY(STEP, at) EVERY(STEP, LOAD(DATA, LANES, at), LOAD(DATA, LANES, (at) + LANES))
+INLINE Lane dealt(Lane first, Lane second, int is_odd) {
+    return is_odd ? (Lane)(first.odd, second.odd) : (Lane)(first.even, second.even);
+}
 
-#define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                           \
-    INLINE bool name##_is_safe(const Grid *grid, index_t plane, index_t top, index_t bottom, index_t block) {      \
-        const index_t start = plane + block * STEP + FIRST;                                                        \
-        return start + top * grid->stride.row >= 0 &&                                                              \
-               start + bottom * grid->stride.row + SPAN - 1 + LANES * STEP <= grid->extent;                        \
-    }                                                                                                              \
-    INLINE void name##_safely(Lane *line, Input row, const Grid *grid, index_t block, bool exists) {               \
-        const index_t column = block * STEP + FIRST;                                                               \
-        UNROLL for (int j = 0; j < SPAN; j++)                                                                      \
-            line[j] = masked(if_inside(LOAD_EVERY(STEP, row + column + j), grid, column + j, STEP), -(int)exists); \
-    }                                                                                                              \
-    INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {        \
-        if (row < 0 || row >= grid->height) {                                                                      \
-            UNROLL for (int j = 0; j < SPAN; j++) line[j] = 0.0f;                                                  \
-        } else if (__builtin_expect(name##_is_safe(grid, plane, row, row, block), 1)) {                            \
-            name##_safely(line, data + (plane + row * grid->stride.row), grid, block, true);                       \
-        } else {                                                                                                   \
-            const index_t column = block * STEP + FIRST, start = plane + row * grid->stride.row + column;          \
-            float copy[SPAN - 1 + LANES * 2];                                                                      \
-            EACH_LINE(i, SPAN - 1 + LANES * STEP)                                                                  \
-                copy[i] = LOAD(DATA, 1, data + clamp(start + i, (index_t)0, grid->extent - 1));                    \
-            UNROLL for (int j = 0; j < SPAN; j++) {                                                                \
-                const Lane value = EVERY(STEP, VLOAD(LANES, copy + j), VLOAD(LANES, copy + j + LANES));            \
-                line[j] = if_inside(value, grid, column + j, STEP);                                                \
-            }                                                                                                      \
-        }                                                                                                          \
+// Every STEP-th float from the j-th on. Those of one step share their loads: `load` gives the vector at an element.
+#define EVERY(STEP, j, load)                                                                           \
+    (STEP == 1   ? load(j)                                                                             \
+     : STEP == 2 ? dealt(load(j & ~1), load((j & ~1) + LANES), j & 1)                                  \
+                 : dealt(dealt(load(j & ~3), load((j & ~3) + LANES), j & 1),                           \
+                         dealt(load((j & ~3) + 2 * LANES), load((j & ~3) + 3 * LANES), j & 1), j & 2))
+#define FROM_ROW(i) LOAD(DATA, LANES, row + column + (i))
+#define FROM_COPY(i) VLOAD(LANES, copy + (i))
+
+#define DEFINE_READ(name, FIRST, SPAN, STEP, BODY, EDGE)                                                      \
+    INLINE bool name##_is_safe(const Grid *grid, index_t plane, index_t top, index_t bottom, index_t block) { \
+        const index_t start = plane + block * STEP + FIRST;                                                   \
+        return start + top * grid->stride.row >= 0 &&                                                         \
+               start + bottom * grid->stride.row + SPAN - 1 + LANES * STEP <= grid->extent;                   \
+    }                                                                                                         \
+    INLINE void name##_safely(Lane *line, Input row, const Grid *grid, index_t block, bool exists) {          \
+        const index_t column = block * STEP + FIRST;                                                          \
+        UNROLL for (int j = 0; j < SPAN; j++)                                                                 \
+            line[j] = masked(if_inside(EVERY(STEP, j, FROM_ROW), grid, column + j, STEP), -(int)exists);      \
+    }                                                                                                         \
+    INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {   \
+        if (row < 0 || row >= grid->height) {                                                                 \
+            UNROLL for (int j = 0; j < SPAN; j++) line[j] = 0.0f;                                             \
+        } else if (__builtin_expect(name##_is_safe(grid, plane, row, row, block), 1)) {                       \
+            name##_safely(line, data + (plane + row * grid->stride.row), grid, block, true);                  \
+        } else {                                                                                              \
+            const index_t column = block * STEP + FIRST, start = plane + row * grid->stride.row + column;     \
+            float copy[SPAN - 1 + LANES * STEP];                                                              \
+            EACH_LINE(i, SPAN - 1 + LANES * STEP)                                                             \
+                copy[i] = LOAD(DATA, 1, data + clamp(start + i, (index_t)0, grid->extent - 1));               \
+            UNROLL for (int j = 0; j < SPAN; j++)                                                             \
+                line[j] = if_inside(EVERY(STEP, j, FROM_COPY), grid, column + j, STEP);                       \
+        }                                                                                                     \
     }
 
 #if OUT_VEC >= LANES
@@ -159,14 +167,23 @@ INLINE void finish_first(const Epilogue *e, Lane sums, index_t count, index_t of
     }
 }
 
+// The first or second half of two vectors' elements, taken in turns.
+INLINE Lane zipped(Lane even, Lane odd, int is_second) {
+    Lane result;
+    result.even = is_second ? even.hi : even.lo;
+    result.odd = is_second ? odd.hi : odd.lo;
+    return result;
+}
+
 // The vector of successive columns that starts j vectors into the line.
 INLINE Lane in_order(const Lane *line, int j) {
-    Lane result = line[0];
-#if BLOCK_W == 2
-    result.even = j == 0 ? line[0].lo : line[0].hi;
-    result.odd = j == 0 ? line[1].lo : line[1].hi;
+#if BLOCK_W == 4
+    return zipped(zipped(line[0], line[2], j & 2), zipped(line[1], line[3], j & 2), j & 1);
+#elif BLOCK_W == 2
+    return zipped(line[0], line[1], j);
+#else
+    return line[0];
 #endif
-    return result;
 }
 
 INLINE void write_line(const Epilogue *e, const Lane *line, const Grid *grid, index_t start, index_t block,

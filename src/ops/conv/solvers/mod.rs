@@ -42,6 +42,17 @@ pub struct Candidate {
     pub append: Append,
 }
 
+impl Solver {
+    /// The solver whose ban covers this one too: it once stood for every kind of Winograd.
+    pub fn banned_with(&self) -> &Self {
+        if self.algorithm == Algorithm::Winograd {
+            &winograd::SMALL_TILES
+        } else {
+            self
+        }
+    }
+}
+
 /// The tuned solvers.
 pub static SOLVERS: &[Solver] = &[
     implicit_gemm::PORTABLE,
@@ -51,5 +62,6 @@ pub static SOLVERS: &[Solver] = &[
     implicit_gemm::SPLIT_TF32,
     implicit_gemm::TF32,
     depthwise::SOLVER,
-    winograd::SOLVER,
+    winograd::SMALL_TILES,
+    winograd::LARGE_TILES,
 ];

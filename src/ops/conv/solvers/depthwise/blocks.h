@@ -3,16 +3,17 @@
 //   forward, weights    x                                  y
 //   BACKWARD            y                                  x
 // A work-item keeps one channel and visits blocks of BLOCK_H x BLOCK_W target positions. The filter's rows and columns
-// are unrolled, so a backward pass holds no product with the zeros between strides. A third axis is a loop over slabs.
+// are unrolled, so a backward pass holds no product with the zeros between strides. A third axis is a loop over slabs,
+// and so are the other channels of a group.
 // Compile time: DATA, GROUP_SIZE, BACKWARD, WEIGHTS; SLABS, if that loop is needed; for each of _H and _W: FILTER,
 // STRIDE, DILATION, PAD, BLOCK, and where block b finds its source: SPAN positions from b * STEP + FIRST.
 #define TAPS (FILTER_H * FILTER_W)
 
 // A work-group takes `group_channels` lanes of channels and one slice of the blocks, with a team for each lane.
 typedef struct {
-    Divisor across, down, deep, channel_groups, fastest, multiplier, slab_stride;
+    Divisor across, down, deep, channel_groups, fastest, inputs, outputs, slab_stride;
     Grid source, target;
-    Strides filter;
+    Strides filter;  // its `channel` is the output's, and its `image` the input's within the group
     index_t channels, group_channels, team, blocks, slice_blocks, slabs, slab_dilation, slab_pad, slices;
 } Shape;
 

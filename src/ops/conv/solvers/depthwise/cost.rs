@@ -45,6 +45,8 @@ pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &Dev
         let held = (values + positions) * lanes;
         (0.85 + held / if g.is_weights() { 300.0 } else { 900.0 }) * (1.0 + 0.5 / filled.max(1.0))
     };
+    // With channels last, a group's work-items each load single elements that their neighbours load too.
+    let slowdown = slowdown * if block.along_channels && g.inputs > 1 { 1.8 } else { 1.0 };
     let launches = if g.is_weights() && sharing.slices > 1 { 2.0 } else { 1.0 };
     launches * rates.launch + slowdown * memory.hypot(arithmetic) / filled.min(1.0)
 }

@@ -1,13 +1,13 @@
 // The depthwise kernels, on blocks.h and sweep.h.
 // Compile time: PACKED_FILTERS, if the filters of a lane's channels form one aligned run; SHARERS.
 
-INLINE index_t tap_at(const Strides *filter, index_t channel, index_t slab, int tap) {
-    return channel * filter->channel + slab * filter->depth + tap / FILTER_W * filter->row +
+INLINE index_t tap_at(const Strides *filter, index_t channel, index_t input, index_t slab, int tap) {
+    return channel * filter->channel + input * filter->image + slab * filter->depth + tap / FILTER_W * filter->row +
            tap % FILTER_W * filter->column;
 }
 
 #if !WEIGHTS
-INLINE void read_taps(Lane taps[TAPS], Input w, const Strides *filter, index_t channel, index_t slab) {
+INLINE void read_taps(Lane taps[TAPS], Input w, const Strides *filter, index_t channel, index_t input, index_t slab) {
 #if PACKED_FILTERS
     Lanes run[TAPS];
     UNROLL for (int i = 0; i < TAPS; i++) run[i].whole = LOAD(DATA, LANES, w + channel * TAPS + i * LANES);
@@ -18,7 +18,7 @@ INLINE void read_taps(Lane taps[TAPS], Input w, const Strides *filter, index_t c
 #if PACKED_FILTERS
             lanes.each[i] = run[(i * TAPS + tap) / LANES].each[(i * TAPS + tap) % LANES];
 #else
-            lanes.each[i] = LOAD(DATA, 1, w + tap_at(filter, channel + i, slab, tap));
+            lanes.each[i] = LOAD(DATA, 1, w + tap_at(filter, channel + i, input, slab, tap));
 #endif
         }
         taps[tap] = ALONG_CHANNELS ? lanes.whole : (Lane)lanes.each[0];
@@ -28,10 +28,12 @@ INLINE void read_taps(Lane taps[TAPS], Input w, const Strides *filter, index_t c
 KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
     const Share share = share_of(&s);
-    const index_t copies = BACKWARD && SLABS ? (index_t)s.multiplier.value : 1;
-    const index_t source_channel = BACKWARD ? share.channel * copies : quotient(share.channel, s.multiplier);
+    const index_t copies = !SLABS ? 1 : BACKWARD ? s.outputs.value : s.inputs.value;
+    index_t group = share.channel;
+    const index_t in_group = BACKWARD && !SLABS ? 0 : take_digit(&group, BACKWARD ? s.inputs : s.outputs);
+    const index_t source_channel = group * copies;
     Lane taps[TAPS];
-    if (!SLABS) read_taps(taps, w, &s.filter, share.channel, 0);
+    if (!SLABS) read_taps(taps, w, &s.filter, share.channel, 0, 0);
 
     for (index_t index = share.first; index < share.end; index += s.team) {
         const Block b = block_at(&s, index);
@@ -41,7 +43,8 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
             for (index_t slab = 0; slab < (SLABS ? s.slabs : 1); slab++) {
                 const index_t depth = source_depth(&s, b.depth, slab);
                 if (depth < 0) continue;
-                if (SLABS) read_taps(taps, w, &s.filter, share.channel * copies + copy, slab);
+                if (SLABS) read_taps(taps, w, &s.filter, BACKWARD ? source_channel + copy : share.channel,
+                                     BACKWARD ? in_group : copy, slab);
                 sweep(&s, block, taps, source, plane_at(&s.source, b.image, source_channel + copy, depth), b);
             }
         }
@@ -54,11 +57,16 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
 // Odd, so that the sums of different taps lie in different banks.
 #define PITCH (GROUP_SIZE | 1)
 
-// The grid's second axis is the slab. With several slices the sums go to `partial`, as [slice][slab][channel][tap].
+// The grid's second axis is the sweep: a slab and an input. With several slices the sums go to `partial`, as
+// [slice][sweep][channel][tap].
+#define PARTIAL(slice) (((slice) * (index_t)get_num_groups(1) + (index_t)get_group_id(1)) * s.channels * TAPS)
+
 KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
     const Share share = share_of(&s);
-    const index_t slab = get_group_id(1), source_channel = quotient(share.channel, s.multiplier);
+    index_t slab = get_group_id(1);
+    const index_t input = take_digit(&slab, s.inputs);
+    const index_t source_channel = quotient(share.channel, s.outputs) * (index_t)s.inputs.value + input;
     Lane taps[TAPS];
     UNROLL for (int tap = 0; tap < TAPS; tap++) taps[tap] = 0.0f;
 
@@ -89,8 +97,8 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), 
         for (int member = 0; member < (GROUP_SIZE == 1 ? 1 : s.team); member++)
             sum += sums[first + (ALONG_CHANNELS ? member * s.group_channels + team : team * s.team + member)];
         const index_t channel = share.group_channel + i / TAPS;
-        if (s.slices == 1) finish_one(&epilogue, sum, tap_at(&s.filter, channel, slab, i % TAPS), 0, 0);
-        else AT(float, partial)[((share.slice * s.slabs + slab) * s.channels + channel) * TAPS + i % TAPS] = sum;
+        if (s.slices == 1) finish_one(&epilogue, sum, tap_at(&s.filter, channel, input, slab, i % TAPS), 0, 0);
+        else AT(float, partial)[PARTIAL(share.slice) + channel * TAPS + i % TAPS] = sum;
     }
 }
 
@@ -99,15 +107,18 @@ KERNEL(GROUP_SIZE) depthwise_add_slices(Shape s, PLACE(partial), EPILOGUE_PARAME
     local float shares[GROUP_SIZE];
     const Epilogue epilogue = EPILOGUE;
     const int item = get_local_id(0), across = GROUP_SIZE / SHARERS;
-    const index_t i = get_group_id(0) * across + item % across, slab = get_group_id(1), count = s.channels * TAPS;
+    const index_t i = get_group_id(0) * across + item % across, count = s.channels * TAPS;
+    index_t slab = get_group_id(1);
+    const index_t input = take_digit(&slab, s.inputs);
     float sum = 0.0f;
     _Pragma("unroll 8") for (index_t slice = item / across; slice < (i < count ? s.slices : 0); slice += SHARERS)
-        sum += AT(float, partial)[(slice * s.slabs + slab) * count + i];
+        sum += AT(float, partial)[PARTIAL(slice) + i];
 #if SHARERS > 1
     shares[item] = sum;
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int other = 1; other < SHARERS; other++) sum += shares[other * across + item % across];
 #endif
-    if (i < count && item < across) finish_one(&epilogue, sum, tap_at(&s.filter, i / TAPS, slab, i % TAPS), 0, 0);
+    if (i < count && item < across)
+        finish_one(&epilogue, sum, tap_at(&s.filter, i / TAPS, input, slab, i % TAPS), 0, 0);
 }
 #endif

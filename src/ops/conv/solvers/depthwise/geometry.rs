@@ -8,15 +8,19 @@ use crate::tensor::DataType;
 /// The most taps that a kernel unrolls and holds in registers.
 pub const MAX_TAPS: usize = 63;
 
-/// The second axis of a grid holds the slabs.
+/// Each output channel reads its group's planes for itself, so larger groups are better off as products.
+const MAX_INPUTS: usize = 8;
+
+/// The second axis of a grid holds the slabs of every input.
 const MAX_SLABS: usize = 65_535;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     pub direction: Direction,
     pub data_type: DataType,
-    /// Channels of y for each one of x.
-    pub multiplier: usize,
+    /// Channels of x and of y in each group.
+    pub inputs: usize,
+    pub outputs: usize,
     /// Slabs, rows and columns.
     pub axes: [SpatialAxis; 3],
     pub source: Grid,
@@ -27,8 +31,8 @@ pub struct Geometry {
 impl Geometry {
     pub fn of(problem: &Problem) -> Result<Self, Declined> {
         let data_type = problem.x.data_type;
-        if problem.inputs != 1 {
-            return Err("a group has more than one input channel");
+        if problem.inputs > MAX_INPUTS || (problem.inputs > 1 && problem.groups == 1) {
+            return Err("there are no groups, or a group has many input channels");
         }
         let is_plain =
             [problem.x, problem.w, problem.y].iter().all(|t| t.data_type == data_type && t.channel_vector == 1);
@@ -42,7 +46,7 @@ impl Geometry {
         let preferred = if problem.axes[2] == SpatialAxis::UNIT { [2, 0, 1] } else { [0, 1, 2] };
         let mut orders = [preferred, [preferred[1], preferred[0], preferred[2]]].into_iter();
         let order = orders
-            .find(|order| can_unroll(order.map(|axis| problem.axes[axis])))
+            .find(|order| can_unroll(order.map(|axis| problem.axes[axis]), problem.inputs))
             .ok_or("the filter, its stride or its padding is too large to unroll")?;
         let arrange = |v: [usize; 5]| [v[0], v[1], v[2 + order[0]], v[2 + order[1]], v[2 + order[2]]];
         let x = Grid { lengths: arrange(problem.x_lengths()), strides: arrange(problem.x.strides) };
@@ -51,7 +55,8 @@ impl Geometry {
         Ok(Self {
             direction: problem.direction,
             data_type,
-            multiplier: problem.outputs,
+            inputs: problem.inputs,
+            outputs: problem.outputs,
             axes: order.map(|axis| problem.axes[axis]),
             source,
             target,
@@ -74,11 +79,11 @@ impl Geometry {
 
     /// The most planes of the source that one block meets.
     pub fn sweeps(&self) -> usize {
-        self.axes[0].filter * if self.is_backward() { self.multiplier } else { 1 }
+        self.axes[0].filter * if self.is_backward() { self.outputs } else { self.inputs }
     }
 
     pub fn has_slabs(&self) -> bool {
-        self.axes[0] != SpatialAxis::UNIT || self.sweeps() > 1
+        self.axes[0] != SpatialAxis::UNIT || self.sweeps() > 1 || self.inputs > 1
     }
 
     /// A block's length along `axis` must be a multiple of this, so that all blocks use the same taps.
@@ -127,12 +132,13 @@ impl Window {
     }
 }
 
-fn can_unroll([slabs, rows, columns]: [SpatialAxis; 3]) -> bool {
+fn can_unroll([slabs, rows, columns]: [SpatialAxis; 3], inputs: usize) -> bool {
     let fits = |axis: SpatialAxis, reach: usize| {
         axis.stride <= 4 && axis.pad <= reach && (axis.filter - 1).saturating_mul(axis.dilation) <= reach
     };
     let has_few_taps = rows.filter.saturating_mul(columns.filter) <= MAX_TAPS;
-    let is_modest = [slabs.filter, slabs.stride, slabs.dilation, slabs.pad].iter().all(|&n| n <= MAX_SLABS);
+    let is_modest =
+        [slabs.filter.saturating_mul(inputs), slabs.stride, slabs.dilation, slabs.pad].iter().all(|&n| n <= MAX_SLABS);
     let reach = slabs.filter.saturating_mul(slabs.dilation);
     is_modest && reach < 1 << 20 && has_few_taps && fits(rows, 8) && fits(columns, 128)
 }

@@ -1,4 +1,4 @@
-//! Convolutions with one input channel in each group, which are bound by memory and not by arithmetic.
+//! Convolutions with one input channel in each group, or a few, which are bound by memory and not by arithmetic.
 
 mod cost;
 mod geometry;
@@ -42,7 +42,10 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
     for block in Block::all(&geometry, device) {
         for sharing in Sharing::all(&geometry, &block, device) {
             let kernel = Kernel { geometry, block, sharing, epilogue: problem.epilogue };
-            let traffic = problem.tensor_bytes().saturating_add(kernel.workspace_bytes().saturating_mul(2));
+            let traffic = problem
+                .tensor_bytes()
+                .saturating_mul(geometry.inputs.div_ceil(2))
+                .saturating_add(kernel.workspace_bytes().saturating_mul(2));
             if kernel.workspace_bytes() / 2 <= problem.tensor_bytes() {
                 candidates.push(Candidate {
                     config: format!("{}x{}-team{}-run{}", block.rows, block.columns, sharing.team, sharing.run),
@@ -77,7 +80,7 @@ impl Kernel {
     fn workspace_bytes(&self) -> usize {
         let Self { geometry, sharing, .. } = self;
         match geometry.is_weights() && sharing.slices > 1 {
-            true => sharing.slices.saturating_mul(4 * self.channels() * geometry.axes[0].filter * geometry.taps()),
+            true => sharing.slices.saturating_mul(4 * self.channels() * geometry.sweeps() * geometry.taps()),
             false => 0,
         }
     }
@@ -86,7 +89,7 @@ impl Kernel {
         let g = &self.geometry;
         let [slabs, rows, columns] = g.axes.map(|axis| axis.filter);
         let filter =
-            Grid { lengths: [g.multiplier * self.channels(), 1, slabs, rows, columns], strides: g.filter_strides };
+            Grid { lengths: [g.outputs * self.channels(), g.inputs, slabs, rows, columns], strides: g.filter_strides };
         let grids = [g.source, g.target, filter].map(|grid| grid.reach());
         needs_64_bits(grids.into_iter().fold(self.workspace_bytes() / 4, usize::max))
     }
@@ -126,12 +129,13 @@ impl Kernel {
         let Self { geometry: g, block, sharing, .. } = self;
         let (counts, slabs) = (block.counts(g), g.axes[0]);
         let fastest = if block.along_channels { sharing.group_channels } else { sharing.team };
-        let divisors = [counts[0], counts[1], counts[2], sharing.channel_groups, fastest, g.multiplier, slabs.stride];
-        let [channel, _, depth, row, column] = g.filter_strides;
+        let divisors =
+            [counts[0], counts[1], counts[2], sharing.channel_groups, fastest, g.inputs, g.outputs, slabs.stride];
+        let [output, input, depth, row, column] = g.filter_strides;
         let indices = [
             &g.source.fields()[..],
             &g.target.fields(),
-            &[0, channel, depth, row, column],
+            &[input, output, depth, row, column],
             &[self.channels(), sharing.group_channels, sharing.team, counts.iter().product()],
             &[sharing.team * sharing.run, slabs.filter, slabs.dilation, slabs.pad, sharing.slices],
         ];
@@ -150,8 +154,8 @@ impl Kernel {
             Direction::Forward => plan.push(data("x", "y")),
             Direction::BackwardData => plan.push(data("y", "x")),
             Direction::BackwardWeights => {
-                let slabs = self.geometry.axes[0].filter;
-                let start = |entry, groups| program.launch_grid(entry, [groups, slabs, 1], size).bytes(self.shape());
+                let sweeps = self.geometry.sweeps();
+                let start = |entry, groups| program.launch_grid(entry, [groups, sweeps, 1], size).bytes(self.shape());
                 let is_split = self.sharing.slices > 1;
                 let partial = if is_split { workspace } else { Buffer::Null.into() };
                 plan.push(finish(start("depthwise_weights", groups).buffer("x").buffer("y").place(partial), "w"));

@@ -103,7 +103,7 @@ fn widest(geometry: &Geometry) -> usize {
 
 fn channel_lanes(geometry: &Geometry, device: &DeviceFacts) -> usize {
     let limit = match device.class {
-        _ if geometry.multiplier > 1 => 1,
+        _ if geometry.inputs * geometry.outputs > 1 => 1,
         DeviceClass::Cpu => cpu_lanes(device, geometry.target.lengths[CHANNELS]),
         DeviceClass::Gpu => 1 << (MAX_TAPS / geometry.taps()).min(4).ilog2(),
     };
@@ -161,7 +161,7 @@ impl Sharing {
             (DeviceClass::Cpu, _) => vec![cpu_run(geometry, block, image_blocks)],
             (DeviceClass::Gpu, false) => vec![1, 2, 4],
             (DeviceClass::Gpu, true) => {
-                let steps = blocks.div_ceil(team) * channels.div_ceil(group_channels) * geometry.axes[0].filter;
+                let steps = blocks.div_ceil(team) * channels.div_ceil(group_channels) * geometry.sweeps();
                 [4, 12, 24].map(|groups| steps.div_ceil(groups * device.compute_units).max(2)).to_vec()
             }
         };

@@ -33,6 +33,7 @@ struct Weave {
     channel_stride: u64,
     image_stride: u64,
     planes: u64,
+    positions: u64,
     reached: u64,
 }
 
@@ -45,13 +46,13 @@ pub struct Interleaving {
 }
 
 impl Interleaving {
-    /// For a stride along the rows of packed planes, on a GPU.
-    pub fn of(problem: &Problem, device: &DeviceFacts) -> Option<Self> {
+    /// For a stride along the rows of packed planes.
+    pub fn of(problem: &Problem) -> Option<Self> {
         let [n, c, d, h, w] = problem.x_lengths();
         let phases = problem.axes.iter().fold(1usize, |phases, axis| phases.saturating_mul(axis.stride));
         let is_packed = (0..3).all(|axis| [d, h, w][axis] == 1 || problem.x.strides[2 + axis] == [h * w, w, 1][axis]);
         let is_strided = problem.direction == Direction::BackwardData && problem.axes[2].stride > 1;
-        if !is_strided || !is_packed || phases > u64::BITS as usize || device.class != DeviceClass::Gpu {
+        if !is_strided || !is_packed || phases > u64::BITS as usize {
             return None;
         }
         let [d, h, w] = problem.axes.map(|axis| axis.input.div_ceil(axis.stride));
@@ -76,9 +77,14 @@ impl Interleaving {
         let ([n, c, d, h, w], x) = (problem.x_lengths(), problem.x);
         let (planes, plane) = (n * c, d * h * w);
         let fits = |width: &usize| (plane | x.strides[0] | x.strides[1]).is_multiple_of(*width);
-        let width = Some(problem.epilogue.store_width(4)).filter(fits).unwrap_or(1);
+        let (width, items_in_plane) = if device.class == DeviceClass::Cpu {
+            (problem.epilogue.store_width(8), 1)
+        } else {
+            let width = Some(problem.epilogue.store_width(4)).filter(fits).unwrap_or(1);
+            (width, plane / width)
+        };
         let weave = Weave {
-            vectors: Divisor::new(plane / width),
+            vectors: Divisor::new(items_in_plane),
             channels: Divisor::new(c),
             lengths: [d, h, w].map(Divisor::new),
             strides: problem.axes.map(|axis| Divisor::new(axis.stride)),
@@ -88,6 +94,7 @@ impl Interleaving {
             channel_stride: x.strides[1] as u64,
             image_stride: x.strides[0] as u64,
             planes: planes as u64,
+            positions: plane as u64,
             reached: self.reached,
         };
         let reach = (n * x.strides[0] + c * x.strides[1] + plane).max(self.workspace_bytes() / size_of::<f32>());
@@ -100,7 +107,7 @@ impl Interleaving {
             .define("PLANES", PLANES)
             .define("OUT_VEC", width)
             .flag("OUT_ALONG_CHANNELS", false)
-            .launch("interleave", (planes.div_ceil(PLANES) * plane / width).div_ceil(threads), threads)
+            .launch("interleave", (planes.div_ceil(PLANES) * items_in_plane).div_ceil(threads), threads)
             .value(weave)
             .place(phases);
         problem.epilogue.append_to(launch, "x".into(), [Factor::Scalar("alpha"), Factor::Scalar("beta")], plane)

@@ -1,12 +1,14 @@
 //! Convolution on the shared matrix product: one solver for each main loop.
 
 mod channels_last;
+mod folding;
 mod interleaving;
 mod lowering;
 mod repacking;
 
 use std::rc::Rc;
 
+use folding::Folding;
 use interleaving::Interleaving;
 use lowering::{lower, lower_apart};
 use repacking::{Repacking, W, X, Y};
@@ -97,6 +99,18 @@ fn operand_of(problem: &Problem, tensor: usize) -> usize {
     }
 }
 
+/// The microseconds and the workspace of one schedule on each of several products; `None` if one will not have it.
+fn cost_of_all<'a>(
+    schedule: &Schedule,
+    products: impl IntoIterator<Item = &'a Contraction>,
+    device: &DeviceFacts,
+) -> Option<(f64, usize)> {
+    products.into_iter().try_fold((0.0, 0), |(microseconds, bytes), product| {
+        let own = schedule.applied_to(product)?;
+        Some((microseconds + own.surcharged_microseconds(device), own.workspace_bytes().max(bytes)))
+    })
+}
+
 /// The passes round the products. Their workspace holds the copies, then the phases, then the split sums.
 struct Route {
     repacking: Repacking,
@@ -164,15 +178,12 @@ impl Route {
         let fixed_microseconds = self.repacking.microseconds(device) + weaving + filling;
         let route = Rc::new(self);
         let candidate = |schedule: Schedule| {
-            let phases: Vec<Schedule> =
-                summed.iter().map(|product| schedule.applied_to(product)).collect::<Option<_>>()?;
+            let (microseconds, workspace_bytes) = cost_of_all(&schedule, summed.iter().copied(), device)?;
             let route = Rc::clone(&route);
             Some(Candidate {
                 config: format!("{}{schedule}", route.name()),
-                microseconds: fixed_microseconds
-                    + phases.iter().map(|phase| phase.microseconds(device) + phase.surcharge(device)).sum::<f64>(),
-                workspace_bytes: route.workspace_bytes()
-                    + phases.iter().map(Schedule::workspace_bytes).max().unwrap_or(0),
+                microseconds: fixed_microseconds + microseconds,
+                workspace_bytes: route.workspace_bytes() + workspace_bytes,
                 append: Box::new(move |plan, device, workspace| route.append_to(plan, device, workspace, &schedule)),
             })
         };
@@ -202,11 +213,12 @@ fn candidates(
         repackings.extend(Repacking::padded(problem));
     }
     let mut interleavings = vec![None];
-    interleavings.extend(Interleaving::of(problem, device).map(Some));
+    interleavings.extend(Interleaving::of(problem).map(Some));
     let routes = repackings.iter().flat_map(|repacking| {
         interleavings.iter().map(|&interleaving| Route { repacking: repacking.clone(), interleaving })
     });
-    let all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, main_loop)).collect();
+    let mut all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, main_loop)).collect();
+    all.extend(Folding::of(problem).into_iter().flat_map(|folding| folding.candidates(device, main_loop)));
     if all.is_empty() {
         Err("its loop does not take this depth or these strides")
     } else {

@@ -113,6 +113,10 @@ impl Repacking {
             return Vec::new();
         }
         let takes_pairs = problem.inputs <= VECTOR / 2 && width.stride.is_multiple_of(2) && width.dilation == 1;
+        // A vector holds two taps. An added tap's gradient is dropped; forward, its weight of 0 would spread an Inf.
+        if takes_pairs && problem.direction == Direction::BackwardWeights {
+            width.filter = width.filter.next_multiple_of(2);
+        }
         (width.input, width.pad) = ((width.output - 1) * width.stride + (width.filter - 1) * width.dilation + 1, 0);
         padded.inputs = if takes_pairs { VECTOR / 2 } else { problem.inputs.next_multiple_of(VECTOR) };
         let choices: &[&[usize]] = match problem.direction {
@@ -123,7 +127,7 @@ impl Repacking {
         };
         let repacking = |tensors: &&[usize]| {
             let mut repacking = Self { form: Form::Padded, ..Self::none(&padded) }.with_copies(&source, tensors);
-            if problem.direction == Direction::BackwardWeights && padded.inputs > problem.inputs {
+            if problem.direction == Direction::BackwardWeights && padded.w_lengths() != problem.w_lengths() {
                 repacking.gradient = Some(repacking.reserve(&source, W, DataType::Float));
             }
             repacking

@@ -1,6 +1,6 @@
 //! Launches the transforms of `filters.cl`.
 
-use super::points::Points;
+use super::points::{Method, Points};
 use super::{source, FACTORS};
 use crate::ops::common::epilogue::Epilogue;
 use crate::ops::common::index::{self, needs_64_bits, Divisor};
@@ -18,17 +18,22 @@ const CPU_LANES: usize = 8;
 pub struct Filters {
     grid: Grid,
     direction: Direction,
+    method: Method,
 }
 
 impl Filters {
-    pub fn of(problem: &Problem) -> Self {
-        Self { grid: Grid { lengths: problem.w_lengths(), strides: problem.w.strides }, direction: problem.direction }
+    pub fn of(problem: &Problem, method: Method) -> Self {
+        Self {
+            grid: Grid { lengths: problem.w_lengths(), strides: problem.w.strides },
+            direction: problem.direction,
+            method,
+        }
     }
 
     /// Matrices of y's channels by x's.
     pub fn points(&self, place: Place) -> Points {
         let pitch = self.grid.lengths[1].next_multiple_of(CPU_LANES);
-        Points::new(place, [pitch, 1], self.grid.lengths[0] * pitch)
+        Points::new(place, [pitch, 1], self.grid.lengths[0] * pitch, self.method)
     }
 
     /// Transforms w into `points`, or for its gradient, out of them.
@@ -36,7 +41,7 @@ impl Filters {
         let (pitch, size) = (points.strides[0], device.group_size());
         let (lanes, run) = if device.class == DeviceClass::Cpu { (CPU_LANES, pitch / CPU_LANES) } else { (1, 1) };
         let wide = needs_64_bits(self.grid.reach().max(points.floats()));
-        let program = (Epilogue::default().define(Program::new(&SOURCE), DataType::Float))
+        let program = (Epilogue::default().define(self.method.define(Program::new(&SOURCE)), DataType::Float))
             .define("OUT_VEC", 1)
             .flag("INDEX_64", wide)
             .define("GROUP_SIZE", size)

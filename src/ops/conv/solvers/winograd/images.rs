@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::points::Points;
+use super::points::{Method, Points};
 use super::{source, FACTORS};
 use crate::ops::common::epilogue::Epilogue;
 use crate::ops::common::index::{self, needs_64_bits, Divisor};
@@ -26,6 +26,7 @@ pub struct Image {
     role: &'static str,
     grid: Grid,
     stage: Stage,
+    method: Method,
     /// Tiles down and across one plane.
     tiles: [usize; 2],
     along_channels: bool,
@@ -33,7 +34,14 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn new(role: &'static str, grid: Grid, stage: Stage, tiles: [usize; 2], device: &DeviceFacts) -> Self {
+    pub fn new(
+        role: &'static str,
+        grid: Grid,
+        stage: Stage,
+        method: Method,
+        tiles: [usize; 2],
+        device: &DeviceFacts,
+    ) -> Self {
         let along_channels = grid.is_contiguous(CHANNELS);
         let lanes = match (device.class, along_channels) {
             (DeviceClass::Gpu, true) => grid.vector(CHANNELS, 4),
@@ -41,7 +49,7 @@ impl Image {
             (DeviceClass::Cpu, false) if grid.has_vector_rows() => cpu_lanes(device, tiles[1]),
             _ => 1,
         };
-        Self { role, grid, stage, tiles, along_channels, lanes }
+        Self { role, grid, stage, method, tiles, along_channels, lanes }
     }
 
     pub fn channels(&self) -> usize {
@@ -52,10 +60,10 @@ impl Image {
     pub fn points(&self, place: Place, rows: usize) -> Points {
         let tiles = rows * self.tiles[1];
         if self.along_channels {
-            return Points::new(place, [1, self.channels()], tiles * self.channels());
+            return Points::new(place, [1, self.channels()], tiles * self.channels(), self.method);
         }
         let pitch = (tiles + self.lanes - 1).next_multiple_of(8);
-        Points::new(place, [pitch, 1], pitch * self.channels())
+        Points::new(place, [pitch, 1], pitch * self.channels(), self.method)
     }
 
     /// The lanes of channels, and the lanes across a row of tiles.
@@ -78,19 +86,19 @@ impl Image {
             Stage::GradientOfOutput => (1, [0, 0], Epilogue::default()),
             Stage::Output(epilogue) => (2, [0, 0], epilogue),
         };
-        let vector =
-            if self.lanes == 1 && (0..=2).contains(&pad_w) { self.grid.vector(COLUMNS, 2) } else { self.lanes };
+        // Loads of single floats are as fast as vectors, and one kernel then serves every width.
+        let stored = if self.lanes == 1 { self.method.tile } else { self.lanes };
         let wide = needs_64_bits(self.grid.reach().max(points.floats()).max(rows.end));
-        let program = (epilogue.define(Program::new(&SOURCE), DataType::Float))
-            .define("OUT_VEC", vector)
+        let program = (epilogue.define(self.method.define(Program::new(&SOURCE)), DataType::Float))
+            .define("OUT_VEC", stored)
             .flag("OUT_ALONG_CHANNELS", self.along_channels && self.lanes > 1)
             .flag("INDEX_64", wide)
             .define("GROUP_SIZE", size)
             .define("LANES", self.lanes)
             .flag("ALONG_CHANNELS", self.along_channels)
-            .define("TARGET_VEC", vector)
+            .define("TARGET_VEC", self.lanes)
             .define("DATA", "f32")
-            .define("BLOCK_W", 2)
+            .define("BLOCK_W", self.method.tile)
             .define("STAGE", stage)
             .define("PAD_W", format_args!("({pad_w})"));
         let count = channels * across * rows.len();
@@ -98,6 +106,7 @@ impl Image {
             &self.grid.fields()[..],
             &[rows.start, self.tiles[1], pad_h as usize, count, run, points.point_stride],
             &points.strides,
+            &[self.grid.vector(COLUMNS, self.method.tile)],
         ];
         let divisors = [across, self.tiles[0], channels, rows.len()].map(Divisor::new);
         let chunk = index::structure(&divisors, &indices.concat(), wide);

@@ -1,4 +1,5 @@
-//! Winograd's F(2x2, 3x3) for float: 16 products for four outputs, where the direct method takes 36.
+//! Winograd's method in float. For an output of a 3x3 filter it takes 4 products with tiles of 4x4 points, and 2.25
+//! with 6x6, where the direct method takes 9. For a 5x5 filter it takes 9 in place of 25.
 //!
 //! The filters and a chunk of the images are transformed into the workspace, and meet in one batched matrix product.
 //! An Inf or NaN makes non-finite every output that depends on it, but can also reach the others of the same tile or
@@ -10,23 +11,42 @@ mod points;
 
 use self::filters::Filters;
 use self::images::{Image, Stage};
-use self::points::{Points, POINTS};
+use self::points::{Method, Points};
 use super::lines::Grid;
 use super::{Algorithm, Candidate, Declined, Solver};
 use crate::ops::common::epilogue::Factor;
 use crate::ops::common::rates::Rates;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis};
 use crate::ops::gemm::Gemm;
-use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Place, Plan};
+use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Place, Plan, TensorCores};
 use crate::tensor::DataType;
 
-pub const SOLVER: Solver = Solver { id: 7, name: "ConvWinograd", algorithm: Algorithm::Winograd, candidates };
+pub const SMALL_TILES: Solver = Solver {
+    id: 7,
+    name: "ConvWinograd",
+    algorithm: Algorithm::Winograd,
+    candidates: |problem, device| candidates(problem, device, 4),
+};
+
+pub const LARGE_TILES: Solver = Solver {
+    id: 10,
+    name: "ConvWinograd6x6",
+    algorithm: Algorithm::Winograd,
+    candidates: |problem, device| candidates(problem, device, 6),
+};
+
+/// With fewer terms than this, the rounding in large tiles' transforms would pass the bound of a direct sum.
+const LEAST_TERMS_FOR_LARGE_TILES: usize = 9 * 64;
 
 /// With fewer channels the transforms cost more than the products save.
 const LEAST_CHANNELS: usize = 16;
+const LEAST_COMMON_TILES: usize = 512;
 const MOST_PAD: usize = 1 << 16;
 /// Each chunk is three launches.
 const MOST_CHUNKS: usize = 1024;
+
+/// NVIDIA's driver does not report the L2 cache. About this much of it keeps data while the images stream through.
+const GPU_CACHE_BYTES_PER_UNIT: usize = 128 << 10;
 
 const FACTORS: [Factor; 2] = [Factor::Scalar("alpha"), Factor::Scalar("beta")];
 
@@ -40,6 +60,7 @@ macro_rules! source {
                 crate::ops::activation::ACTIVATION_H,
                 crate::ops::common::epilogue::EPILOGUE_H,
                 crate::ops::conv::solvers::lines::LINES_H,
+                include_str!("transforms.h"),
                 include_str!($file),
             ],
         }
@@ -47,26 +68,34 @@ macro_rules! source {
 }
 use source;
 
-fn check(problem: &Problem) -> Result<(), Declined> {
+/// The method whose tiles have this many points along a side.
+fn method(problem: &Problem, side: usize) -> Result<Method, Declined> {
     let [depth, plane @ ..] = problem.axes;
+    let (filter, is_large) = (plane[0].filter, side > 4);
+    // The gradient of a 5x5 filter would lose too many digits.
+    let has_transforms = filter == 3 || (filter == 5 && is_large && problem.direction != Direction::BackwardWeights);
     if [problem.x, problem.w, problem.y].iter().any(|t| t.data_type != DataType::Float || t.channel_vector != 1) {
         Err("the tensors are not all float, or have a vector layout")
-    } else if depth != SpatialAxis::UNIT || plane.iter().any(|a| [a.filter, a.stride, a.dilation] != [3, 1, 1]) {
-        Err("the filter is not 3x3 with a stride and dilation of 1")
+    } else if depth != SpatialAxis::UNIT || plane.iter().any(|a| [a.filter, a.stride, a.dilation] != [filter, 1, 1]) {
+        Err("the filter is not square, with a stride and dilation of 1")
+    } else if !has_transforms {
+        Err("it has no transforms for this filter and direction")
     } else if problem.groups > 1 || problem.inputs.min(problem.outputs) < LEAST_CHANNELS {
         Err("there are groups, or few channels")
     } else if plane.iter().any(|axis| axis.pad > MOST_PAD) || !Gemm::takes_length(problem.inputs.max(problem.outputs)) {
         Err("the padding or the channel count is too large")
     } else if problem.epilogue.is_per_position() {
         Err("the fused batch norm has parameters for each position")
+    } else if is_large && problem.terms() < LEAST_TERMS_FOR_LARGE_TILES {
+        Err("the sums are too short to hide the transforms' rounding")
     } else {
-        Ok(())
+        Ok(Method { tile: side + 1 - filter, filter })
     }
 }
 
-fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>, Declined> {
-    check(problem)?;
-    let whole = Schedule::new(problem, device);
+fn candidates(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Vec<Candidate>, Declined> {
+    let method = method(problem, side)?;
+    let whole = Schedule::new(problem, device, method);
     // The most that is allowed, and sizes whose chunks stay in the cache.
     let limit = problem.tensor_bytes().saturating_mul(2);
     let filter_bytes = whole.layout(Buffer::Null.into())[0].end().offset;
@@ -78,8 +107,8 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
         return Err("no chunk of the images fits in a workspace of twice the tensors");
     }
     let candidate = |schedule: Schedule| Candidate {
-        config: format!("f2-chunks{}", schedule.chunks()),
-        microseconds: schedule.microseconds(device),
+        config: format!("f{}-chunks{}", method.tile, schedule.chunks()),
+        microseconds: schedule.microseconds(device) * (1.0 + schedule.surcharge(device)),
         workspace_bytes: schedule.workspace_bytes(),
         append: Box::new(move |plan, device, workspace| schedule.append_to(plan, device, workspace)),
     };
@@ -89,6 +118,7 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
 #[derive(Clone, Copy, Debug)]
 struct Schedule {
     direction: Direction,
+    method: Method,
     filters: Filters,
     /// The one that is read in overlapping tiles, and the one that is cut into tiles.
     images: [Image; 2],
@@ -99,28 +129,39 @@ struct Schedule {
 }
 
 impl Schedule {
-    fn new(problem: &Problem, device: &DeviceFacts) -> Self {
+    fn new(problem: &Problem, device: &DeviceFacts, method: Method) -> Self {
         let x = ("x", Grid { lengths: problem.x_lengths(), strides: problem.x.strides });
         let y = ("y", Grid { lengths: problem.y_lengths(), strides: problem.y.strides });
         let pads = [1, 2].map(|axis| problem.axes[axis].pad as isize);
         let (source, pads, target, last_stage) = match problem.direction {
             Direction::Forward => (x, pads, y, Stage::Output(problem.epilogue)),
-            Direction::BackwardData => (y, pads.map(|pad| 2 - pad), x, Stage::Output(problem.epilogue)),
+            Direction::BackwardData => {
+                (y, pads.map(|pad| method.filter as isize - 1 - pad), x, Stage::Output(problem.epilogue))
+            }
             Direction::BackwardWeights => (x, pads, y, Stage::GradientOfOutput),
         };
-        let tiles = [3, 4].map(|axis| target.1.lengths[axis].div_ceil(2));
+        let tiles = [3, 4].map(|axis| target.1.lengths[axis].div_ceil(method.tile));
         let images = [(source, Stage::Input(pads)), (target, last_stage)]
-            .map(|((role, grid), stage)| Image::new(role, grid, stage, tiles, device));
+            .map(|((role, grid), stage)| Image::new(role, grid, stage, method, tiles, device));
         let (direction, rows) = (problem.direction, problem.batch * tiles[0]);
-        Self { direction, filters: Filters::of(problem), images, row_tiles: tiles[1], rows, chunk_rows: 1 }
+        Self {
+            direction,
+            method,
+            filters: Filters::of(problem, method),
+            images,
+            row_tiles: tiles[1],
+            rows,
+            chunk_rows: 1,
+        }
     }
 
     /// The chunks that waste least, of those whose workspace is no larger than `bytes`.
     fn within(&self, bytes: usize, device: &DeviceFacts) -> Option<Self> {
         let with = |chunk_rows| Self { chunk_rows, ..*self };
         let fits = |s: &Self| Gemm::takes_length(s.chunk_rows * s.row_tiles) && s.workspace_bytes() <= bytes;
-        let row_bytes =
-            self.row_tiles.checked_mul(4 * POINTS * self.images.iter().map(Image::channels).sum::<usize>())?;
+        let row_bytes = self
+            .row_tiles
+            .checked_mul(4 * self.method.points() * self.images.iter().map(Image::channels).sum::<usize>())?;
         let fewest = self.rows.div_ceil((bytes / row_bytes).max(1));
         let even = (fewest..=self.rows.min(MOST_CHUNKS)).map(|chunks| with(self.rows.div_ceil(chunks))).find(fits)?;
         // The product pads the tiles to whole blocks and costs about one block to start. A GPU's loads want fours.
@@ -157,7 +198,17 @@ impl Schedule {
             Direction::BackwardWeights => ([written, read, tiles], [target, source.transposed(), filters], !is_first),
         };
         let (alpha, beta) = (Factor::Constant(1.0), Factor::Constant(f32::from(accumulates)));
-        Gemm { rows, columns, depth, batch: POINTS, a: a.matrix(), b: b.matrix(), c: c.matrix(), alpha, beta }
+        Gemm {
+            rows,
+            columns,
+            depth,
+            batch: self.method.points(),
+            a: a.matrix(),
+            b: b.matrix(),
+            c: c.matrix(),
+            alpha,
+            beta,
+        }
     }
 
     fn microseconds(&self, device: &DeviceFacts) -> f64 {
@@ -170,13 +221,31 @@ impl Schedule {
             rates.pass(points.floats() * size_of::<f32>() * thirds / 3).hypot(arithmetic)
         };
         let images = transform(&layout[1], self.images[0].lanes) + transform(&layout[2], self.images[1].lanes);
-        let product = |rows| self.product(layout, rows, true).microseconds(device);
+        let product = |rows| self.product(layout, rows, true).microseconds_in_convolution(device);
         let (whole, rest) = (self.rows / self.chunk_rows, self.rows % self.chunk_rows);
         let products = whole as f64 * product(self.chunk_rows) + if rest > 0 { product(rest) } else { 0.0 };
-        // Filters that do not stay in the cache come from memory for each chunk.
-        let stays = layout[0].end().offset <= device.cache_bytes / 4 || device.class == DeviceClass::Gpu;
-        let filters = transform(&layout[0], 2) * if stays { 1.0 } else { 1.0 + self.chunks() as f64 };
+        // Filters that do not stay in the cache come from memory for each chunk, and their gradient also goes back.
+        let cache_bytes = match device.class {
+            DeviceClass::Cpu => device.cache_bytes / 4,
+            DeviceClass::Gpu => device.compute_units * GPU_CACHE_BYTES_PER_UNIT,
+        };
+        let trips = usize::from(layout[0].end().offset > cache_bytes)
+            * (1 + usize::from(self.direction == Direction::BackwardWeights));
+        let filters = transform(&layout[0], 2) * (1 + trips * self.chunks()) as f64;
         filters + images * self.rows as f64 / self.chunk_rows as f64 + products
+    }
+
+    /// Beside tensor cores, the part of its time that it must gain to pay for its builds. Large tiles share their
+    /// transforms across a network, and long chunks in whole vectors run on the products' common kernels.
+    fn surcharge(&self, device: &DeviceFacts) -> f64 {
+        let least_tiles = self.images.iter().map(Image::channels).fold(LEAST_COMMON_TILES, usize::max);
+        let is_common = |rows: usize| rows * self.row_tiles >= least_tiles && (rows * self.row_tiles).is_multiple_of(4);
+        let last_rows = self.rows - (self.chunks() - 1) * self.chunk_rows;
+        match device.tensor_cores {
+            TensorCores::None => 0.0,
+            _ if self.method.side() > 4 && is_common(self.chunk_rows) && is_common(last_rows) => 0.05,
+            _ => 0.6,
+        }
     }
 
     fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
@@ -188,7 +257,7 @@ impl Schedule {
             let [source, target] = [0, 1].map(|i| self.images[i].launch(rows.clone(), &layout[i + 1], device));
             plan.push(source);
             plan.launches.extend(is_weights.then(|| target.clone()));
-            self.product(layout, rows.len(), first == 0).append_to(plan, device);
+            self.product(layout, rows.len(), first == 0).append_in_convolution(plan, device);
             plan.launches.extend((!is_weights).then_some(target));
         }
         plan.launches.extend(is_weights.then_some(filters));

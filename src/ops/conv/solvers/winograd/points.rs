@@ -1,10 +1,31 @@
-//! Where the 16 matrices of a transformed tensor lie.
+//! Where the matrices of a transformed tensor lie.
 
 use crate::ops::gemm::Matrix;
-use crate::runtime::Place;
+use crate::runtime::{Place, Program};
 use crate::tensor::DataType;
 
-pub const POINTS: usize = 16;
+/// F(tile x tile, filter x filter).
+#[derive(Clone, Copy, Debug)]
+pub struct Method {
+    pub tile: usize,
+    pub filter: usize,
+}
+
+impl Method {
+    /// The points along a tile's side.
+    pub fn side(&self) -> usize {
+        self.tile + self.filter - 1
+    }
+
+    pub fn points(&self) -> usize {
+        self.side().pow(2)
+    }
+
+    /// The defines of `transforms.h`.
+    pub fn define(&self, program: Program) -> Program {
+        program.define("TILE", self.tile).define("FILTER", self.filter)
+    }
+}
 
 /// Floats in a CPU's cache line.
 const LINE: usize = 16;
@@ -15,16 +36,17 @@ pub struct Points {
     pub place: Place,
     pub strides: [usize; 2],
     pub point_stride: usize,
+    count: usize,
 }
 
 impl Points {
     /// Matrices an odd number of lines apart, so that one tile's points do not share a cache set.
-    pub fn new(place: Place, strides: [usize; 2], floats: usize) -> Self {
-        Self { place, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE }
+    pub fn new(place: Place, strides: [usize; 2], floats: usize, method: Method) -> Self {
+        Self { place, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE, count: method.points() }
     }
 
     pub fn floats(&self) -> usize {
-        POINTS * self.point_stride
+        self.count * self.point_stride
     }
 
     pub fn end(&self) -> Place {
