@@ -6,4 +6,8 @@ function(add_suite_test name command)
     add_test(NAME ${name} COMMAND ${command})
     set(environment MIOPEN_DISABLE_CACHE=1 MIOPEN_DEBUG_DISABLE_FIND_DB=1 ${ARGN})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
+    # A convolution's kernel that does not build gives way to another, whose right result would hide it.
+    if(name MATCHES "^(convolution|fusion|find_solutions|driver)")
+        set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "does not (build|run), and")
+    endif()
 endfunction()

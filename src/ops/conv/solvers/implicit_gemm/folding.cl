@@ -29,26 +29,26 @@ INLINE Reach reach_of(const Axis *axis, index_t position) {
     return reach;
 }
 
-KERNEL(THREADS) fold(Fold f, PLACE(shares), EPILOGUE_PARAMETERS) {
+KERNEL(THREADS) fold(Fold shape, PLACE(shares), EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
     const index_t first = get_global_id(0) * RUN;
-    _Pragma("nounroll") for (index_t element = first; element < first + RUN && element < f.count; element++) {
+    _Pragma("nounroll") for (index_t element = first; element < first + RUN && element < shape.count; element++) {
         index_t image = element, offset = 0;
         Reach reach[3];
         UNROLL for (int axis = 2; axis >= 0; axis--) {
-            const index_t position = take_digit(&image, f.axes[axis].length);
-            reach[axis] = reach_of(f.axes + axis, position);
-            offset += position * (index_t)f.axes[axis].x_stride;
+            const index_t position = take_digit(&image, shape.axes[axis].length);
+            reach[axis] = reach_of(shape.axes + axis, position);
+            offset += position * (index_t)shape.axes[axis].x_stride;
         }
-        const index_t pixel = element - image * (index_t)f.positions, channel = take_digit(&image, f.channels);
-        const index_t plane = image * (index_t)f.image_stride + channel * (index_t)f.channel_stride;
+        const index_t pixel = element - image * (index_t)shape.positions, channel = take_digit(&image, shape.channels);
+        const index_t plane = image * (index_t)shape.image_stride + channel * (index_t)shape.channel_stride;
         global const float *own = AT(float, shares) + (plane + reach[0].offset + reach[1].offset + reach[2].offset);
         float sum = 0.0f;
         _Pragma("nounroll") for (index_t slab = 0; slab < reach[0].count; slab++)
             _Pragma("nounroll") for (index_t row = 0; row < reach[1].count; row++)
                 _Pragma("unroll 4") for (index_t column = 0; column < reach[2].count; column++)
                     sum += own[slab * reach[0].step + row * reach[1].step + column * reach[2].step];
-        offset += image * (index_t)f.x_image_stride + channel * (index_t)f.x_channel_stride;
+        offset += image * (index_t)shape.x_image_stride + channel * (index_t)shape.x_channel_stride;
         finish_one(&epilogue, sum, offset, channel, pixel);
     }
 }
