@@ -138,3 +138,14 @@ fn find_tries_winograd_on_deep_layers() {
         assert!(tried.iter().any(|entry| entry.solver.algorithm == Algorithm::Winograd), "{problem}");
     }
 }
+
+#[test]
+fn large_winograd_tiles_never_run_on_plain_tf32() {
+    let is_offered = |device: &DeviceFacts| {
+        let problems = problems(RESNET_50, DataType::Float, 128);
+        let mut entries = problems.iter().flat_map(|problem| ranking::fitting(problem, device, usize::MAX).unwrap());
+        entries.any(|entry| entry.solver.name == "ConvWinograd6x6")
+    };
+    assert!(is_offered(&hopper()));
+    assert!(!is_offered(&DeviceFacts { allows_tf32: true, ..hopper() }));
+}

@@ -95,6 +95,9 @@ fn method(problem: &Problem, side: usize) -> Result<Method, Declined> {
 
 fn candidates(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Vec<Candidate>, Declined> {
     let method = method(problem, side)?;
+    if side > 4 && device.allows_tf32 && device.tensor_cores != TensorCores::None {
+        return Err("its transforms would magnify TF32's errors");
+    }
     let whole = Schedule::new(problem, device, method);
     // The most that is allowed, and sizes whose chunks stay in the cache.
     let limit = problem.tensor_bytes().saturating_mul(2);
