@@ -43,7 +43,7 @@ pub struct Candidate {
 }
 
 impl Solver {
-    /// The solver whose ban covers this one too: it once stood for every kind of Winograd.
+    /// The solver whose ban covers this one too. Users ban solver 7 to be rid of Winograd's method as a whole.
     pub fn banned_with(&self) -> &Self {
         if self.algorithm == Algorithm::Winograd {
             &winograd::SMALL_TILES
