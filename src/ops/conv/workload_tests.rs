@@ -129,10 +129,10 @@ fn another_batch_changes_only_tiles() {
 
 #[test]
 fn find_tries_winograd_on_deep_layers() {
-    let deep = |problem: &Problem| {
-        problem.taps() == 9 && problem.axes[2].stride == 1 && problem.inputs >= 128 && problem.axes[2].input > 7
-    };
-    for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(deep) {
+    let deep = |problem: &Problem| problem.taps() == 9 && problem.axes[2].stride == 1 && problem.inputs >= 128;
+    // There the products of so few tiles would build kernels of their own, and are no faster than the direct method.
+    let is_exempt = |problem: &Problem| problem.axes[2].input == 7 && problem.direction == Direction::BackwardData;
+    for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(|p| deep(p) && !is_exempt(p)) {
         let entries = ranking::fitting(&problem, &hopper(), usize::MAX).unwrap();
         let tried = shortlist(&entries, &Record::default());
         assert!(tried.iter().any(|entry| entry.solver.algorithm == Algorithm::Winograd), "{problem}");
