@@ -232,7 +232,7 @@ impl<'a> Trial<'a> {
     fn verify(&mut self, engine: &mut Engine, verifier: &Verifier, problem: &Problem) -> Result<()> {
         let entry = self.entry;
         if let Some(Some(difference)) = self.attempt(|ready| verifier.difference(engine, entry, ready))? {
-            log::warn!("{} gives a wrong result and will not be used for {problem}: {difference}", self.entry);
+            log::warn!("{entry} gives a wrong result and will not be used for {problem}: {difference}");
             self.state = Err(Outcome::Wrong);
         }
         self.verified = true;

@@ -86,7 +86,6 @@ impl Problem {
         bytes.into_iter().fold(0, usize::saturating_add)
     }
 
-    /// Multiplications and additions of the direct method.
     /// In the sum for one element of the output, at most.
     pub fn terms(&self) -> usize {
         match self.direction {
@@ -96,6 +95,7 @@ impl Problem {
         }
     }
 
+    /// Multiplications and additions of the direct method.
     pub fn flops(&self) -> f64 {
         2.0 * self.y_lengths().iter().product::<usize>() as f64 * (self.inputs * self.taps()) as f64
     }

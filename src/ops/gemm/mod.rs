@@ -27,7 +27,8 @@ static LOOPS: [&dyn Loop; 6] = [
     &loops::Tf32 { split: false },
 ];
 
-type Estimate = fn(&Schedule, &DeviceFacts) -> f64;
+/// How schedules are compared: by their time, or with their surcharges too.
+pub type Estimate = fn(&Schedule, &DeviceFacts) -> f64;
 
 /// Strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -93,21 +94,8 @@ impl Gemm {
         Some(best.expect("every OpenCL 1.2 device fits the smallest tile"))
     }
 
-    fn least(&self, device: &DeviceFacts, estimate: Estimate) -> f64 {
+    pub fn microseconds(&self, device: &DeviceFacts, estimate: Estimate) -> f64 {
         self.best(device, estimate).map_or(Rates::of(device).launch, |(microseconds, _)| microseconds)
-    }
-
-    pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
-        self.least(device, Schedule::microseconds)
-    }
-
-    /// As a part of a convolution, which prefers the kernels that other layers have built.
-    pub fn microseconds_in_convolution(&self, device: &DeviceFacts) -> f64 {
-        self.least(device, Schedule::surcharged_microseconds)
-    }
-
-    pub fn append_in_convolution(&self, plan: &mut Plan, device: &DeviceFacts) {
-        self.append_best(plan, device, Schedule::surcharged_microseconds);
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts) {
@@ -115,7 +103,7 @@ impl Gemm {
     }
 
     /// Split sums go through temporary scratch memory.
-    fn append_best(&self, plan: &mut Plan, device: &DeviceFacts, estimate: Estimate) {
+    pub fn append_best(&self, plan: &mut Plan, device: &DeviceFacts, estimate: Estimate) {
         match self.best(device, estimate) {
             Some((_, schedule)) => plan.with_temporaries(|plan| {
                 let workspace = plan.scratch(schedule.workspace_bytes());

@@ -18,7 +18,7 @@ pub use cpu::Cpu;
 pub use half::Half;
 pub use pipeline::Pipeline;
 pub use portable::Portable;
-pub use tf32::Tf32;
+pub use tf32::{Tf32, LEAST_PREPARED_ROWS};
 
 /// A loop's source: the shared parts, then its own files.
 macro_rules! source {

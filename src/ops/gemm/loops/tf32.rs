@@ -52,7 +52,7 @@ const STEERING_THREADS: usize = 128;
 const STEERING_REGISTERS: usize = 32;
 
 /// With fewer rows, B is read too few times to be worth preparing.
-const LEAST_PREPARED_ROWS: usize = 512;
+pub const LEAST_PREPARED_ROWS: usize = 512;
 
 /// A work-group's share of B in `prepare_tf32.cl`.
 const PREPARING: Tile = Tile::new(0, 32, 32, 256, 1);

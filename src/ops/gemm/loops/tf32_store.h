@@ -87,8 +87,8 @@ INLINE void store_chunks(const Contraction *c, const Tile *tile, const Epilogue 
         const Staged staged = {tile->row + ITEM / 32 * 16, tile->column + chunk * CHUNK, c->rows.count,
                                c->columns.count, LINES, LINE_LENGTH, PITCH, 32, LANE};
         if (HAS_SHORTCUTS && epilogue->beta == 0.0f)
-            FOR_EACH_STORE(staged, 1, "unroll 8", STORE(OUT, 1, refine_one(epilogue, epilogue->alpha * room[at],
-                           CHANNEL_AND_PIXEL(c, tile->group, row, column)), epilogue->out + offset))
+            FOR_EACH_STORE(staged, 1, "unroll 8",
+                           finish_one(epilogue, room[at], offset, CHANNEL_AND_PIXEL(c, tile->group, row, column)))
         else if (c->store_width > 1)
             FOR_EACH_STORE(staged, OUT_VEC, "unroll 2",
                            finish(epilogue, *(local const Sums *)(room + at), offset,

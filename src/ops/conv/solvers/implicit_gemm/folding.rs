@@ -1,6 +1,8 @@
 //! The data gradient of a layer with few input channels, which would leave most rows of a tile empty. One product
 //! gives every tap of every channel a row, and a second pass folds those shares into the gradient.
 
+use std::rc::Rc;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::lowering::lower;
@@ -54,7 +56,6 @@ struct Fold {
     positions: u64,
 }
 
-#[derive(Clone)]
 pub struct Folding {
     problem: Problem,
     /// Floats, with a channel for each element of a filter, and the pixels of y.
@@ -187,13 +188,13 @@ impl Folding {
     }
 
     /// The first chunk's schedules, each applied to all.
-    pub fn candidates(&self, device: &DeviceFacts, main_loop: &'static dyn Loop) -> Vec<Candidate> {
+    pub fn candidates(self: Rc<Self>, device: &DeviceFacts, main_loop: &'static dyn Loop) -> Vec<Candidate> {
         let products: Option<Vec<_>> = self.chunks().map(|chunk| self.product(chunk, Buffer::Null.into())).collect();
         let Some(products) = products else { return Vec::new() };
         let folding: f64 = self.chunks().map(|(_, images)| self.fold_microseconds(images, device)).sum();
         let candidate = |schedule: Schedule| {
             let (microseconds, workspace_bytes) = super::cost_of_all(&schedule, &products, device)?;
-            let own = self.clone();
+            let own = Rc::clone(&self);
             Some(Candidate {
                 config: format!("folded-{schedule}"),
                 microseconds: folding + microseconds,

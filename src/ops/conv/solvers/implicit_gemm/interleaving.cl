@@ -4,7 +4,7 @@ typedef struct {
     Divisor vectors, channels;  // in a plane, and in an image
     Divisor lengths[3], strides[3];
     long phase_strides[3], phase_plane, phase_size;
-    long channel_stride, image_stride, planes, positions;
+    long channel_stride, image_stride, planes;
     ulong reached;  // a bit for each phase that has taps; only those are stored
 } Weave;
 
@@ -31,13 +31,14 @@ INLINE index_t plane_offset(const Weave *weave, index_t image, index_t channel) 
 KERNEL(THREADS) interleave(Weave weave, PLACE(phases), EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
     const index_t width = weave.lengths[2].value, stride = weave.strides[2].value;
+    const index_t positions = weave.lengths[0].value * weave.lengths[1].value * width;
     const index_t first_plane = get_global_id(0) * PLANES, end = min(first_plane + PLANES, (index_t)weave.planes);
     const index_t woven = OUT_VEC == 8 && stride == 2 ? width / 8 * 8 : 0;
     for (index_t number = first_plane; number < end; number++) {
         index_t image = number;
         const index_t channel = take_digit(&image, weave.channels), start = plane_offset(&weave, image, channel);
         global const float *plane = AT(float, phases) + number * (index_t)weave.phase_plane;
-        for (index_t row = 0; row < weave.positions; row += width) {
+        for (index_t row = 0; row < positions; row += width) {
 #if OUT_VEC == 8
             const index_t even = source_of(&weave, row), odd = source_of(&weave, row + 1);
             _Pragma("nounroll") for (index_t column = 0; column < woven; column += 8) {

@@ -33,7 +33,6 @@ struct Weave {
     channel_stride: u64,
     image_stride: u64,
     planes: u64,
-    positions: u64,
     reached: u64,
 }
 
@@ -94,7 +93,6 @@ impl Interleaving {
             channel_stride: x.strides[1] as u64,
             image_stride: x.strides[0] as u64,
             planes: planes as u64,
-            positions: plane as u64,
             reached: self.reached,
         };
         let reach = (n * x.strides[0] + c * x.strides[1] + plane).max(self.workspace_bytes() / size_of::<f32>());

@@ -218,7 +218,7 @@ fn candidates(
         interleavings.iter().map(|&interleaving| Route { repacking: repacking.clone(), interleaving })
     });
     let mut all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, main_loop)).collect();
-    all.extend(Folding::of(problem).into_iter().flat_map(|folding| folding.candidates(device, main_loop)));
+    all.extend(Folding::of(problem).into_iter().flat_map(|folding| Rc::new(folding).candidates(device, main_loop)));
     if all.is_empty() {
         Err("its loop does not take this depth or these strides")
     } else {

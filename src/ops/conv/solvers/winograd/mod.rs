@@ -17,7 +17,8 @@ use super::{Algorithm, Candidate, Declined, Solver};
 use crate::ops::common::epilogue::Factor;
 use crate::ops::common::rates::Rates;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis};
-use crate::ops::gemm::Gemm;
+use crate::ops::gemm::loops::LEAST_PREPARED_ROWS;
+use crate::ops::gemm::{schedule, Estimate, Gemm};
 use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Place, Plan, TensorCores};
 use crate::tensor::DataType;
 
@@ -40,13 +41,15 @@ const LEAST_TERMS_FOR_LARGE_TILES: usize = 9 * 64;
 
 /// With fewer channels the transforms cost more than the products save.
 const LEAST_CHANNELS: usize = 16;
-const LEAST_COMMON_TILES: usize = 512;
 const MOST_PAD: usize = 1 << 16;
 /// Each chunk is three launches.
 const MOST_CHUNKS: usize = 1024;
 
 /// NVIDIA's driver does not report the L2 cache. About this much of it keeps data while the images stream through.
 const GPU_CACHE_BYTES_PER_UNIT: usize = 128 << 10;
+
+/// Like any convolution's, the products prefer the kernels that other layers have built.
+const ESTIMATE: Estimate = schedule::Schedule::surcharged_microseconds;
 
 const FACTORS: [Factor; 2] = [Factor::Scalar("alpha"), Factor::Scalar("beta")];
 
@@ -69,7 +72,7 @@ macro_rules! source {
 use source;
 
 /// The method whose tiles have this many points along a side.
-fn method(problem: &Problem, side: usize) -> Result<Method, Declined> {
+fn method(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Method, Declined> {
     let [depth, plane @ ..] = problem.axes;
     let (filter, is_large) = (plane[0].filter, side > 4);
     // The gradient of a 5x5 filter would lose too many digits.
@@ -88,16 +91,15 @@ fn method(problem: &Problem, side: usize) -> Result<Method, Declined> {
         Err("the fused batch norm has parameters for each position")
     } else if is_large && problem.terms() < LEAST_TERMS_FOR_LARGE_TILES {
         Err("the sums are too short to hide the transforms' rounding")
+    } else if is_large && device.allows_tf32 && device.tensor_cores != TensorCores::None {
+        Err("its transforms would magnify TF32's errors")
     } else {
         Ok(Method { tile: side + 1 - filter, filter })
     }
 }
 
 fn candidates(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Vec<Candidate>, Declined> {
-    let method = method(problem, side)?;
-    if side > 4 && device.allows_tf32 && device.tensor_cores != TensorCores::None {
-        return Err("its transforms would magnify TF32's errors");
-    }
+    let method = method(problem, device, side)?;
     let whole = Schedule::new(problem, device, method);
     // The most that is allowed, and sizes whose chunks stay in the cache.
     let limit = problem.tensor_bytes().saturating_mul(2);
@@ -224,7 +226,7 @@ impl Schedule {
             rates.pass(points.floats() * size_of::<f32>() * thirds / 3).hypot(arithmetic)
         };
         let images = transform(&layout[1], self.images[0].lanes) + transform(&layout[2], self.images[1].lanes);
-        let product = |rows| self.product(layout, rows, true).microseconds_in_convolution(device);
+        let product = |rows| self.product(layout, rows, true).microseconds(device, ESTIMATE);
         let (whole, rest) = (self.rows / self.chunk_rows, self.rows % self.chunk_rows);
         let products = whole as f64 * product(self.chunk_rows) + if rest > 0 { product(rest) } else { 0.0 };
         // Filters that do not stay in the cache come from memory for each chunk, and their gradient also goes back.
@@ -241,7 +243,7 @@ impl Schedule {
     /// Beside tensor cores, the part of its time that it must gain to pay for its builds. Large tiles share their
     /// transforms across a network, and long chunks in whole vectors run on the products' common kernels.
     fn surcharge(&self, device: &DeviceFacts) -> f64 {
-        let least_tiles = self.images.iter().map(Image::channels).fold(LEAST_COMMON_TILES, usize::max);
+        let least_tiles = self.images.iter().map(Image::channels).fold(LEAST_PREPARED_ROWS, usize::max);
         let is_common = |rows: usize| rows * self.row_tiles >= least_tiles && (rows * self.row_tiles).is_multiple_of(4);
         let last_rows = self.rows - (self.chunks() - 1) * self.chunk_rows;
         match device.tensor_cores {
@@ -260,7 +262,7 @@ impl Schedule {
             let [source, target] = [0, 1].map(|i| self.images[i].launch(rows.clone(), &layout[i + 1], device));
             plan.push(source);
             plan.launches.extend(is_weights.then(|| target.clone()));
-            self.product(layout, rows.len(), first == 0).append_in_convolution(plan, device);
+            self.product(layout, rows.len(), first == 0).append_best(plan, device, ESTIMATE);
             plan.launches.extend((!is_weights).then_some(target));
         }
         plan.launches.extend(is_weights.then_some(filters));
