@@ -16,6 +16,7 @@ typedef struct Cleanup {
 
 static Cleanup *cleanups;
 static atomic_int failures;
+static atomic_long checks;
 static char current_case[512];
 static _Thread_local uint64_t random_state;
 
@@ -27,6 +28,7 @@ void test_case(const char *format, ...) {
 }
 
 bool check_that(bool holds, const char *file, int line, const char *format, ...) {
+    checks++;
     if (holds) return true;
     failures++;
     printf("%s:%d: [%s] ", file, line, current_case);
@@ -99,9 +101,11 @@ int random_int(int low, int high) { return (int)floor(random_uniform(low, high +
 
 static bool passes(const Test *test) {
     const int failures_before = failures;
+    const long checks_before = checks;
     random_state = 1;
     test_case("%s", test->name);
     test->run();
+    CHECK(checks > checks_before, "the test checked nothing");
     end_test_scope(NULL);
     return failures == failures_before;
 }
