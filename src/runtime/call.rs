@@ -73,7 +73,7 @@ impl<'a> Operand<'a> {
         Self { role, ..self }
     }
 
-    pub(super) fn check(&self, context: &cl::Context) -> Result<()> {
+    fn check(&self, context: &cl::Context) -> Result<()> {
         let (name, needed) = (self.name, self.bytes);
         if self.mem.is_null() {
             require!(self.is_optional || needed == 0, name, "is null, but must be a cl_mem of at least {needed} bytes");
@@ -113,6 +113,10 @@ impl<T: bytemuck::NoUninit> From<T> for Scalar {
 }
 
 impl Call<'_> {
+    pub(super) fn check(&self, context: &cl::Context) -> Result<()> {
+        self.operands.iter().try_for_each(|operand| operand.check(context))
+    }
+
     pub(super) fn buffer(&self, role: &str) -> Mem {
         let operand = self.operands.iter().find(|operand| operand.role == role);
         operand.unwrap_or_else(|| panic!("the plan needs a buffer {role}, which the call lacks")).mem

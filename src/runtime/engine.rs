@@ -133,7 +133,7 @@ impl Engine {
     }
 
     pub fn check(&self, call: &Call) -> Result<()> {
-        call.operands.iter().try_for_each(|operand| operand.check(self.queue.context()))
+        call.check(self.queue.context())
     }
 
     /// Plans and builds the operation, unless that has been done.

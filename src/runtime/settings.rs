@@ -9,7 +9,7 @@ use once_cell::sync::Lazy;
 /// Everything that we store lies in a subfolder of this name, because AMD's library obeys the same settings.
 const SUBFOLDER: &str = "miopen-rs";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FindMode {
     /// Time the candidates, whatever is stored.
     Normal,
@@ -17,6 +17,8 @@ pub enum FindMode {
     Fast,
     /// Use a stored result, else time the candidates.
     Hybrid,
+    /// The same, since no solver needs a build for each shape.
+    DynamicHybrid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +94,7 @@ impl Settings {
             folder.or(lookup(xdg).map(PathBuf::from).filter(|path| path.is_absolute())).map(|path| path.join(SUBFOLDER))
         };
         let find_enforce = env.choice("MIOPEN_FIND_ENFORCE", Level::Error, FIND_ENFORCES).unwrap_or(FindEnforce::None);
-        let find_mode = env.choice("MIOPEN_FIND_MODE", Level::Error, FIND_MODES).unwrap_or(FindMode::Hybrid);
+        let find_mode = env.choice("MIOPEN_FIND_MODE", Level::Error, FIND_MODES).unwrap_or(FindMode::DynamicHybrid);
         // No solver has these algorithms, so there is nothing to leave out; a bad value still gets its warning.
         _ = ["MIOPEN_DEBUG_CONV_GEMM", "MIOPEN_DEBUG_CONV_FFT"].map(|name| env.switch(name, true));
         Self {
@@ -157,7 +159,8 @@ const LOG_LEVELS: Choices<log::LevelFilter> = &[
 const FIND_MODES: Choices<FindMode> = &[
     (&["normal", "1", "4"], FindMode::Normal),
     (&["fast", "2"], FindMode::Fast),
-    (&["hybrid", "3", "dynamic_hybrid", "5"], FindMode::Hybrid),
+    (&["hybrid", "3"], FindMode::Hybrid),
+    (&["dynamic_hybrid", "5"], FindMode::DynamicHybrid),
 ];
 const FIND_ENFORCES: Choices<FindEnforce> = &[
     (&["none", "1"], FindEnforce::None),

@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{require, Result};
+use crate::runtime::settings::{self, FindMode};
 use crate::tensor::{Dims, Tensor};
 
 pub const MAX_SPATIAL_AXES: usize = 3;
@@ -54,6 +55,7 @@ pub struct Convolution {
     pub deterministic: bool,
     /// Only stored: it selects a rounding on AMD's matrix cores.
     pub fp16_alt_impl: i32,
+    pub find_mode: FindMode,
 }
 
 impl Default for Convolution {
@@ -66,7 +68,7 @@ impl Convolution {
     pub fn new(mode: Mode, pads: &[usize], strides: &[usize], dilations: &[usize]) -> Self {
         let window = |a: usize| Window { pad: pads[a], stride: strides[a], dilation: dilations[a], output_pad: 0 };
         let windows = (0..pads.len()).map(window).collect();
-        Self { mode, windows, groups: 1, deterministic: false, fp16_alt_impl: -1 }
+        Self { mode, windows, groups: 1, deterministic: false, fp16_alt_impl: -1, find_mode: settings::get().find_mode }
     }
 
     /// The rank of its tensors.

@@ -57,7 +57,7 @@ impl Find<'_> {
         let mut record = Record::of(engine, problem).clone();
         let tuned = entries.iter().filter(|entry| !entry.is_fallback()).count();
         let preferred = if self.request.deterministic { 1 } else { tuned.max(1) };
-        if settings.find_mode != FindMode::Fast && self.try_out(engine, &call, &entries, preferred, &mut record)? {
+        if self.request.find_mode != FindMode::Fast && self.try_out(engine, &call, &entries, preferred, &mut record)? {
             tuning::store(&engine.device(), &problem.to_string(), &record);
             *Record::of(engine, problem) = record.clone();
             Choice::forget(engine, problem);
@@ -124,11 +124,11 @@ impl Find<'_> {
         let is_answered = !retries && first_sound.is_some_and(|entry| is_timed(record, entry));
         if searches {
             self.search(engine, call, preferred, record)?;
-        } else if settings.find_mode == FindMode::Hybrid && is_answered {
+        } else if self.request.find_mode != FindMode::Normal && is_answered {
             log::info!("Find uses the stored results for {problem}");
             return Ok(false);
         } else {
-            let mut trials = Trial::build(engine, &shortlist(preferred, record))?;
+            let mut trials = Trial::build(engine, &shortlist(preferred, record, self.request.find_mode))?;
             time(engine, call, &mut trials)?;
             trials.iter().for_each(|trial| trial.note(problem, record));
         }
@@ -177,9 +177,9 @@ fn works(record: &Record, entry: &Entry) -> bool {
 }
 
 /// `entries` are in the order of their estimates.
-pub(super) fn shortlist<'a>(entries: &'a [Entry], record: &Record) -> Vec<&'a Entry> {
+pub(super) fn shortlist<'a>(entries: &'a [Entry], record: &Record, mode: FindMode) -> Vec<&'a Entry> {
     let sound: Vec<&Entry> = entries.iter().filter(|entry| outcome(record, entry) != Some(Outcome::Wrong)).collect();
-    let wants_all = settings::get().find_mode == FindMode::Normal;
+    let wants_all = mode == FindMode::Normal;
     let is_wanted = |&(rank, entry): &(usize, &&Entry)| {
         let leads_its_kind = sound[..rank].iter().all(|better| better.solver.algorithm != entry.solver.algorithm);
         // An old time must not compete with new ones.

@@ -5,6 +5,7 @@ use super::problem::{Direction, Problem, SpatialAxis, Storage};
 use crate::cl::Mem;
 use crate::error::{require, Result};
 use crate::ops::common::epilogue::Epilogue;
+use crate::runtime::settings::{self, FindEnforce, FindMode};
 use crate::runtime::Operand;
 use crate::tensor::{DataType, Tensor};
 
@@ -42,6 +43,7 @@ impl Direction {
 pub struct Request<'a> {
     pub problem: Problem,
     pub deterministic: bool,
+    pub find_mode: FindMode,
     pub tensors: [&'a Tensor; 3],
     /// The position of the tensor that is written.
     pub output: usize,
@@ -90,7 +92,17 @@ impl<'a> Request<'a> {
             y,
             epilogue: Epilogue::default(),
         };
-        Ok(Self { problem, deterministic: conv.deterministic, tensors, output, buffer_names: names.buffers, roles })
+        let find_mode =
+            if settings::get().find_enforce == FindEnforce::None { conv.find_mode } else { FindMode::Normal };
+        Ok(Self {
+            problem,
+            deterministic: conv.deterministic,
+            find_mode,
+            tensors,
+            output,
+            buffer_names: names.buffers,
+            roles,
+        })
     }
 
     pub fn is_transposed(&self) -> bool {

@@ -117,7 +117,8 @@ impl Solution {
             "data",
             "holds a convolution that no descriptor can have"
         );
-        let conv = Convolution { mode, windows: windows.into_iter().collect(), groups, deterministic, fp16_alt_impl };
+        let windows = windows.into_iter().collect();
+        let conv = Convolution { mode, windows, groups, deterministic, fp16_alt_impl, ..Convolution::default() };
         let [x, w, y] = saved.tensors.each_ref().map(SavedTensor::tensor);
         let problem = FindProblem { conv, direction, tensors: [x?, w?, y?] };
         problem.request([None; 3]).map_err(|error| Error::bad_parm("data", error))?;

@@ -7,6 +7,7 @@ use super::problem::{Direction, Problem, SpatialAxis, Storage};
 use super::ranking::{self, Entry};
 use super::results::Record;
 use super::solvers::Algorithm;
+use crate::runtime::settings::FindMode;
 use crate::runtime::{DeviceClass, DeviceFacts, Program, TensorCores};
 use crate::tensor::{packed_strides, DataType};
 
@@ -100,8 +101,10 @@ fn a_first_pass_builds_few_kernels() {
 #[test]
 fn find_builds_few_more() {
     for (data_type, most) in [(DataType::Float, 30), (DataType::Half, 28)] {
-        let count =
-            kernels(&problems(RESNET_50, data_type, 128), |entries| shortlist(entries, &Record::default())).len();
+        let count = kernels(&problems(RESNET_50, data_type, 128), |entries| {
+            shortlist(entries, &Record::default(), FindMode::Hybrid)
+        })
+        .len();
         assert!(count <= most, "{data_type}: {count} kernels");
     }
 }
@@ -134,7 +137,7 @@ fn find_tries_winograd_on_deep_layers() {
     let is_exempt = |problem: &Problem| problem.axes[2].input == 7 && problem.direction == Direction::BackwardData;
     for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(|p| deep(p) && !is_exempt(p)) {
         let entries = ranking::fitting(&problem, &hopper(), usize::MAX).unwrap();
-        let tried = shortlist(&entries, &Record::default());
+        let tried = shortlist(&entries, &Record::default(), FindMode::Hybrid);
         assert!(tried.iter().any(|entry| entry.solver.algorithm == Algorithm::Winograd), "{problem}");
     }
 }
