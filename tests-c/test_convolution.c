@@ -67,7 +67,9 @@ static const Row ROWS[] = {
     {CONV("3x3 with no padding", 2, 19, 21, {10, 7}, {3, 3}), MORE(F)},
     {CONV("3x3 with padding that crops the gradient", 3, 16, 18, {5, 18}, {3, 3}, {2, 3}), F_MIXED},
     {CONV("padding beyond the filter's reach", 1, 3, 5, {5, 5}, {3, 1}, {4, 2}), F},
-    {CONV("the filter is larger than the padded input", 2, 3, 5, {2, 3}, {5, 4}), F},
+    {CONV("only the first window", 2, 3, 5, {4, 4}, {3, 3}, .output = {1, 1}), F},
+    {CONV("only the first window of each column", 2, 16, 16, {6, 9}, {3, 3}, {1, 1}, .output = {1}), F | MORE(H_LAST)},
+    {CONV("the same, depthwise", 2, 8, 8, {9, 6}, {3, 3}, {1, 1}, .groups = 8, .output = {0, 1}), F},
     {CONV("the filter covers the input", 5, 6, 7, {5, 5}, {5, 5}), F},
     {CONV("padding and stride near 2^31", 2, 3, 5, {3, 3}, {3, 3}, {2000000000, 1}, {2000000000, 1}), F},
     {CONV("groups", 2, 15, 21, {7, 9}, {3, 3}, {1, 1}, .groups = 3), F | MORE(F_LAST)},
@@ -89,7 +91,7 @@ static const Row ROWS[] = {
     {CONV("transposed in groups, with output padding", 2, 6, 9, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .groups = 3,
           .transposed = true, .output_pad = {1, 2}), F},
     {CONV("transposed 3-D", 1, 3, 2, {3, 4, 5}, {2, 3, 2}, {0, 1, 0}, {2, 2, 1}, .transposed = true), F},
-    {CONV("transposed, padded down to one element", 2, 3, 4, {2, 2}, {1, 1}, {3, 3}, .transposed = true), F},
+    {CONV("transposed, padded down to one element", 2, 3, 4, {7, 7}, {1, 1}, {3, 3}, .transposed = true), F},
 };
 
 static int number_from_environment(const char *name, int fallback) {
@@ -97,11 +99,21 @@ static int number_from_environment(const char *name, int fallback) {
     return text ? atoi(text) : fallback;
 }
 
+// A forced solver may decline a case, but not all of a test's.
+static size_t solutions_listed;
+
 static size_t list_solutions(const Conv *conv, miopenConvSolution_t *solutions) {
     size_t count = 0;
     CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, solutions));
     CHECK(count > 0 || getenv("MIOPEN_DEBUG_FIND_ONLY_SOLVER"), "no solution is listed");
+    solutions_listed += count;
     return count;
+}
+
+static void check_that_cases_ran(void) {
+    test_case("all cases");
+    CHECK(solutions_listed > 0, "the forced solver took none");
+    solutions_listed = 0;
 }
 
 // Every byte of the output and of the workspace starts as 0xff.
@@ -163,6 +175,7 @@ static unsigned formats_of(const Row *row) {
 static void check_rows(unsigned formats) {
     EACH(Row, row, ROWS) for (size_t i = 0; i < COUNT(FORMATS); i++)
         if ((formats & formats_of(row)) >> i & 1) check_shape(&row->shape, FORMATS[i]);
+    check_that_cases_ran();
 }
 
 static void rows_in_float(void) { check_rows(FLOATS); }
@@ -187,43 +200,41 @@ static ConvShape random_shape(void) {
         s.dilation[axis] = square || random_int(0, 2) ? 1 : random_int(2, 3);
         s.output_pad[axis] = random_int(0, s.stride[axis] - 1);
     }
-    return s;
+    return conv_with_output(s);
 }
 
 // The default run keeps to the first of the formats, which the rows have built most kernels for.
 static void check_random_shapes(int default_count, size_t first_format, size_t format_count) {
     const int count = number_from_environment("CONV_RANDOM_SHAPES", default_count);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count || (solutions_listed == 0 && i < 100); i++) {
         const ConvShape shape = random_shape();
         check_shape(&shape, FORMATS[first_format + (i < default_count ? 0 : (size_t)i % format_count)]);
     }
+    check_that_cases_ran();
 }
 
 static void random_shapes_in_float(void) { check_random_shapes(6, 0, 4); }
 static void random_shapes_in_16_bits(void) { check_random_shapes(1, 4, 5); }
 
+static void poison(Tensor *tensor) {
+    tensor->values[0] = INFINITY;
+    tensor->values[tensor->count / 3] = NAN;
+    tensor->values[tensor->count - 1] = -INFINITY;
+    tensor_upload(tensor);
+}
+
 // A padded or masked lane that is multiplied by 0, and not left out, spreads these to unrelated outputs.
 static void check_non_finite_inputs(const ConvShape *shape, ConvFormat format) {
     EACH_DIRECTION(direction) {
         const Conv *conv = conv_make(shape, format, direction, SMALL_INTEGERS);
-        // Not the tensor that multiplies the padding, where Inf * 0 is as right as leaving the term out.
-        Tensor *poisoned = direction == BACKWARD_WEIGHTS && shape->transposed ? conv->y : conv->a;
-        poisoned->values[0] = INFINITY;
-        poisoned->values[poisoned->count / 3] = NAN;
-        poisoned->values[poisoned->count - 1] = -INFINITY;
-        tensor_upload(poisoned);
+        poison(conv->a);
+        if (direction == BACKWARD_WEIGHTS) poison(conv->b);
         const Expected *reference = conv_reference(conv);
         miopenConvSolution_t solutions[MOST_SOLUTIONS];
         const size_t count = list_solutions(conv, solutions);
-        for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++) {
-            if (!run_solution(conv, s->solution_id, buffer_make(s->workspace_size))) continue;
-            Expected *want = conv_expected(conv, reference, SMALL_INTEGERS, s->solution_id);
-            // Winograd mixes the inputs of a tile, so more outputs may be non-finite. None may be finite and wrong.
-            const double *got = tensor_read(conv->out);
-            for (size_t i = 0; s->algorithm == miopenConvolutionAlgoWinograd && i < conv->out->count; i++)
-                if (!isfinite(got[i])) want[i].value = got[i];
-            CHECK_TENSOR(conv->out, want);
-        }
+        for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++)
+            if (run_solution(conv, s->solution_id, buffer_make(s->workspace_size)))
+                CHECK_TENSOR(conv->out, conv_expected(conv, reference, SMALL_INTEGERS, s->solution_id));
     }
 }
 
@@ -234,6 +245,7 @@ static void check_non_finite_rows(unsigned formats) {
         if (is_small && (formats & formats_of(row)) >> i & 1) check_non_finite_inputs(&row->shape, FORMATS[i]);
         end_test_scope(scope);
     }
+    check_that_cases_ran();
 }
 
 static void inf_and_nan_in_float(void) { check_non_finite_rows(FLOATS); }
@@ -245,6 +257,7 @@ static void empty_tensors(void) {
         CONV("no input channels", 2, 0, 4, {5, 5}, {3, 3}),
         CONV("no output channels", 2, 3, 0, {5, 5}, {3, 3}),
         CONV("no rows", 2, 3, 4, {0, 5}, {3, 3}, {1, 1}),
+        CONV("no rows but the padding's", 2, 3, 4, {0, 5}, {3, 3}, {2, 1}),
     };
     EACH(ConvShape, shape, SHAPES) EACH_DIRECTION(direction) {
         const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, SMALL_INTEGERS);
@@ -254,6 +267,7 @@ static void empty_tensors(void) {
         CHECK_EQUAL(count, 1);
         check_every_solution(conv, SMALL_INTEGERS);
     }
+    check_that_cases_ran();
 }
 
 static size_t rejected(const Conv *conv, const Expected *want, const Expected *computed) {

@@ -70,7 +70,7 @@ static void output_lengths(void) {
         Shape want;
     } CASES[] = {
         {CONV("rounds down", 2, 6, 4, {10, 11}, {3, 3}, {1, 0}, {2, 3}, {1, 2}, .groups = 2), SHAPE(2, 4, 5, 3)},
-        {CONV("never below 1", 2, 3, 4, {2, 2}, {7, 3}), SHAPE(2, 4, 1, 1)},
+        {CONV("the filter just fits", 2, 3, 4, {5, 3}, {7, 3}, {1, 0}, {2, 2}), SHAPE(2, 4, 1, 1)},
         {CONV("3-D", 1, 2, 3, {4, 5, 6}, {2, 2, 2}, {0, 1, 0}, {1, 1, 2}), SHAPE(1, 3, 3, 6, 3)},
         {CONV("transposed", 1, 4, 3, {9, 9}, {1, 1}, {2, 2}, .transposed = true), SHAPE(1, 3, 5, 5)},
         {CONV("output padding", 2, 6, 9, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .groups = 3, .transposed = true,
@@ -87,6 +87,27 @@ static void output_lengths(void) {
             miopenGetConvolutionForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, p, p + 1, p + 2, p + 3);
         CHECK(got.rank == 4 ? !memcmp(&got, &plain, sizeof got) : status == miopenStatusBadParm,
               "the 2-D query differs");
+    }
+}
+
+static void a_convolution_with_no_output_is_refused(void) {
+    static const ConvShape SHAPES[] = {
+        CONV("the padding cuts all away", 1, 3, 4, {5, 5}, {2, 2}, {3, 3}, .transposed = true, .output = {1, 1}),
+        CONV("the filter is too large", 2, 3, 4, {2, 4}, {7, 3}, .output = {1, 2}),
+        CONV("by less than the stride", 2, 3, 4, {4, 2}, {3, 3}, {0, 0}, {2, 2}, .output = {1, 1}),
+        CONV("once it is dilated", 2, 3, 4, {4, 4}, {3, 3}, .dilation = {2, 1}, .output = {1, 2}),
+    };
+    EACH(ConvShape, shape, SHAPES) {
+        const Conv *conv = conv_make(shape, NCHW, FORWARD, SMALL_INTEGERS);
+        int rank = -1, l[4] = {-1, -1, -1, -1};
+        CHECK_REFUSED(miopenGetConvolutionNdForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, &rank, l),
+                      "inputTensorDesc");
+        CHECK_REFUSED(
+            miopenGetConvolutionForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, l, l + 1, l + 2, l + 3),
+            "inputTensorDesc");
+        CHECK((rank & l[0] & l[1] & l[2] & l[3]) == -1, "a refused query wrote a length");
+        CHECK_REFUSED(conv_run(conv, 0, 1, 0, NULL), "xDesc");
+        CHECK_UNCHANGED(conv->y);
     }
 }
 
@@ -262,6 +283,7 @@ static void refusals(void) {
     check_refused_everywhere(good, "xDesc");
 }
 
-TEST_MAIN(TEST(descriptor_reads_back), TEST(attributes), TEST(output_lengths),
+TEST_MAIN(TEST(descriptor_reads_back), TEST(attributes), TEST(output_lengths), TEST(a_convolution_with_no_output_is_refused),
+         
           TEST(a_transposed_run_needs_no_output_padding), TEST(int8_sums_are_exact), TEST(vector_layouts), TEST(int8x4),
           TEST(any_algorithm_of_the_direction_runs), TEST(immediate_mode_lists_and_compiles), TEST(refusals))

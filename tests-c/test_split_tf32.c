@@ -42,16 +42,23 @@ static void split_tf32_is_as_accurate_as_the_plain_loop(void) {
     }
 }
 
-int main(int argc, char **argv) {
-    cl_platform_id platforms[16];
-    cl_uint count = 0;
-    REQUIRE_CL(clGetPlatformIDs(COUNT(platforms), platforms, &count));
-    for (cl_uint i = 0; i < count && i < COUNT(platforms); i++) {
-        char name[256];
-        REQUIRE_CL(clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, NULL));
-        has_nvidia |= strstr(name, "NVIDIA") != NULL;
+// The low part of such a value is subnormal, where TF32 has few digits.
+static void tiny_and_huge_values_keep_their_digits(void) {
+    static const int EXPONENTS[][2] = {{-120, 60}, {-126, 100}, {-135, 90}, {90, -135}, {-70, -70}, {120, -30}};
+    const ConvShape shape = CONV("1x1", 1, 64, 64, {8, 8}, {1, 1});
+    const Conv *conv = conv_make(&shape, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS);
+    for (size_t i = 0; i < COUNT(EXPONENTS); i++) {
+        test_case("x near 2^%d, w near 2^%d", EXPONENTS[i][0], EXPONENTS[i][1]);
+        tensor_random(conv->x, 0, ldexp(1, EXPONENTS[i][0]));
+        tensor_random(conv->w, 0, ldexp(1, EXPONENTS[i][1]));
+        CHECK_OK(conv_immediate(conv, SPLIT_TF32, NULL));
+        CHECK_TENSOR(conv->y, conv_own_terms(conv));
     }
-    if (!has_nvidia) setenv("MIOPEN_DEVICE_CLASS", "emulated_tensor_cores", 1);
-    static const Test tests[] = {TEST(split_tf32_is_as_accurate_as_the_plain_loop)};
+}
+
+int main(int argc, char **argv) {
+    has_nvidia = use_tensor_cores();
+    static const Test tests[] = {TEST(split_tf32_is_as_accurate_as_the_plain_loop),
+                                 TEST(tiny_and_huge_values_keep_their_digits)};
     return run_tests(argc, argv, tests, COUNT(tests));
 }

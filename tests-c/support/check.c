@@ -110,6 +110,19 @@ static bool passes(const Test *test) {
     return failures == failures_before;
 }
 
+bool use_tensor_cores(void) {
+    cl_platform_id platforms[16];
+    cl_uint count = 0;
+    REQUIRE_CL(clGetPlatformIDs(COUNT(platforms), platforms, &count));
+    for (cl_uint i = 0; i < count && i < COUNT(platforms); i++) {
+        char name[256];
+        REQUIRE_CL(clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, NULL));
+        if (strstr(name, "NVIDIA")) return true;
+    }
+    setenv("MIOPEN_DEVICE_CLASS", "emulated_tensor_cores", 1);
+    return false;
+}
+
 int run_tests(int argc, char **argv, const Test *tests, size_t count) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     miopenExtDeviceInfo_t device;

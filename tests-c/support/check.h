@@ -32,6 +32,9 @@ int run_tests(int argc, char **argv, const Test *tests, size_t count);
         return run_tests(argc, argv, tests, COUNT(tests)); \
     }
 
+// Call before run_tests. Returns whether there is an NVIDIA platform; if not, it asks for the emulated tensor cores.
+bool use_tensor_cores(void);
+
 // Names the case that later failures belong to.
 __attribute__((format(printf, 1, 2))) void test_case(const char *format, ...);
 

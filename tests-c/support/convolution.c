@@ -16,9 +16,17 @@ static ConvShape with_defaults(ConvShape shape) {
 static int output_length(const ConvShape *s, int axis) {
     const long long input = s->input[axis], pads = 2LL * s->pad[axis], stride = s->stride[axis];
     const long long reach = (long long)s->dilation[axis] * (s->filter[axis] - 1) + 1;
-    const long long length =
-        s->transposed ? stride * (input - 1) + reach - pads + s->output_pad[axis] : (input + pads - reach) / stride + 1;
-    return length > 1 ? (int)length : 1;
+    if (s->output[axis]) return s->output[axis];
+    const long long length = s->transposed ? stride * (input - 1) + reach - pads + s->output_pad[axis]
+                                           : (input + pads - reach + stride) / stride;
+    return length > 0 ? (int)length : 0;
+}
+
+ConvShape conv_with_output(ConvShape shape) {
+    shape = with_defaults(shape);
+    for (int axis = 0; axis < spatial_axes(&shape); axis++)
+        while (output_length(&shape, axis) == 0) shape.input[axis]++;
+    return shape;
 }
 
 ConvShape conv_draw_shape(void) {
@@ -37,7 +45,7 @@ ConvShape conv_draw_shape(void) {
         s.dilation[axis] = usual ? 1 : draw_length("dilation", 3);
         s.output_pad[axis] = s.transposed ? draw("output_pad", 0, s.stride[axis] - 1) : 0;
     }
-    return s;
+    return conv_with_output(s);
 }
 
 ConvFormat conv_draw_format(void) {
@@ -163,7 +171,8 @@ static double rounding_bound(const Conv *conv, double depth, double size) {
     return FLOAT_EPSILON * size * (6 * sqrt(depth) + 4 * truncations);
 }
 
-Expected *conv_reference(const Conv *conv) {
+// The exact sums. In place of each bound is the sum of its terms' magnitudes, or of their squares.
+static Expected *sum_terms(const Conv *conv, bool squares) {
     const ConvShape *s = &conv->shape;
     // Positions among x, w and y.
     const int out = conv->out == conv->x ? 0 : conv->out == conv->w ? 1 : 2;
@@ -185,12 +194,26 @@ Expected *conv_reference(const Conv *conv) {
                     const double term = as[m->at[a]] * bs[m->at[b]];
                     Expected *sum = &want[planes[out] + m->at[out]];
                     sum->value += term;
-                    sum->bound += term * term;
+                    sum->bound += squares ? term * term : fabs(term);
                 }
             }
+    return want;
+}
+
+Expected *conv_reference(const Conv *conv) {
+    Expected *want = sum_terms(conv, true);
     const double depth = sum_depth(conv), typical = typical_sum(conv);
     for (size_t i = 0; i < conv->out->count; i++)
         want[i].bound = rounding_bound(conv, depth, fmax(sqrt(want[i].bound), typical));
+    return want;
+}
+
+// No partial sum is larger than the sum of the magnitudes. Each addition can also lose half the least subnormal.
+Expected *conv_own_terms(const Conv *conv) {
+    Expected *want = sum_terms(conv, false);
+    const double depth = sum_depth(conv);
+    for (size_t i = 0; i < conv->out->count; i++)
+        if (want[i].bound > 0) want[i].bound = rounding_bound(conv, depth, want[i].bound) + depth * 0x1p-150;
     return want;
 }
 
@@ -259,6 +282,20 @@ miopenStatus_t conv_compile(const Conv *conv, uint64_t id) {
 miopenStatus_t conv_immediate(const Conv *conv, uint64_t id, const Buffer *workspace) {
     return CALL(miopenConvolution, Immediate)(handle, TENSOR(FIRST), TENSOR(SECOND), conv->desc, TENSOR(conv->out),
                                               WORKSPACE, id);
+}
+
+int conv_check_every_solution(const Conv *conv, const Expected *want) {
+    miopenConvSolution_t solutions[MOST_SOLUTIONS];
+    size_t count = 0;
+    CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, solutions));
+    for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++) {
+        test_case("%s, %s", conv->text, solver_name(s->solution_id));
+        const Buffer *workspace = buffer_make(s->workspace_size);
+        tensor_fill(conv->out, NAN);
+        if (CHECK_OK(conv_immediate(conv, s->solution_id, workspace))) CHECK_TENSOR(conv->out, want);
+        CHECK_GUARDS(workspace);
+    }
+    return (int)count;
 }
 
 const char *solver_name(uint64_t id) {

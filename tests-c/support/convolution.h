@@ -12,6 +12,7 @@ typedef struct {
     int groups;
     bool transposed;
     int output_pad[3];
+    int output[3];  // y's lengths, where they are not the usual ones
 } ConvShape;
 #define CONV(why, images, inputs, outputs, ...) \
     {.name = why, .n = images, .c = inputs, .k = outputs, .input = __VA_ARGS__}
@@ -25,6 +26,8 @@ typedef struct {
 } ConvFormat;
 #define FORMAT(type, arrangement) {type, arrangement, arrangement, arrangement}
 
+// Lengthens the input on each axis where it gives no output.
+ConvShape conv_with_output(ConvShape shape);
 // For property tests. The shape has no name yet.
 ConvShape conv_draw_shape(void);
 ConvFormat conv_draw_format(void);
@@ -48,6 +51,8 @@ Conv *conv_make(const ConvShape *shape, ConvFormat format, Direction direction, 
 
 // The exact sums of the inputs' `values`, with the bound for RANDOM_REALS.
 Expected *conv_reference(const Conv *conv);
+// The same sums, for any data: each bound comes from that output's own terms alone.
+Expected *conv_own_terms(const Conv *conv);
 // The reference with the bound that this data and solver must meet.
 Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData data, uint64_t solver);
 
@@ -64,4 +69,6 @@ miopenStatus_t conv_solutions(const Conv *conv, size_t most, size_t *count, miop
 miopenStatus_t conv_solution_workspace_size(const Conv *conv, uint64_t id, size_t *bytes);
 miopenStatus_t conv_compile(const Conv *conv, uint64_t id);
 miopenStatus_t conv_immediate(const Conv *conv, uint64_t id, const Buffer *workspace);
+// Runs each listed solution with the workspace that it asks for, and returns how many there were.
+int conv_check_every_solution(const Conv *conv, const Expected *want);
 const char *solver_name(uint64_t id);

@@ -28,3 +28,30 @@ Tensor *tensor_add_special(Tensor *tensor, Special kind) {
     }
     return tensor_upload(tensor);
 }
+
+static Special current_kind = SPECIAL_KINDS;
+
+void for_each_special(void (*test)(void)) {
+    EACH_SPECIAL(kind) {
+        const void *scope = test_scope();
+        printf("with %s:\n", special_name(current_kind = kind));
+        test();
+        end_test_scope(scope);
+    }
+    current_kind = SPECIAL_KINDS;
+}
+
+Tensor *with_special(Tensor *tensor) {
+    return current_kind == SPECIAL_KINDS ? tensor : tensor_add_special(tensor, current_kind);
+}
+
+Tensor *sometimes_special(Tensor *tensor) {
+    return current_kind != SPECIAL_KINDS && random_int(0, 1) ? with_special(tensor) : tensor;
+}
+
+Expected *expected_inf_or_nan(Expected *want, const Tensor *output) {
+    const double *got = tensor_read(output);
+    for (size_t i = 0; i < output->count; i++)
+        if (isinf(want[i].value) && isnan(got[i])) want[i].value = NAN;
+    return want;
+}

@@ -15,3 +15,13 @@ typedef enum {
 const char *special_name(Special kind);
 // Replaces some of the tensor's values, at least one unless it is empty, and uploads it.
 Tensor *tensor_add_special(Tensor *tensor, Special kind);
+
+// Runs a test once for each kind. Its problems stay the same, so they need no further builds.
+void for_each_special(void (*test)(void));
+// Under for_each_special these add values of the current kind: always, or half the time. Elsewhere they do nothing.
+Tensor *with_special(Tensor *tensor);
+Tensor *sometimes_special(Tensor *tensor);
+
+// For results whose arithmetic may meet Inf - Inf or 0 * Inf, depending on its order: where `want` is infinite, the
+// output may also be NaN.
+Expected *expected_inf_or_nan(Expected *want, const Tensor *output);

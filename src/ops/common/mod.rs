@@ -13,3 +13,5 @@ pub use view::View;
 
 /// Element types and their conversion to and from float. Every source starts with it.
 pub const TYPES_H: &str = include_str!("types.h");
+
+pub const PREDICATE_H: &str = include_str!("predicate.h");

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Once};
 
 use super::listing;
-use super::problem::Problem;
+use super::problem::{Direction, Problem};
 use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
 use super::results::Record;
@@ -149,5 +149,7 @@ pub fn run(
 ) -> Result<()> {
     let scalars = [("alpha", alpha.into()), ("beta", beta.into())];
     let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
-    Choice::new(request, wish, Offer::Workspace(workspace.bytes)).run(engine, &call)
+    let mut choice = Choice::new(request, wish, Offer::Workspace(workspace.bytes));
+    choice.problem.accumulates = choice.problem.direction == Direction::BackwardWeights && beta != 0.0;
+    choice.run(engine, &call)
 }

@@ -31,10 +31,12 @@ impl Window {
         self.dilation as i128 * (filter as i128 - 1) + 1
     }
 
+    /// 0 if the filter does not fit.
     pub fn output(&self, input: usize, filter: usize) -> usize {
-        clamped((input as i128 + 2 * self.pad as i128 - self.reach(filter)) / self.stride as i128 + 1)
+        clamped((input as i128 + 2 * self.pad as i128 - self.reach(filter)).div_euclid(self.stride as i128) + 1)
     }
 
+    /// 0 if the padding cuts everything away.
     pub fn transposed_output(&self, input: usize, filter: usize) -> usize {
         let unpadded = self.stride as i128 * (input as i128 - 1) + self.reach(filter);
         clamped(unpadded - 2 * self.pad as i128 + self.output_pad as i128)
@@ -42,7 +44,7 @@ impl Window {
 }
 
 fn clamped(length: i128) -> usize {
-    length.clamp(1, isize::MAX as i128) as usize
+    length.clamp(0, isize::MAX as i128) as usize
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -100,16 +102,23 @@ impl Convolution {
         );
         let mut lengths = Dims::from_iter([x[0], outputs]);
         for (window, (&input, &filter)) in self.windows.iter().zip(x[2..].iter().zip(&w[2..])) {
-            let Window { output_pad, stride, .. } = *window;
+            let Window { pad, stride, dilation, output_pad } = *window;
             require!(
                 self.mode == Mode::Ordinary || output_pad < stride,
                 "convDesc",
                 "an output padding is {output_pad}, but must be below its stride, {stride}"
             );
-            lengths.push(match self.mode {
-                Mode::Ordinary => window.output(input, filter),
-                Mode::Transposed => window.transposed_output(input, filter),
-            });
+            let (length, cause) = match self.mode {
+                Mode::Ordinary => (window.output(input, filter), "the dilated filter must fit in the padded input"),
+                Mode::Transposed => (window.transposed_output(input, filter), "the padding must leave an element"),
+            };
+            require!(
+                length > 0 || input == 0,
+                x_name,
+                "a length of {input} gives no output with a filter of {filter}, padding {pad}, stride {stride} and \
+                 dilation {dilation}: {cause}"
+            );
+            lengths.push(length);
         }
         Ok(lengths)
     }

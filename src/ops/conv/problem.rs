@@ -57,6 +57,8 @@ pub struct Problem {
     pub y: Storage,
     /// What follows the sum; plain for the gradient of the weights.
     pub epilogue: Epilogue,
+    /// It is a gradient of the weights, and beta is not 0.
+    pub accumulates: bool,
 }
 
 impl Problem {

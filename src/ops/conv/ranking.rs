@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use super::problem::{Direction, Problem};
 use super::results::{Outcome, Record};
 use super::solvers::fallback::{self, FALLBACK};
-use super::solvers::{Algorithm, Candidate, Declined, Solver, SOLVERS};
+use super::solvers::{padding, Algorithm, Candidate, Declined, Solver, SOLVERS};
 use crate::error::{Error, Result};
 use crate::runtime::{settings, DeviceFacts, Engine, Place, Plan};
 use crate::tensor::DataType;
@@ -110,7 +110,8 @@ fn offer(solver: &Solver, problem: &Problem, device: &DeviceFacts) -> std::resul
     if solver.id != FALLBACK.id && is_integer && problem.direction != Direction::Forward {
         return Err("a transposed convolution of integers");
     }
-    (solver.candidates)(problem, device)
+    let candidates = (solver.candidates)(problem, device)?.into_iter();
+    Ok(candidates.map(|c| if solver.id == FALLBACK.id { c } else { padding::left_out(problem, c) }).collect())
 }
 
 /// Every candidate that the settings allow, the lowest estimate first and the fallback last. There may be none.

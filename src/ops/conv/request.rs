@@ -91,6 +91,7 @@ impl<'a> Request<'a> {
             w,
             y,
             epilogue: Epilogue::default(),
+            accumulates: false,
         };
         let find_mode =
             if settings::get().find_enforce == FindEnforce::None { conv.find_mode } else { FindMode::Normal };
@@ -153,14 +154,19 @@ fn check_types(direction: Direction, [x, _, y]: [&Tensor; 3], [x_name, _, y_name
 fn check_lengths(conv: &Convolution, [x, w, y]: [&Tensor; 3], [x_name, w_name, y_name]: [&str; 3]) -> Result<()> {
     let needed = conv.output_lengths([x_name, w_name], x, w)?;
     let found = logical_lengths(y);
-    // Several lengths of y lead back to x's, so a transposed run does not need its output padding set.
-    let leads_back = || {
+    let is_also_right = || {
         let (x, w) = (logical_lengths(x), logical_lengths(w));
-        let axis_fits = |a: usize| found[a] == needed[a] || conv.windows[a - 2].output(found[a], w[a]) == x[a];
+        // Several lengths of y lead back to x's, so a transposed run does not need its output padding set.
+        let (image, windows) = if conv.mode == Mode::Transposed { (&found, &x) } else { (&x, &found) };
+        let axis_fits = |a: usize| {
+            let count = conv.windows[a - 2].output(image[a], w[a]);
+            // MIVisionX passes a stride of 1 where it wants only the first window.
+            found[a] == needed[a] || windows[a] == count || (windows[a] == 1 && count > 0)
+        };
         found.len() == needed.len() && found[..2] == needed[..2] && (2..found.len()).all(axis_fits)
     };
     require!(
-        found == needed || (conv.mode == Mode::Transposed && leads_back()),
+        found == needed || is_also_right(),
         y_name,
         "lengths are {found:?}, but the convolution of {x_name} with {w_name} gives {needed:?}"
     );

@@ -64,6 +64,7 @@ fn problems(workload: &str, data_type: DataType, batch: usize) -> Vec<Problem> {
             w: packed(k, c / groups, filter),
             y: packed(batch, k, output),
             epilogue: Default::default(),
+            accumulates: false,
         };
         problems.extend([Direction::Forward, Direction::BackwardWeights].map(problem));
         problems.extend((c > 3).then(|| problem(Direction::BackwardData)));
@@ -90,7 +91,7 @@ fn first(entries: &[Entry]) -> Vec<&Entry> {
 
 #[test]
 fn a_first_pass_builds_few_kernels() {
-    for (workload, most) in [(RESNET_50, [17, 12]), (MOBILENET_V2, [45, 45])] {
+    for (workload, most) in [(RESNET_50, [20, 13]), (MOBILENET_V2, [45, 45])] {
         for (data_type, most) in [DataType::Float, DataType::Half].into_iter().zip(most) {
             let count = kernels(&problems(workload, data_type, 128), first).len();
             assert!(count <= most, "{data_type}: {count} kernels");
@@ -133,8 +134,8 @@ fn another_batch_changes_only_tiles() {
 #[test]
 fn find_tries_winograd_on_deep_layers() {
     let deep = |problem: &Problem| problem.taps() == 9 && problem.axes[2].stride == 1 && problem.inputs >= 128;
-    // There the products of so few tiles would build kernels of their own, and are no faster than the direct method.
-    let is_exempt = |problem: &Problem| problem.axes[2].input == 7 && problem.direction == Direction::BackwardData;
+    // There the products of so few tiles gain less than the guard costs.
+    let is_exempt = |problem: &Problem| problem.axes[2].input == 7;
     for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(|p| deep(p) && !is_exempt(p)) {
         let entries = ranking::fitting(&problem, &hopper(), usize::MAX).unwrap();
         let tried = shortlist(&entries, &Record::default(), FindMode::Hybrid);

@@ -107,4 +107,4 @@ INLINE index_t out_column(const Contraction *c, int column) { return locate(&c->
 #define CHANNEL_AND_PIXEL(c, group, row, column) (group) * (c)->columns.count + (column), (row)
 #endif
 
-#define CONTRACTION_PARAMETERS Contraction contraction, PLACE(a), PLACE(b), EPILOGUE_PARAMETERS
+#define CONTRACTION_PARAMETERS Contraction contraction, PLACE(skip), PLACE(a), PLACE(b), EPILOGUE_PARAMETERS

@@ -69,6 +69,8 @@ pub struct Contraction {
     pub factors: [Factor; 2],
     /// Pixels in one image, for an epilogue with parameters for each.
     pub positions: usize,
+    /// An int on the device that cancels the launches unless it is 0; or null.
+    pub skip: Place,
 }
 
 /// The window's coordinates packed into one word.

@@ -2,9 +2,10 @@
 // parts, it finishes a product that has no depth. Each part is packed: groups, rows, columns.
 // A work-item takes `run` vectors. Compile time: THREADS.
 KERNEL(THREADS)
-finish_splits(Contraction contraction, PLACE(parts), int count, long vectors, int sharers, int run,
+finish_splits(Contraction contraction, PLACE(skip), PLACE(parts), int count, long vectors, int sharers, int run,
               EPILOGUE_PARAMETERS) {
     local Sums shares[THREADS];
+    RETURN_IF_SET(skip);
     const Contraction *c = &contraction;
     const Epilogue epilogue = EPILOGUE;
     // Where there are few sums and many parts, `sharers` work-items take each sum's parts in turn. `run` is then 1.

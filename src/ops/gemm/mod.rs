@@ -5,7 +5,7 @@ pub mod contraction;
 pub mod loops;
 pub mod schedule;
 
-use contraction::{Contraction, Digit, Side, Window, COLUMNS, ROWS};
+use contraction::{Contraction, Digit, Side, Window, A, COLUMNS, ROWS};
 use loops::Loop;
 use schedule::{finish_splits, Schedule};
 
@@ -60,7 +60,7 @@ impl Gemm {
         !needs_64_bits(length)
     }
 
-    fn contraction(&self) -> Contraction {
+    pub fn contraction(&self) -> Contraction {
         let Self { a, b, c, .. } = *self;
         let digits = [
             Digit::new(self.rows, [a.row_stride, 0, c.row_stride]),
@@ -77,40 +77,37 @@ impl Gemm {
             epilogue: Epilogue::default(),
             factors: [self.alpha, self.beta],
             positions: 1,
+            skip: Buffer::Null.into(),
         };
         contraction.simplified().expect("the lengths have passed takes_length")
     }
 
-    fn best(&self, device: &DeviceFacts, estimate: Estimate) -> Option<(f64, Schedule)> {
-        if self.rows * self.columns * self.batch == 0 || self.depth == 0 {
-            return None;
+    pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
+        match self.depth.min(self.rows * self.columns * self.batch) {
+            0 => Rates::of(device).launch,
+            _ => fastest(&self.contraction(), device, Schedule::microseconds, usize::MAX).microseconds(device),
         }
-        let contraction = self.contraction();
-        let schedules = LOOPS
-            .iter()
-            .filter(|main_loop| main_loop.takes(self.a.data_type, device))
-            .flat_map(|&main_loop| Schedule::all(&contraction, main_loop, device));
-        let best = schedules.map(|schedule| (estimate(&schedule, device), schedule)).min_by(|a, b| a.0.total_cmp(&b.0));
-        Some(best.expect("every OpenCL 1.2 device fits the smallest tile"))
-    }
-
-    pub fn microseconds(&self, device: &DeviceFacts, estimate: Estimate) -> f64 {
-        self.best(device, estimate).map_or(Rates::of(device).launch, |(microseconds, _)| microseconds)
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts) {
-        self.append_best(plan, device, Schedule::microseconds);
-    }
-
-    /// Split sums go through temporary scratch memory.
-    pub fn append_best(&self, plan: &mut Plan, device: &DeviceFacts, estimate: Estimate) {
-        match self.best(device, estimate) {
-            Some((_, schedule)) => plan.with_temporaries(|plan| {
-                let workspace = plan.scratch(schedule.workspace_bytes());
-                schedule.append_to(plan, device, workspace);
-            }),
-            None if self.rows * self.columns * self.batch == 0 => {}
-            None => plan.push(finish_splits(&self.contraction(), device, Buffer::Null.into(), 0)),
+        if self.rows * self.columns * self.batch == 0 {
+            return;
+        }
+        let contraction = self.contraction();
+        match self.depth {
+            0 => plan.push(finish_splits(&contraction, device, Buffer::Null.into(), 0)),
+            _ => fastest(&contraction, device, Schedule::microseconds, usize::MAX).append_on_scratch(plan, device),
         }
     }
+}
+
+/// The best schedule of any loop that needs at most this workspace. No index of the contraction is empty.
+pub fn fastest(c: &Contraction, device: &DeviceFacts, estimate: Estimate, workspace_bytes: usize) -> Schedule {
+    let schedules = LOOPS
+        .iter()
+        .filter(|main_loop| main_loop.takes(c.tensors[A].data_type, device))
+        .flat_map(|&main_loop| Schedule::all(c, main_loop, device))
+        .filter(|schedule| schedule.workspace_bytes() <= workspace_bytes);
+    let best = schedules.map(|schedule| (estimate(&schedule, device), schedule)).min_by(|a, b| a.0.total_cmp(&b.0));
+    best.expect("every OpenCL 1.2 device fits the smallest tile, which needs no workspace").1
 }

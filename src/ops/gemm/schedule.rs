@@ -115,6 +115,14 @@ impl Schedule {
                 * microseconds.min(SURCHARGED_MICROSECONDS)
     }
 
+    /// Split sums go through temporary scratch memory.
+    pub fn append_on_scratch(&self, plan: &mut Plan, device: &DeviceFacts) {
+        plan.with_temporaries(|plan| {
+            let workspace = plan.scratch(self.workspace_bytes());
+            self.append_to(plan, device, workspace);
+        });
+    }
+
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
         if self.splits() == 1 {
             return self.append_product(plan, &self.contraction, device, workspace);
@@ -132,6 +140,7 @@ impl Schedule {
             let launch = main_loop
                 .launch(program, c, tile, Grid { device, tiles: self.work_groups(), prepared }, plan)
                 .value(c.argument([tile.rows, tile.columns, self.split_depth], self.counts, c.outputs()))
+                .place(c.skip)
                 .place(c.tensors[A].place)
                 .place(c.tensors[B].place);
             plan.push(c.epilogue.append_to(launch, c.tensors[OUT].place, c.factors, c.positions));
@@ -200,6 +209,7 @@ pub fn finish_splits(c: &Contraction, device: &DeviceFacts, parts: Place, count:
     let launch = define_stores(&c, program.define("THREADS", threads), COLUMNS, width)
         .launch("finish_splits", vectors.div_ceil(threads / sharers * run), threads)
         .value(c.argument([1; 3], c.counts(), 0).counting_elements(c.counts()))
+        .place(c.skip)
         .place(parts)
         .value(count as u32)
         .value(vectors as u64)

@@ -13,7 +13,6 @@ use crate::ops::common::elementwise::{define_for_rows, ELEMENTWISE_H};
 use crate::ops::common::index::{Divisor, INDEX_H};
 use crate::ops::common::rates::Rates;
 use crate::ops::common::TYPES_H;
-use crate::ops::gemm::schedule::Schedule;
 use crate::ops::gemm::{Gemm, Matrix};
 use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program, Source};
 use crate::tensor::DataType;
@@ -146,7 +145,7 @@ impl<'a> Recurrence<'a> {
         let microseconds = |splits: usize| {
             let gemms = self.gemms(0, Buffer::Scratch.into(), rows, splits);
             let summing = self.product_bytes(splits) as f64 / Rates::of(self.device).bytes;
-            gemms.map(|gemm| gemm.microseconds(self.device, Schedule::microseconds)).sum::<f64>() + summing
+            gemms.map(|gemm| gemm.microseconds(self.device)).sum::<f64>() + summing
         };
         let candidates = SPLITS.into_iter().filter(|splits| self.depth.is_multiple_of(splits * SPLIT_GRAIN));
         let timed = [1].into_iter().chain(candidates).map(|splits| (microseconds(splits), splits));

@@ -17,8 +17,12 @@ pub static FALLBACK: Solver = Solver {
     candidates: |problem, device| Ok(vec![candidate(problem, device)]),
 };
 
-static SOURCE: Source =
-    Source { name: "conv_fallback", parts: &[TYPES_H, INDEX_H, ACTIVATION_H, EPILOGUE_H, include_str!("fallback.cl")] };
+pub(super) const DEFINITION_H: &str = include_str!("definition.h");
+
+static SOURCE: Source = Source {
+    name: "conv_fallback",
+    parts: &[TYPES_H, INDEX_H, ACTIVATION_H, EPILOGUE_H, DEFINITION_H, include_str!("fallback.cl")],
+};
 
 /// Elements for one work-item on a CPU: enough to hide the cost of starting it.
 const CPU_RUN: usize = 64;
@@ -38,6 +42,16 @@ pub fn candidate(problem: &Problem, device: &DeviceFacts) -> Candidate {
     }
 }
 
+/// The `Shape` of `definition.h`, for an output of these lengths.
+pub(super) fn shape(problem: &Problem, lengths: [usize; 5], run: usize) -> Vec<u8> {
+    let mut shape = vec![lengths.iter().product(), run, problem.batch, problem.inputs, problem.outputs];
+    shape.extend(lengths);
+    shape.extend(problem.axes.iter().flat_map(|a| [a.input, a.output, a.filter, a.pad, a.stride, a.dilation]));
+    shape
+        .extend([problem.x, problem.w, problem.y].iter().flat_map(|s| s.strides.into_iter().chain([s.channel_vector])));
+    shape.into_iter().flat_map(|number| (number as u64).to_ne_bytes()).collect()
+}
+
 fn launch(problem: &Problem, device: &DeviceFacts) -> Launch {
     let (direction, [a, b, out], lengths, storage) = match problem.direction {
         Direction::Forward => ("FORWARD", ["x", "w", "y"], problem.y_lengths(), problem.y),
@@ -46,12 +60,6 @@ fn launch(problem: &Problem, device: &DeviceFacts) -> Launch {
     };
     let count: usize = lengths.iter().product();
     let run = count.div_ceil(MOST_WORK_ITEMS).max(if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 });
-
-    let mut shape = vec![count, run, problem.batch, problem.inputs, problem.outputs];
-    shape.extend(lengths);
-    shape.extend(problem.axes.iter().flat_map(|a| [a.input, a.output, a.filter, a.pad, a.stride, a.dilation]));
-    shape
-        .extend([problem.x, problem.w, problem.y].iter().flat_map(|s| s.strides.into_iter().chain([s.channel_vector])));
 
     let data_type = problem.w.data_type;
     let is_plain_int32 = storage.data_type == DataType::Int32 && problem.epilogue == Default::default();
@@ -66,7 +74,7 @@ fn launch(problem: &Problem, device: &DeviceFacts) -> Launch {
         .define("GROUP_SIZE", device.group_size());
     let launch = (problem.epilogue.define(program, storage.data_type))
         .launch("conv_fallback", count.div_ceil(run * device.group_size()), device.group_size())
-        .bytes(shape.into_iter().flat_map(|number| (number as u64).to_ne_bytes()).collect())
+        .bytes(shape(problem, lengths, run))
         .buffer(a)
         .buffer(b);
     let factors = [Factor::Scalar("alpha"), Factor::Scalar("beta")];

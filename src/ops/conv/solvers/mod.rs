@@ -4,6 +4,7 @@ mod depthwise;
 pub mod fallback;
 mod implicit_gemm;
 mod lines;
+pub mod padding;
 mod winograd;
 
 use super::problem::Problem;

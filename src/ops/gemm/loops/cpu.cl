@@ -57,6 +57,7 @@ KERNEL(1) cpu_product(CONTRACTION_PARAMETERS) {
     local Vector strip[2 * TILE_K], sums[TILE_M * TILE_N / WIDTH];
     local Edges edges;
     local Run a_depths[TILE_K / WIDTH], b_depths[2][TILE_K / WIDTH];
+    RETURN_IF_SET(skip);
     const Contraction *c = &contraction;
     const Epilogue epilogue = EPILOGUE;
     const Tile tile = own_tile(c);

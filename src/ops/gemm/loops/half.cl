@@ -182,6 +182,7 @@ KERNEL(THREADS) half_product(CONTRACTION_PARAMETERS) {
     local Position a_table[TABLE_LENGTH(A)] __attribute__((aligned(16))),
         b_table[TABLE_LENGTH(B)] __attribute__((aligned(16)));
     SKIP_FIRST_BUILD();
+    RETURN_IF_SET(skip);
     local uchar *stages = ALIGNED(storage);
     const Contraction *c = &contraction;
     const Tile tile = own_tile(c);

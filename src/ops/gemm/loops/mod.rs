@@ -27,6 +27,7 @@ macro_rules! source {
             name: $name,
             parts: &[
                 $crate::ops::common::TYPES_H,
+                $crate::ops::common::PREDICATE_H,
                 $crate::ops::common::index::INDEX_H,
                 $crate::ops::activation::ACTIVATION_H,
                 $crate::ops::common::epilogue::EPILOGUE_H,

@@ -116,6 +116,7 @@ KERNEL(THREADS) half_pipeline(Pipeline pipeline, PLACE(descriptors), CONTRACTION
     local ulong gates[2][STAGES];
     local int tables[2][TABLE_LENGTH];
     SKIP_FIRST_BUILD();
+    RETURN_IF_SET(skip);
     contraction.store_width = pipeline.cut.store_width;
     const Contraction *c = &contraction;
     const Pipeline *p = &pipeline;

@@ -98,6 +98,7 @@ INLINE void store_sums(const Contraction *c, const Tile *tile, const Epilogue *e
 KERNEL(THREADS) portable_product(CONTRACTION_PARAMETERS) {
     local float a_buffers[2][TILE_K * PITCH(A)] __attribute__((aligned(16)));
     local float b_buffers[2][TILE_K * PITCH(B)] __attribute__((aligned(16)));
+    RETURN_IF_SET(skip);
     const Contraction *c = &contraction;
     const Tile tile = own_tile(c);
     Position a_slots[A_SLOTS], b_slots[B_SLOTS];

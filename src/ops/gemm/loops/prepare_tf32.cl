@@ -1,7 +1,9 @@
 // Splits the operand B of tf32.cl once, where many tiles of rows would each split it again, and lays it out as that
 // loop's stages hold it. A work-group takes one step of 32 columns; a work-item, four depths of one.
 KERNEL(256)
-prepare_tf32(Contraction contraction, PLACE(b), PLACE(prepared), uint tile_columns, int is_in_vector_order) {
+prepare_tf32(Contraction contraction, PLACE(skip), PLACE(b), PLACE(prepared), uint tile_columns,
+             int is_in_vector_order) {
+    RETURN_IF_SET(skip);
     const Contraction *c = &contraction;
     const Tile tile = own_tile(c);
     const int column = tile.column + ITEM / 8, first = ITEM % 8 * 4;
@@ -17,5 +19,5 @@ prepare_tf32(Contraction contraction, PLACE(b), PLACE(prepared), uint tile_colum
     global uchar *to = AT(uchar, prepared) + swizzled(column % tile_columns, 4 * first) +
                        image_at(c, tile_columns, tile.group, column, tile.depth) * PARTS * part_bytes;
     *(global float4 *)to = high;
-    if (SPLIT) *(global float4 *)(to + part_bytes) = x - high;
+    if (SPLIT) *(global float4 *)(to + part_bytes) = LOW(4, x, high);
 }

@@ -33,12 +33,12 @@
 DEFINE_SLOTS(B)
 DEFINE_FETCH(B, B_depth(c, depth))
 
-#define STAGE_PARTS(N, value, line, k)                               \
-    {                                                                \
-        const FLOATS(N) x = value, high = HIGH(N, x);                \
-        local uchar *to = lines + swizzled(line, 4 * (k));           \
-        *(local FLOATS(N) *)to = high;                               \
-        if (SPLIT) *(local FLOATS(N) *)(to + PART_BYTES) = x - high; \
+#define STAGE_PARTS(N, value, line, k)                                      \
+    {                                                                       \
+        const FLOATS(N) x = value, high = HIGH(N, x);                       \
+        local uchar *to = lines + swizzled(line, 4 * (k));                  \
+        *(local FLOATS(N) *)to = high;                                      \
+        if (SPLIT) *(local FLOATS(N) *)(to + PART_BYTES) = LOW(N, x, high); \
     }
 
 INLINE void stage_b(B_Values v, local uchar *lines) {
@@ -73,6 +73,7 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
     local Position table[TABLE_STEPS * TILE_K] __attribute__((aligned(16)));
     local uint4 exchange[EMULATED ? THREADS * 8 : 1];
     SKIP_FIRST_BUILD();
+    RETURN_IF_SET(skip);
     local uchar *stages = ALIGNED(storage);
     const Contraction *c = &contraction;
     const Tile tile = own_tile(c);
@@ -115,7 +116,7 @@ KERNEL(THREADS) tf32_product(CONTRACTION_PARAMETERS) {
         barrier_if(late);
         AWAIT_PRODUCTS(0);
         HOLD_SUMS(SPLIT ? step_sums : sums);
-        if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) sums[i] += step_sums[i];
+        ADD_STEP(sums, step_sums);
     } while (++step < steps);
     if (STAGGERED) barrier_if(!late);
 

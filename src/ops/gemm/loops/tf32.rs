@@ -1,6 +1,6 @@
 use super::{define_stores, source, tensor_cores, Access, Cost, Cycles, Grid, Loop, Tile};
 use crate::ops::common::index::INDEX_H;
-use crate::ops::common::TYPES_H;
+use crate::ops::common::{PREDICATE_H, TYPES_H};
 use crate::ops::gemm::contraction::{Contraction, A, B, COLUMNS, DEPTH, ROWS};
 use crate::ops::gemm::CONTRACTION_H;
 use crate::runtime::{DeviceFacts, Launch, Plan, Program, Source, TensorCores};
@@ -31,6 +31,7 @@ static PREPARE: Source = Source {
     name: "prepare_tf32",
     parts: &[
         TYPES_H,
+        PREDICATE_H,
         INDEX_H,
         CONTRACTION_H,
         include_str!("loader.h"),
@@ -199,6 +200,7 @@ impl Loop for Tf32 {
             .define(Program::new(&PREPARE).flag("SPLIT", self.split), true, 0)
             .launch("prepare_tf32", groups, PREPARING.threads)
             .value(c.argument([rows, PREPARING.columns, PREPARING.depth], padded, 0))
+            .place(c.skip)
             .place(c.tensors[B].place)
             .place(grid.prepared)
             .value(tile.columns as u32)

@@ -36,7 +36,7 @@ INLINE void split_a(A_Values values, Fragments a) {
                                   A_VALUE(values, 1, 2 * k + 1));
         const float4 high = HIGH(4, x);
         a[0][k] = as_uint4(high);
-        if (SPLIT) a[PARTS - 1][k] = as_uint4(x - high);
+        if (SPLIT) a[PARTS - 1][k] = as_uint4(LOW(4, x, high));
     }
 }
 

@@ -52,6 +52,7 @@ KERNEL(THREADS) tf32_pipeline(uint tiles, PLACE(prepared), CONTRACTION_PARAMETER
     local ulong gates[2][STAGES];
     local uint4 exchange[EMULATED ? THREADS * 8 : 1];
     SKIP_FIRST_BUILD();
+    RETURN_IF_SET(skip);
     const Contraction *c = &contraction;
     const Epilogue epilogue = EPILOGUE;
     Ring ring = {ALIGNED(storage), gates[0], gates[1], 0, 0};
@@ -105,7 +106,7 @@ KERNEL(THREADS) tf32_pipeline(uint tiles, PLACE(prepared), CONTRACTION_PARAMETER
         HOLD_SUMS(SPLIT ? step_sums : sums);
         if (LANE == 0) ARRIVE(ring.free + ring.stage);
         advance(&ring);
-        if (SPLIT) UNROLL for (int i = 0; i < SUMS; i++) sums[i] += step_sums[i];
+        ADD_STEP(sums, step_sums);
         if (n == current) continue;
 
         const Tile tile = tile_at(c, current);

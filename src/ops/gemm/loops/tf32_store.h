@@ -13,13 +13,13 @@ INLINE float plain_sum(const Contraction *c, const Tile *tile, global const Elem
     float sum = 0.0f;
     _Pragma("nounroll") for (int depth = tile->depth; depth < tile->depth_end && !isnan(sum); depth++) {
         const Position a_depth = A_depth(c, depth), b_depth = B_depth(c, depth);
-        const float factor = PRESENT(A, c, a_outer, a_depth) ? a[a_outer.offset + a_depth.offset] : 0.0f;
-        sum += factor * b[b_outer.offset + b_depth.offset];
+        if (PRESENT(A, c, a_outer, a_depth))
+            sum += a[a_outer.offset + a_depth.offset] * b[b_outer.offset + b_depth.offset];
     }
     return sum;
 }
 
-// Splitting turns an infinity, or a value next to it, into NaN. Such a sum is worked out again the plain way.
+// Splitting turns an infinity, or a huge value, into NaN. Such a sum is worked out again the plain way.
 INLINE void redo_non_finite(const Contraction *c, const Tile *tile, float sums[SUMS], global const Element *a,
                             global const Element *b) {
     float totals[4] = {0.0f};

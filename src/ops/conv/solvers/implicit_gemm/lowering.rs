@@ -9,7 +9,7 @@
 use crate::ops::common::epilogue::Factor;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
 use crate::ops::gemm::contraction::{Contraction, Digit, Index, Side, Window, A, B, ROWS};
-use crate::runtime::Place;
+use crate::runtime::{Buffer, Place};
 
 /// The places of x, w and y.
 pub type Places = [Place; 3];
@@ -100,6 +100,7 @@ fn product(
         epilogue: problem.epilogue,
         factors: [Factor::Scalar("alpha"), Factor::Scalar("beta")],
         positions: out_lengths[2..].iter().product(),
+        skip: Buffer::Null.into(),
     }
 }
 

@@ -3,7 +3,7 @@
 mod channels_last;
 mod folding;
 mod interleaving;
-mod lowering;
+pub mod lowering;
 mod repacking;
 
 use std::rc::Rc;

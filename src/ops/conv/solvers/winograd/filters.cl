@@ -15,11 +15,12 @@ INLINE index_t tap_at(const Filters *f, index_t output, index_t input, int row, 
     return output * f->stride.image + input * f->stride.channel + row * f->stride.row + column * f->stride.column;
 }
 
-KERNEL(GROUP_SIZE) winograd_spread_filters(Filters f, Input w, PLACE(points)) {
+KERNEL(GROUP_SIZE)
+winograd_spread_filters(Filters f, Input w, PLACE(points), PLACE(measures), long measure_stride) {
     EACH_LANE(index) {
         index_t output = index;
         const index_t input = take_digit(&output, f.row_lanes) * LANES;
-        Lane rows[FILTER][SIDE];
+        Lane rows[FILTER][SIDE], least = INFINITY, peak = 0.0f;
         UNROLL for (int i = 0; i < FILTER; i++) {
             Lane line[FILTER];
             UNROLL for (int j = 0; j < FILTER; j++) {
@@ -28,15 +29,18 @@ KERNEL(GROUP_SIZE) winograd_spread_filters(Filters f, Input w, PLACE(points)) {
                 UNROLL for (int l = 0; l < LANES; l++)
                     lanes.each[l] = tap[min(input + l, f.inputs - 1) * f.stride.channel];
                 line[j] = lanes.whole;
+                least = smaller(least, magnitude(line[j])), peak = larger(peak, magnitude(line[j]));
             }
             spread_filter(line, rows[i]);
         }
         SPREAD_COLUMNS(rows, FILTER, spread_filter, index * LANES, f.point_stride)
+        store_extremes(AT(float, measures) + index * LANES, measure_stride, least, peak, FILTER * FILTER);
     }
 }
 
 #if FILTER == 3
-KERNEL(GROUP_SIZE) winograd_gather_filters(Filters f, PLACE(points), EPILOGUE_PARAMETERS) {
+KERNEL(GROUP_SIZE) winograd_gather_filters(Filters f, PLACE(skip), PLACE(points), EPILOGUE_PARAMETERS) {
+    RETURN_IF_SET(skip);
     const Epilogue epilogue = EPILOGUE;
     EACH_LANE(index) {
         index_t output = index;

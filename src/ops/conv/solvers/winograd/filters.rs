@@ -9,7 +9,7 @@ use crate::ops::conv::solvers::lines::Grid;
 use crate::runtime::{DeviceClass, DeviceFacts, Launch, Place, Program, Source};
 use crate::tensor::DataType;
 
-static SOURCE: Source = source!("winograd_filters", "filters.cl");
+static SOURCE: Source = source!("winograd_filters", "filters.cl", "judge.cl");
 
 /// Rows are padded to whole vectors of a CPU's.
 const CPU_LANES: usize = 8;
@@ -31,36 +31,52 @@ impl Filters {
     }
 
     /// Matrices of y's channels by x's.
-    pub fn points(&self, place: Place) -> Points {
+    pub fn points(&self, place: Place, count: usize) -> Points {
         let pitch = self.grid.lengths[1].next_multiple_of(CPU_LANES);
-        Points::new(place, [pitch, 1], self.grid.lengths[0] * pitch, self.method)
+        Points::new(place, [pitch, 1], self.grid.lengths[0] * pitch, count)
     }
 
-    /// Transforms w into `points`, or for its gradient, out of them.
-    pub fn launch(&self, points: &Points, device: &DeviceFacts) -> Launch {
-        let (pitch, size) = (points.strides[0], device.group_size());
-        let (lanes, run) = if device.class == DeviceClass::Cpu { (CPU_LANES, pitch / CPU_LANES) } else { (1, 1) };
-        let wide = needs_64_bits(self.grid.reach().max(points.floats()));
-        let program = (Epilogue::default().define(self.method.define(Program::new(&SOURCE)), DataType::Float))
+    fn lanes(device: &DeviceFacts) -> usize {
+        if device.class == DeviceClass::Cpu {
+            CPU_LANES
+        } else {
+            1
+        }
+    }
+
+    /// `reach` is the largest index beyond those of w.
+    pub fn program(&self, reach: usize, device: &DeviceFacts) -> Program {
+        (Epilogue::default().define(self.method.define(Program::new(&SOURCE)), DataType::Float))
             .define("OUT_VEC", 1)
-            .flag("INDEX_64", wide)
-            .define("GROUP_SIZE", size)
-            .define("LANES", lanes)
+            .flag("INDEX_64", needs_64_bits(self.grid.reach().max(reach)))
+            .define("GROUP_SIZE", device.group_size())
+            .define("LANES", Self::lanes(device))
             .flag("ALONG_CHANNELS", true)
-            .define("TARGET_VEC", lanes)
+            .define("TARGET_VEC", Self::lanes(device))
             .define("DATA", "f32")
-            .define("BLOCK_W", 1);
-        let count = self.grid.lengths[0] * pitch / lanes;
+            .define("BLOCK_W", 1)
+    }
+
+    fn launch(&self, entry: &'static str, points: &Points, device: &DeviceFacts) -> Launch {
+        let (across, size) = (points.strides[0] / Self::lanes(device), device.group_size());
+        let run = if device.class == DeviceClass::Cpu { across } else { 1 };
+        let wide = needs_64_bits(self.grid.reach().max(points.floats()));
+        let count = self.grid.lengths[0] * across;
         let is_flipped = usize::from(self.direction == Direction::BackwardData);
         let indices = [self.grid.strides, [self.grid.lengths[1], count, run, points.point_stride, is_flipped]];
-        let filters = index::structure(&[Divisor::new(pitch / lanes)], indices.as_flattened(), wide);
-        let start = |entry| program.launch(entry, count.div_ceil(run * size), size).bytes(filters);
-        match self.direction {
-            Direction::BackwardWeights => {
-                let launch = start("winograd_gather_filters").place(points.place);
-                Epilogue::default().append_to(launch, "w".into(), FACTORS, 1)
-            }
-            _ => start("winograd_spread_filters").buffer("w").place(points.place),
-        }
+        let filters = index::structure(&[Divisor::new(across)], indices.as_flattened(), wide);
+        self.program(points.floats(), device).launch(entry, count.div_ceil(run * size), size).bytes(filters)
+    }
+
+    /// Transforms w into `points`, and measures it for the guard.
+    pub fn spread(&self, points: &Points, measures: &Points, device: &DeviceFacts) -> Launch {
+        let launch = self.launch("winograd_spread_filters", points, device).buffer("w").place(points.place);
+        launch.place(measures.place).value(measures.point_stride as u64)
+    }
+
+    /// Transforms the gradient of w out of `points`.
+    pub fn gather(&self, points: &Points, skip: Place, device: &DeviceFacts) -> Launch {
+        let launch = self.launch("winograd_gather_filters", points, device).place(skip).place(points.place);
+        Epilogue::default().append_to(launch, "w".into(), FACTORS, 1)
     }
 }

@@ -43,7 +43,8 @@ INLINE Tile tile_at(const Chunk *chunk, index_t index) {
 #endif
 DEFINE_READ(read_line, (-PAD_W), SPAN, TILE, TARGET_VEC, LANES)
 
-KERNEL(GROUP_SIZE) winograd_spread(Chunk chunk, Input image, PLACE(points)) {
+KERNEL(GROUP_SIZE) winograd_spread(Chunk chunk, PLACE(skip), Input image, PLACE(points)) {
+    RETURN_IF_SET(skip);
     EACH_TILE(index) {
         const Tile tile = tile_at(&chunk, index);
         Lane rows[SPAN][SIDE];
@@ -79,7 +80,8 @@ INLINE void write_row(const Epilogue *e, const float *line, const Chunk *chunk, 
     write_line(e, line, &(chunk)->grid, start, (tile)->column, (tile)->channel)
 #endif
 
-KERNEL(GROUP_SIZE) winograd_gather(Chunk chunk, PLACE(points), EPILOGUE_PARAMETERS) {
+KERNEL(GROUP_SIZE) winograd_gather(Chunk chunk, PLACE(skip), PLACE(points), EPILOGUE_PARAMETERS) {
+    RETURN_IF_SET(skip);
     const Epilogue epilogue = EPILOGUE;
     EACH_TILE(index) {
         const Tile tile = tile_at(&chunk, index);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::guard::Flags;
 use super::points::{Method, Points};
 use super::{source, FACTORS};
 use crate::ops::common::epilogue::Epilogue;
@@ -10,7 +11,7 @@ use crate::ops::conv::solvers::lines::{cpu_lanes, Grid, CHANNELS, COLUMNS};
 use crate::runtime::{DeviceClass, DeviceFacts, Launch, Place, Program, Source};
 use crate::tensor::DataType;
 
-static SOURCE: Source = source!("winograd_images", "images.cl");
+static SOURCE: Source = source!("winograd_images", "images.cl", "measure.cl");
 
 #[derive(Clone, Copy, Debug)]
 pub enum Stage {
@@ -57,13 +58,13 @@ impl Image {
     }
 
     /// Matrices of channels by tiles, for up to `rows` rows of tiles.
-    pub fn points(&self, place: Place, rows: usize) -> Points {
+    pub fn points(&self, place: Place, rows: usize, count: usize) -> Points {
         let tiles = rows * self.tiles[1];
         if self.along_channels {
-            return Points::new(place, [1, self.channels()], tiles * self.channels(), self.method);
+            return Points::new(place, [1, self.channels()], tiles * self.channels(), count);
         }
         let pitch = (tiles + self.lanes - 1).next_multiple_of(8);
-        Points::new(place, [pitch, 1], pitch * self.channels(), self.method)
+        Points::new(place, [pitch, 1], pitch * self.channels(), count)
     }
 
     /// The lanes of channels, and the lanes across a row of tiles.
@@ -75,7 +76,28 @@ impl Image {
     }
 
     /// Transforms these rows of tiles into `points`, or for the output, out of them.
-    pub fn launch(&self, rows: Range<usize>, points: &Points, device: &DeviceFacts) -> Launch {
+    pub fn transform(&self, rows: Range<usize>, points: &Points, skip: Place, device: &DeviceFacts) -> Launch {
+        let start = |entry| self.launch(entry, rows, points, device).place(skip);
+        match self.stage {
+            Stage::Output(epilogue) => {
+                epilogue.append_to(start("winograd_gather").place(points.place), self.role.into(), FACTORS, 1)
+            }
+            _ => start("winograd_spread").buffer(self.role).place(points.place),
+        }
+    }
+
+    /// Measures all the `rows` rows of tiles for the guard. `target` is the image that is cut into tiles.
+    pub fn measure(&self, rows: usize, measures: &Points, target: &Self, flags: Flags, device: &DeviceFacts) -> Launch {
+        let start = |entry| self.launch(entry, 0..rows, measures, device).buffer(self.role).place(measures.place);
+        let [.., height, width] = target.grid.lengths.map(|length| length as u64);
+        match (self.stage, target.stage) {
+            (Stage::GradientOfOutput, _) => start("winograd_measure_gradient"),
+            (_, Stage::GradientOfOutput) => start("winograd_measure_for_taps").place(flags.0),
+            _ => start("winograd_measure_for_outputs").place(flags.0).value(height).value(width),
+        }
+    }
+
+    fn launch(&self, entry: &'static str, rows: Range<usize>, points: &Points, device: &DeviceFacts) -> Launch {
         let ([channels, across], size) = (self.counts(), device.group_size());
         let run = match device.class {
             DeviceClass::Cpu => across * if self.along_channels { channels } else { rows.len() },
@@ -110,12 +132,6 @@ impl Image {
         ];
         let divisors = [across, self.tiles[0], channels, rows.len()].map(Divisor::new);
         let chunk = index::structure(&divisors, &indices.concat(), wide);
-        let start = |entry| program.launch(entry, count.div_ceil(run * size), size).bytes(chunk);
-        match self.stage {
-            Stage::Output(_) => {
-                epilogue.append_to(start("winograd_gather").place(points.place), self.role.into(), FACTORS, 1)
-            }
-            _ => start("winograd_spread").buffer(self.role).place(points.place),
-        }
+        program.launch(entry, count.div_ceil(run * size), size).bytes(chunk)
     }
 }

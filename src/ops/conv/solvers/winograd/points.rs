@@ -36,13 +36,13 @@ pub struct Points {
     pub place: Place,
     pub strides: [usize; 2],
     pub point_stride: usize,
-    count: usize,
+    pub count: usize,
 }
 
 impl Points {
     /// Matrices an odd number of lines apart, so that one tile's points do not share a cache set.
-    pub fn new(place: Place, strides: [usize; 2], floats: usize, method: Method) -> Self {
-        Self { place, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE, count: method.points() }
+    pub fn new(place: Place, strides: [usize; 2], floats: usize, count: usize) -> Self {
+        Self { place, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE, count }
     }
 
     pub fn floats(&self) -> usize {

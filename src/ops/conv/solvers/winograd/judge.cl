@@ -1,0 +1,15 @@
+// Compares each lower bound with its error, and turns the flags round if one falls short. See guard.rs.
+// A work-item takes `run` elements of a row.
+KERNEL(GROUP_SIZE)
+winograd_judge(PLACE(measures), long point_stride, long rows, long pitch, int length, Divisor row_items, int run,
+               float allowance, PLACE(flags)) {
+    index_t row = get_global_id(0);
+    const int first = take_digit(&row, row_items) * run, end = row < rows ? first + min(run, length - first) : 0;
+    global const float *lower = AT(float, measures) + row * pitch, *squared_error = lower + point_stride;
+    bool holds = true;
+    for (int i = first; i < end; i++) {
+        const float allowed = allowance * lower[i];
+        holds &= (squared_error[i] <= allowed * allowed) & (squared_error[i] <= FLT_MAX);
+    }
+    if (!holds) AT(int, flags)[0] = 1, AT(int, flags)[1] = 0;
+}

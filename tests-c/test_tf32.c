@@ -1,0 +1,70 @@
+// MIOPEN_ALLOW_TF32 trades digits for speed: a float32 convolution may round its inputs to TF32, and no further.
+#include "child.h"
+#include "convolution.h"
+
+enum { TF32_ID = 8 };
+
+static const ConvShape SHAPES[] = {
+    CONV("3x3", 2, 32, 40, {9, 8}, {3, 3}, {1, 1}),
+    CONV("enough pixels to round the weights beforehand", 4, 72, 136, {12, 12}, {1, 1}),
+};
+static const ConvFormat FLOAT_NCHW = FORMAT(miopenFloat, PACKED);
+
+static bool lists_tf32(const Conv *conv) {
+    miopenConvSolution_t solutions[MOST_SOLUTIONS];
+    size_t count = 0;
+    CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, solutions));
+    while (count > 0 && solutions[count - 1].solution_id != TF32_ID) count--;
+    return count > 0;
+}
+
+// TF32 has half's 11 digits. The factor keeps these numbers clear of half's subnormal range.
+static void round_on_the_host(Tensor *tensor) {
+    for (size_t i = 0; i < tensor->count; i++) {
+        const double exact = tensor->values[i] * 0x1p14;
+        // The kernels round a tie away from zero.
+        tensor->values[i] = type_round(miopenHalf, exact * (1 + 0x1p-30)) * 0x1p-14;
+    }
+}
+
+static void allowed(void) {
+    EACH(ConvShape, shape, SHAPES) EACH_DIRECTION(direction) {
+        const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS);
+        if (!CHECK(lists_tf32(conv), "the solver is not listed")) continue;
+        CHECK_OK(conv_immediate(conv, TF32_ID, conv_workspace(conv)));
+        round_on_the_host(conv->a);
+        round_on_the_host(conv->b);
+        // This bound rejects inputs that were not rounded, as the_bound_rejects_near_misses shows.
+        CHECK_TENSOR(conv->out, conv_own_terms(conv));
+    }
+}
+
+static void allowed_with_inf_and_nan(void) {
+    const Conv *conv = conv_make(&SHAPES[0], FLOAT_NCHW, FORWARD, SMALL_INTEGERS);
+    conv->x->values[0] = INFINITY, conv->x->values[conv->x->count - 1] = NAN;
+    tensor_upload(conv->x);
+    CHECK_OK(conv_immediate(conv, TF32_ID, conv_workspace(conv)));
+    CHECK_TENSOR(conv->y, conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, TF32_ID));
+}
+
+static void forbidden(void) {
+    const Conv *conv = conv_make(&SHAPES[0], FLOAT_NCHW, FORWARD, RANDOM_REALS);
+    CHECK(!lists_tf32(conv), "the solver is listed");
+    CHECK_OK(conv_run(conv, miopenConvolutionAlgoImplicitGEMM, 1, 0, conv_workspace(conv)));
+    CHECK_TENSOR(conv->y, conv_reference(conv));
+}
+
+static void the_setting_rounds_the_inputs(void) { CHECK_PASSED(RUN_CHILD("allowed", "MIOPEN_ALLOW_TF32=1")); }
+
+static void it_is_off_by_default(void) {
+    CHECK_PASSED(RUN_CHILD("forbidden", "MIOPEN_ALLOW_TF32"));
+    CHECK_PASSED(RUN_CHILD("forbidden", "MIOPEN_ALLOW_TF32=0"));
+}
+
+int main(int argc, char **argv) {
+    static const Test children[] = {TEST(allowed), TEST(allowed_with_inf_and_nan), TEST(forbidden)};
+    static const Test tests[] = {TEST(the_setting_rounds_the_inputs), TEST(it_is_off_by_default)};
+    if (argc > 2 && !strcmp(argv[1], "--child")) return run_tests(2, argv + 1, children, COUNT(children));
+    use_tensor_cores();
+    return run_tests(argc, argv, tests, COUNT(tests));
+}
