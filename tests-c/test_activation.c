@@ -1,4 +1,6 @@
-#include "draw.h"
+#include <float.h>
+
+#include "special.h"
 
 typedef struct {
     miopenActivationMode_t mode;
@@ -24,26 +26,29 @@ static double activate(const Function *f, double x) {
     case miopenActivationRELU: return isnan(x) ? x : fmax(x, 0);
     case miopenActivationSOFTRELU: return x > 700 ? x : log1p(exp(x));
     case miopenActivationABS: return fabs(x);
-    case miopenActivationPOWER: return f->a + f->b * x <= 1e-6 ? 0 : pow(f->a + f->b * x, f->g);
-    case miopenActivationCLIPPEDRELU: return fmin(f->a, fmax(x, 0));
+    case miopenActivationPOWER: return f->a + f->b * x <= 0 ? 0 : pow(f->a + f->b * x, f->g);
+    case miopenActivationCLIPPEDRELU: return isnan(x) ? x : fmin(f->a, fmax(x, 0));
     case miopenActivationLEAKYRELU: return x > 0 ? x : f->a * x;
     case miopenActivationELU: return x > 0 ? x : f->a * expm1(x);
     default: return x;
     }
 }
 
-static double slope(const Function *f, double x, double y) {
+// A NaN x takes the branch that it takes in PyTorch's kernels.
+static double gradient(const Function *f, miopenDataType_t type, double x, double y, double dy) {
+    const double base = f->a + f->b * x;
+    const bool is_y_lost = y < (type == miopenHalf ? 0x1p-14 : FLT_MIN) || y == INFINITY;
     switch (f->mode) {
-    case miopenActivationLOGISTIC: return y * (1 - y);
-    case miopenActivationTANH: return fabs(f->b) <= 1e-6 ? 0 : f->a * (f->b - y * y / f->b);
-    case miopenActivationRELU: return x > 0;
-    case miopenActivationSOFTRELU: return 1 / (1 + exp(-x));
-    case miopenActivationABS: return x > 0 ? 1 : -1;
-    case miopenActivationPOWER: return f->a + f->b * x <= 1e-6 ? 0 : f->g * f->b * y / (f->a + f->b * x);
-    case miopenActivationCLIPPEDRELU: return x > 0 && x <= f->a;
-    case miopenActivationLEAKYRELU: return x > 0 ? 1 : f->a;
-    case miopenActivationELU: return x > 0 ? 1 : y + f->a;
-    default: return 1;
+    case miopenActivationLOGISTIC: return dy * y * (1 - y);
+    case miopenActivationTANH: return f->b == 0 ? dy * y : dy * f->a * (f->b - y * y / f->b);
+    case miopenActivationRELU: return x <= 0 ? 0 : dy;
+    case miopenActivationSOFTRELU: return dy / (1 + exp(-x));
+    case miopenActivationABS: return dy * (isnan(x) ? 0 : x > 0 ? 1 : -1);
+    case miopenActivationPOWER: return base <= 0 ? 0 : dy * f->g * f->b * (is_y_lost ? pow(base, f->g - 1) : y / base);
+    case miopenActivationCLIPPEDRELU: return x <= 0 || x > f->a ? 0 : dy;
+    case miopenActivationLEAKYRELU: return x > 0 ? dy : f->a * dy;
+    case miopenActivationELU: return x <= 0 ? dy * (y + f->a) : dy;
+    default: return dy;
     }
 }
 
@@ -51,7 +56,7 @@ static Expected *outputs(const Function *f, const Tensor *x) {
     Expected *want = expected_make(x);
     for (size_t i = 0; i < x->count; i++) {
         want[i].value = activate(f, x->values[i]);
-        want[i].bound = ROUNDOFFS * fabs(want[i].value);
+        want[i].bound = ROUNDOFFS * fabs(want[i].value) + (want[i].value ? FLT_MIN : 0);
     }
     return want;
 }
@@ -59,10 +64,10 @@ static Expected *outputs(const Function *f, const Tensor *x) {
 static Expected *gradients(const Function *f, const Tensor *x, const Tensor *y, const Tensor *dy) {
     Expected *want = expected_make(x);
     for (size_t i = 0; i < x->count; i++) {
-        want[i].value = dy->values[i] * slope(f, x->values[i], y->values[i]);
+        want[i].value = gradient(f, x->type, x->values[i], y->values[i], dy->values[i]);
         // TANH's slope is a difference of rounded terms.
         const double cancelled = f->mode == miopenActivationTANH ? fabs(dy->values[i] * f->a * f->b) : 0;
-        want[i].bound = ROUNDOFFS * (fabs(want[i].value) + cancelled);
+        want[i].bound = ROUNDOFFS * (fabs(want[i].value) + cancelled) + (want[i].value ? FLT_MIN : 0);
     }
     return want;
 }
@@ -92,7 +97,7 @@ static Tensor *inputs(miopenDataType_t type, Shape shape, Arrangement arrangemen
     static const double CORNERS[] = {0, 1.5, -2};
     Tensor *x = tensor_make(type, shape, arrangement);
     for (size_t i = 0; i < x->count; i++) x->values[i] = i < COUNT(CORNERS) ? CORNERS[i] : random_int(-256, 256) / 64.0;
-    return tensor_upload(x);
+    return with_special(tensor_upload(x));
 }
 
 static void check_both_directions(const Function *f, const Tensor *x, Arrangement y_as) {
@@ -103,7 +108,7 @@ static void check_both_directions(const Function *f, const Tensor *x, Arrangemen
         CHECK_TENSOR(y, expected_blend(outputs(f, x), y, alpha, beta));
 
         for (size_t i = 0; i < x->count; i++) y->values[i] = activate(f, x->values[i]);
-        const Tensor *dy = tensor_make_random(x->type, x->shape, PACKED),
+        const Tensor *dy = sometimes_special(tensor_make_random(x->type, x->shape, PACKED)),
                      *dx = tensor_make_output(x->type, x->shape, y_as, beta);
         CHECK_OK(backward(f, alpha, tensor_upload(y), dy, x, beta, dx));
         CHECK_TENSOR(dx, expected_blend(gradients(f, x, y, dy), dx, alpha, beta));
@@ -143,7 +148,7 @@ static void types_and_layouts(void) {
 
 // After an in-place forward call, its output stands for x too.
 static void check_in_place(const Function *f, Tensor *x, Arrangement dy_as) {
-    const Tensor *dy = tensor_make_random(x->type, x->shape, dy_as);
+    const Tensor *dy = sometimes_special(tensor_make_random(x->type, x->shape, dy_as));
     CHECK_OK(forward(f, 1, x, 0, x));
     CHECK_TENSOR(x, outputs(f, x));
     x->values = tensor_read(x);
@@ -171,17 +176,52 @@ static void random_problem(void) {
 
 static void random_problems(void) { check_random_problems(3, random_problem); }
 
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void every_mode_with_special_values(void) { for_each_special(every_mode); }
+
+static void types_and_layouts_with_special_values(void) { for_each_special(types_and_layouts); }
+
+static Tensor *listed(miopenDataType_t type, const double *values, int count) {
+    Tensor *x = tensor_make(type, (Shape)SHAPE(count), PACKED);
+    memcpy(x->values, values, x->count * sizeof *values);
+    return tensor_upload(x);
+}
+
 static void nan_and_extremes(void) {
     static const double VALUES[] = {NAN, INFINITY, -INFINITY, 1e4, -1e4, 80, -80};
-    Tensor *x = tensor_make(miopenFloat, (Shape)SHAPE(COUNT(VALUES)), PACKED);
-    memcpy(x->values, VALUES, sizeof VALUES);
-    tensor_upload(x);
+    const Tensor *x = listed(miopenFloat, VALUES, COUNT(VALUES));
     EACH(Function, f, FUNCTIONS) {
         test_case("mode %d", f->mode);
-        const Tensor *y = tensor_fill(tensor_make(miopenFloat, x->shape, PACKED), 7);
-        CHECK_OK(forward(f, 1, x, 0, y));
-        CHECK_TENSOR(y, outputs(f, x));
+        check_both_directions(f, x, PACKED);
     }
+}
+
+// The references here do not go through y, which underflows or overflows for some of these inputs.
+static void power_has_no_threshold(void) {
+    static const double VALUES[] = {1e-30, 1e-12, 1e-6, 5e-5, 1e-4, 1e-3, 0.5, 300}, EXPONENTS[] = {0.5, 2};
+    EACH(miopenDataType_t, type, FLOAT_TYPES) EACH(double, g, EXPONENTS) {
+        test_case("%s, exponent %g", type_name(*type), *g);
+        const Function f = {miopenActivationPOWER, 0, 1, *g};
+        const Tensor *x = listed(*type, VALUES, COUNT(VALUES)), *y = tensor_make(*type, x->shape, PACKED);
+        const Tensor *dy = tensor_fill(tensor_make(*type, x->shape, PACKED), 1);
+        const Tensor *dx = tensor_make(*type, x->shape, PACKED);
+        CHECK_OK(forward(&f, 1, x, 0, y));
+        CHECK_TENSOR(y, outputs(&f, x));
+        CHECK_OK(backward(&f, 1, y, dy, x, 0, dx));
+        const double y_rounding = *type == miopenFloat ? FLOAT_EPSILON : *type == miopenHalf ? 0x1p-11 : 0x1p-8;
+        Expected *want = expected_make(x);
+        for (size_t i = 0; i < x->count; i++) {
+            want[i].value = x->values[i] > 0 ? *g * pow(x->values[i], *g - 1) : 0;
+            want[i].bound = (ROUNDOFFS + y_rounding) * want[i].value;
+        }
+        CHECK_TENSOR(dx, want);
+    }
+}
+
+static void tanh_has_no_threshold(void) {
+    const Function small = {miopenActivationTANH, 1, 0x1p-80, 0};
+    check_both_directions(&small, inputs(miopenFloat, ODD_COUNT, PACKED), PACKED);
 }
 
 static void packed_tensors_pair_in_memory_order(void) {
@@ -226,4 +266,6 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(every_mode), TEST(types_and_layouts), TEST(in_place), TEST(nan_and_extremes),
-          TEST(packed_tensors_pair_in_memory_order), TEST(descriptor), TEST(refusals), TEST(random_problems))
+          TEST(packed_tensors_pair_in_memory_order), TEST(descriptor), TEST(refusals), TEST(random_problems),
+          TEST(random_problems_with_special_values), TEST(every_mode_with_special_values),
+          TEST(types_and_layouts_with_special_values), TEST(power_has_no_threshold), TEST(tanh_has_no_threshold))

@@ -1,5 +1,5 @@
-#include "draw.h"
 #include "groups.h"
+#include "special.h"
 
 #define EPSILON 1e-5
 #define FACTOR 0.25
@@ -10,7 +10,7 @@ typedef struct {
     miopenDataType_t type;
     Arrangement arrangement;
     bool per_activation, output_differs, parameters_like_data, blends, also_unsaved;
-    double offset;          // of x
+    double offset, unit;    // x lies from 1 unit below the offset to 2 above; a unit of 0 stands for 1
     Arrangement output_as;  // if it differs
 } Case;
 
@@ -67,19 +67,15 @@ static Layer layer_make(const Case *c) {
     test_case("%s", c->name);
     Layer l = {.of = c, .mode = c->per_activation ? miopenBNPerActivation : miopenBNSpatial};
     l.alpha = c->blends ? 0.5f : 1, l.beta = c->blends ? 2 : 0;
-    l.x = tensor_random(tensor_make(c->type, c->shape, c->arrangement), c->offset - 1, c->offset + 2);
+    const double unit = c->unit ? c->unit : 1;
+    l.x = tensor_random(tensor_make(c->type, c->shape, c->arrangement), c->offset - unit, c->offset + 2 * unit);
+    with_special(l.x);
     l.groups = groups_make(l.x, c->per_activation ? 1 : ~2u);
     l.scale = tensor_random(parameter(&l), 0.5, 2), l.bias = tensor_random(parameter(&l), -1, 1);
     l.mean = expected_make(l.scale), l.variance = expected_make(l.scale), l.inverse = expected_make(l.scale);
-    const double size = (double)l.groups.size, error = sum_error(l.groups.size);
-    for (size_t g = 0; g < l.groups.count && size > 0; g++) {
-        double mean = 0, magnitude = 0, variance = 0;
-        EACH_MEMBER(i, l.groups, g) mean += l.x->values[i] / size, magnitude += fabs(l.x->values[i]) / size;
-        EACH_MEMBER(i, l.groups, g) variance += pow(l.x->values[i] - mean, 2) / size;
-        l.mean[g] = (Expected){mean, error * magnitude};
-        // Each distance from the mean carries the mean's error. The error of E[x^2] - E[x]^2 would be far larger.
-        l.variance[g] = (Expected){variance, error * variance + 2 * sqrt(variance) * l.mean[g].bound};
-        l.inverse[g] = inverse_deviation(l.variance[g]);
+    for (size_t g = 0; g < l.groups.count && l.groups.size > 0; g++) {
+        const Moments moments = group_moments(l.x, l.groups, g);
+        l.mean[g] = moments.mean, l.variance[g] = moments.variance, l.inverse[g] = inverse_deviation(moments.variance);
     }
     return l;
 }
@@ -107,6 +103,10 @@ static Expected *held(const Tensor *tensor) {
     Expected *values = expected_make(tensor);
     for (size_t i = 0; i < tensor->count; i++) values[i].value = tensor->values[i];
     return values;
+}
+
+static Expected *copy_of(const Expected *statistic, const Tensor *like) {
+    return memcpy(expected_make(like), statistic, like->count * sizeof *statistic);
 }
 
 static Tensor *rounded(const Layer *l, const Expected *statistic) {
@@ -143,14 +143,12 @@ static void check_training(Layer *l, const Tensor *y, unsigned nulls) {
     CHECK_OK(train(l, y, nulls & 1 ? NULL : mean->mem, nulls & 2 ? NULL : variance->mem,
                    nulls & 4 ? NULL : saved_mean->mem, nulls & 8 ? NULL : saved_inverse->mem));
     CHECK_TENSOR(y, expected_y(l, l->mean, l->inverse, y));
-    CHECK_TENSOR(saved_mean, nulls & 12 ? NULL : l->mean);
+    CHECK_TENSOR(saved_mean, nulls & 12 ? NULL : expected_inf_or_nan(copy_of(l->mean, mean), saved_mean));
     CHECK_TENSOR(saved_inverse, nulls & 12 ? NULL : l->inverse);
-    Expected *new_mean = expected_make(mean), *unbiased = expected_make(mean);
+    Expected *new_mean = expected_inf_or_nan(copy_of(l->mean, mean), mean), *unbiased = expected_make(mean);
     const double size = (double)l->groups.size, correction = size / fmax(size - 1, 1);
-    for (size_t g = 0; g < mean->count; g++) {
-        new_mean[g] = l->mean[g];
+    for (size_t g = 0; g < mean->count; g++)
         unbiased[g] = (Expected){l->variance[g].value * correction, l->variance[g].bound * correction};
-    }
     CHECK_TENSOR(mean, nulls & 3 ? NULL : expected_blend(new_mean, mean, FACTOR, 1 - FACTOR));
     CHECK_TENSOR(variance, nulls & 3 ? NULL : expected_blend(unbiased, variance, FACTOR, 1 - FACTOR));
 }
@@ -169,7 +167,7 @@ static void check_inference(Layer *l, const Tensor *y) {
 static void check_backward(Layer *l, unsigned nulls, bool in_place) {
     const Tensor *saved_mean = rounded(l, l->mean), *saved_inverse = rounded(l, l->inverse);
     const Expected *mean = nulls ? l->mean : held(saved_mean), *inverse = nulls ? l->inverse : held(saved_inverse);
-    const Tensor *dy = tensor_random(output(l), -1, 2), *dx = in_place ? dy : output(l);
+    const Tensor *dy = sometimes_special(tensor_random(output(l), -1, 2)), *dx = in_place ? dy : output(l);
     Tensor *d_scale = parameter(l), *d_bias = parameter(l);
     if (l->of->blends) tensor_random(d_scale, -1, 1), tensor_random(d_bias, -1, 1);
     CHECK_OK(differentiate(l, dy, dx, d_scale->mem, d_bias->mem, nulls & 1 ? NULL : saved_mean->mem,
@@ -196,8 +194,8 @@ static void check_backward(Layer *l, unsigned nulls, bool in_place) {
         }
     }
     const float alpha = l->of->blends ? l->beta : 1, beta = l->of->blends ? l->alpha : 0;
-    CHECK_TENSOR(dx, expected_blend(want, dx, l->alpha, l->beta));
-    CHECK_TENSOR(d_scale, expected_blend(products, d_scale, alpha, beta));
+    CHECK_TENSOR(dx, expected_inf_or_nan(expected_blend(want, dx, l->alpha, l->beta), dx));
+    CHECK_TENSOR(d_scale, expected_inf_or_nan(expected_blend(products, d_scale, alpha, beta), d_scale));
     CHECK_TENSOR(d_bias, expected_blend(sums, d_bias, alpha, beta));
 }
 
@@ -211,6 +209,20 @@ static void every_call_matches_the_reference(void) {
     }
 }
 
+// The deviation is 0.01, only ten of the mean's ulps. A 16-bit type gets the least one that it can hold.
+static void a_large_mean_costs_no_accuracy(void) {
+    static const Case ODD_PLANES = {"planes of 29x31", SHAPE(3, 16, 29, 31), miopenFloat, .also_unsaved = true};
+    for (size_t i = 0; i <= COUNT(CASES); i++) {
+        Case c = i < COUNT(CASES) ? CASES[i] : ODD_PLANES;
+        c.offset = 1e4, c.unit = c.type == miopenFloat ? 0.0115 : c.type == miopenHalf ? 4 : 32;
+        Layer l = layer_make(&c);
+        for (size_t g = 0; g < l.groups.count; g++)
+            CHECK(l.variance[g].bound <= 0.002 * l.variance[g].value, "the variance's bound is above 0.2%%");
+        check_training(&l, output(&l), 0);
+        if (c.also_unsaved) check_backward(&l, 3, false);
+    }
+}
+
 static void random_problem(void) {
     Case c = {.type = draw_float_type(), .output_differs = true};
     c.shape = draw_shape(4, 5, 200000);
@@ -220,6 +232,7 @@ static void random_problem(void) {
     const bool in_place = draw_flag("in_place", 3);
     const unsigned nulls = draw_flag("has_nulls", 3) ? (unsigned)draw("nulls", 1, 15) : 0;
     const int pass = draw("pass", 0, 2);
+    if (draw_flag("large_mean", 4)) c.offset = 1e4, c.unit = 0.0115;
     c.name = drawn();
     Layer l = layer_make(&c);
     if (pass == 0) check_training(&l, in_place ? l.x : output(&l), nulls);
@@ -228,6 +241,10 @@ static void random_problem(void) {
 }
 
 static void random_problems(void) { check_random_problems(3, random_problem); }
+
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void every_call_with_special_values(void) { for_each_special(every_call_matches_the_reference); }
 
 static void a_pair_with_a_null_is_left_out(void) {
     Layer l = layer_make(&CASES[0]);
@@ -336,4 +353,5 @@ static void refuses_bad_arguments(void) {
 TEST_MAIN(TEST(every_call_matches_the_reference), TEST(a_pair_with_a_null_is_left_out), TEST(works_in_place),
           TEST(a_constant_channel_gives_exactly_the_bias), TEST(two_runs_give_equal_bits),
           TEST(an_empty_batch_has_no_statistics_and_zero_gradients), TEST(derives_a_packed_float_descriptor),
-          TEST(refuses_bad_arguments), TEST(random_problems))
+          TEST(refuses_bad_arguments), TEST(random_problems), TEST(random_problems_with_special_values),
+          TEST(every_call_with_special_values), TEST(a_large_mean_costs_no_accuracy))

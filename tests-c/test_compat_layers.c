@@ -12,6 +12,13 @@ static void pooling_sizes_round_up(void) {
     CHECK_OK(miopenGetPoolingForwardOutputDim(pooling, x->desc, plain, plain + 1, plain + 2, plain + 3));
     CHECK_OK(miopenGetPoolingNdForwardOutputDim(pooling, x->desc, 4, nd));
     for (int axis = 0; axis < 4; axis++) CHECK_EQUAL(plain[axis], want[axis]), CHECK_EQUAL(nd[axis], want[axis]);
+
+    // A window may pass the end by less than its stride of 2.
+    x = tensor_make(miopenFloat, (Shape)SHAPE(2, 3, 2, 3), PACKED);
+    CHECK_OK(miopenGetPoolingNdForwardOutputDim(pooling, x->desc, 4, nd));
+    CHECK_EQUAL(nd[2], 1);
+    x = tensor_make(miopenFloat, (Shape)SHAPE(2, 3, 1, 3), PACKED);
+    CHECK_REFUSED(miopenGetPoolingNdForwardOutputDim(pooling, x->desc, 4, nd), "tensorDesc");
     CHECK_OK(miopenDestroyPoolingDescriptor(pooling));
 }
 

@@ -3,6 +3,7 @@
 #include "convolution.h"
 #include "groups.h"
 #include "shim.h"
+#include "special.h"
 
 #define EPSILON 1e-3
 #define FACTOR 0.25
@@ -46,13 +47,22 @@ static void append_activation(Plan plan, miopenActivationMode_t mode) {
     CHECK_OK(miopenSetOpArgsActivForward(plan.args, op, &IGNORED, &IGNORED, A, B, 0));
 }
 
+static double activate(miopenActivationMode_t mode, double x) {
+    switch (mode) {
+    case miopenActivationRELU: return x <= 0 ? 0 : x;
+    case miopenActivationCLIPPEDRELU: return x <= 0 ? 0 : x > A ? A : x;
+    case miopenActivationLEAKYRELU: return x > 0 ? x : A * x;
+    case miopenActivationTANH: return B * tanh(A * x);
+    default: return x;
+    }
+}
+
+// Each of the functions rises, so the ends of an input's range give those of the output's.
 static Expected *activated(Expected *want, size_t count, miopenActivationMode_t mode) {
     for (Expected *e = want; e < want + count; e++) {
-        const double x = e->value;
-        if (mode == miopenActivationRELU) e->value = fmax(x, 0);
-        if (mode == miopenActivationCLIPPEDRELU) e->value = fmin(fmax(x, 0), A);
-        if (mode == miopenActivationLEAKYRELU) e->value = x > 0 ? x : A * x;
-        if (mode == miopenActivationTANH) e->value = B * tanh(A * x);
+        const double x = e->value, bound = isfinite(x) ? e->bound : 0;
+        e->value = activate(mode, x);
+        e->bound = fmax(activate(mode, x + bound) - e->value, e->value - activate(mode, x - bound));
         // OpenCL allows tanh 5 ulps.
         e->bound += (mode == miopenActivationTANH ? 12 : 1) * FLOAT_EPSILON * fabs(e->value);
     }
@@ -70,7 +80,7 @@ static Groups parameter_groups(const Tensor *data, miopenBatchNormMode_t mode) {
 
 static Tensor *add_bias(Expected *want, const Tensor *y, miopenDataType_t type, Arrangement arrangement) {
     const Groups channels = parameter_groups(y, miopenBNSpatial);
-    Tensor *bias = tensor_make_random(type, channels.shape, arrangement);
+    Tensor *bias = with_special(tensor_make_random(type, channels.shape, arrangement));
     for (size_t g = 0; g < channels.count; g++) EACH_MEMBER(i, channels, g) add(&want[i], bias->values[g]);
     return bias;
 }
@@ -89,6 +99,7 @@ static void append_inference(Plan plan, Expected *want, const Tensor *y, miopenB
     Tensor *p[4];  // scale, shift, mean, variance
     for (int i = 0; i < 4; i++)
         p[i] = tensor_random(tensor_make(type, groups.shape, arrangement), i == 3 ? 0.5 : -2, 2);
+    sometimes_special(p[1]), sometimes_special(p[2]);
     for (size_t g = 0; g < groups.count; g++) EACH_MEMBER(i, groups, g) {
         const double inverse = 1 / sqrt(p[3]->values[g] + EPSILON);
         want[i] = normalised(want[i], p[2]->values[g], inverse, p[0]->values[g], p[1]->values[g], 10 * FLOAT_EPSILON);
@@ -156,6 +167,22 @@ static void check_chain(const Chain *chain) {
 
 static void convolution_chains(void) { EACH(Chain, chain, CHAINS) check_chain(chain); }
 
+// A loss scaler must see a NaN weight through a ReLU6. Only that filter's channel is touched.
+static void a_nan_weight_survives_a_clipped_relu(void) {
+    const Conv *conv = conv_make(&CHAINS[0].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
+    Expected *want = conv_reference(conv);
+    const Groups channels = parameter_groups(conv->y, miopenBNSpatial);
+    EACH_MEMBER(i, channels, 0) want[i].value = NAN;
+    conv->w->values[0] = NAN;
+    tensor_upload(conv->w);
+    const Plan plan = plan_make(conv->x);
+    append_convolution(plan, conv);
+    append_activation(plan, miopenActivationCLIPPEDRELU);
+    CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
+    CHECK_OK(execute(plan, conv->x, tensor_fill(conv->y, 7)));
+    CHECK_TENSOR(conv->y, activated(want, conv->y->count, miopenActivationCLIPPEDRELU));
+}
+
 static void a_chain_needs_no_launch_beyond_its_convolution(void) {
     static const int ROWS[] = {0, 3};  // 1x1, every step
     EACH(int, row, ROWS) {
@@ -178,7 +205,8 @@ static void check_bias_activation(const Conv *c, int kind, Arrangement z_as, boo
     CHECK_OK(miopenSetActivationDescriptor(relu, RELU, 0, 0, 0));
     test_case("%s, z %d", c->text, kind);
     const float half = 0.5f, two = 2, *alpha1 = kind == OWN_Z ? NULL : &half, *alpha2 = kind == OWN_Z ? NULL : &two;
-    const Tensor *z = kind == Z_IS_Y ? tensor_random(c->y, -2, 2) : tensor_make_random(c->y->type, c->y->shape, z_as);
+    Tensor *z = kind == Z_IS_Y ? tensor_random(c->y, -2, 2) : tensor_make_random(c->y->type, c->y->shape, z_as);
+    with_special(z);
     Expected *want = expected_blend(conv_reference(c), z, alpha1 ? half : 1, kind == NO_Z ? 0 : alpha2 ? two : 1);
     const Tensor *bias = add_bias(want, c->y, c->y->type, PACKED), *wrong = c->w;
     const Buffer *workspace = kind == OWN_Z ? conv_workspace(c) : buffer_make(0);
@@ -220,11 +248,12 @@ static const Norm NORMS[] = {
      SHAPE(9, 8, 5, 6)},
     {"a gradient that reads y", miopenFloat, PACKED, miopenBNPerActivation, miopenActivationTANH, SHAPE(9, 8, 5, 6)},
     {"half, channels last", miopenHalf, CHANNELS_LAST, miopenBNSpatial, RELU, SHAPE(9, 8, 5, 6)},
+    {"clipped", miopenFloat, PACKED, miopenBNSpatial, miopenActivationCLIPPEDRELU, SHAPE(9, 8, 5, 6)},
 };
 
 static void check_inference(const Norm *norm) {
     test_case("%s", norm->name);
-    const Tensor *x = tensor_make_random(norm->type, norm->shape, norm->arrangement);
+    const Tensor *x = with_special(tensor_make_random(norm->type, norm->shape, norm->arrangement));
     const Tensor *y = tensor_make(norm->type, norm->shape, norm->arrangement);
     Expected *want = expected_make(y);
     for (size_t i = 0; i < x->count; i++) want[i].value = x->values[i];
@@ -245,7 +274,7 @@ typedef struct {
 
 // Checks the forward plan, and keeps what it wrote in `values` for the backward one.
 static Trained check_training(const Norm *norm, bool updates_running) {
-    Trained t = {.x = tensor_make_random(norm->type, norm->shape, norm->arrangement)};
+    Trained t = {.x = with_special(tensor_make_random(norm->type, norm->shape, norm->arrangement))};
     t.y = tensor_make(norm->type, norm->shape, norm->arrangement);
     t.groups = parameter_groups(t.x, norm->mode);
     const Shape shape = t.groups.shape;
@@ -258,15 +287,13 @@ static Trained check_training(const Norm *norm, bool updates_running) {
     Expected *unbiased = expected_make(t.mean);
     const double size = (double)t.groups.size, error = sum_error(t.groups.size);
     for (size_t g = 0; g < t.groups.count; g++) {
-        double mean = 0, variance = 0;
-        EACH_MEMBER(i, t.groups, g) mean += t.x->values[i] / size;
-        EACH_MEMBER(i, t.groups, g) variance += pow(t.x->values[i] - mean, 2) / size;
-        const double inverse = 1 / sqrt(variance + EPSILON);
-        means[g] = (Expected){mean, 2 * error};  // no element is above 2
+        const Moments moments = group_moments(t.x, t.groups, g);
+        const double variance = moments.variance.value, inverse = 1 / sqrt(variance + EPSILON);
+        means[g] = moments.mean;
         inverses[g] = (Expected){inverse, inverse * error};
         unbiased[g] = (Expected){variance * size / (size - 1), 2 * variance * error};
         EACH_MEMBER(i, t.groups, g)
-            y[i] = normalised((Expected){t.x->values[i], means[g].bound}, mean, inverse, t.scale->values[g],
+            y[i] = normalised((Expected){t.x->values[i], means[g].bound}, means[g].value, inverse, t.scale->values[g],
                               t.shift->values[g], error);
     }
 
@@ -282,7 +309,7 @@ static Trained check_training(const Norm *norm, bool updates_running) {
     CHECK_OK(SET_TRAINING(running[1]->mem));
     CHECK_OK(execute(plan, t.x, t.y));
     CHECK_TENSOR(t.y, activated(y, t.y->count, norm->activation));
-    CHECK_TENSOR(t.mean, means);
+    CHECK_TENSOR(t.mean, expected_inf_or_nan(means, t.mean));
     CHECK_TENSOR(t.inverse, inverses);
     CHECK_TENSOR(running[0], updates_running ? expected_blend(means, running[0], FACTOR, 1 - FACTOR) : NULL);
     CHECK_TENSOR(running[1], updates_running ? expected_blend(unbiased, running[1], FACTOR, 1 - FACTOR) : NULL);
@@ -290,31 +317,36 @@ static Trained check_training(const Norm *norm, bool updates_running) {
     return t;
 }
 
-static double slope(miopenActivationMode_t mode, double x, double y) {
-    return mode == miopenActivationTANH ? A * (B - y * y / B) : x > 0 ? 1 : mode == RELU ? 0 : A;
+static double gradient(miopenActivationMode_t mode, double x, double y, double dy) {
+    if (mode == RELU) return x <= 0 ? 0 : dy;
+    if (mode == miopenActivationCLIPPEDRELU) return x <= 0 || x > A ? 0 : dy;
+    return dy * (mode == miopenActivationTANH ? A * (B - y * y / B) : x > 0 ? 1 : A);
 }
 
 static void check_gradients(const Norm *norm, const Trained *t) {
-    const Tensor *dy = tensor_make_random(norm->type, norm->shape, norm->arrangement);
+    const Tensor *dy = sometimes_special(tensor_make_random(norm->type, norm->shape, norm->arrangement));
     const Tensor *dx = tensor_make(norm->type, norm->shape, norm->arrangement);
     const Tensor *d_scale = tensor_make(miopenFloat, t->groups.shape, PACKED);
     const Tensor *d_shift = tensor_make(miopenFloat, t->groups.shape, PACKED);
     Expected *want = expected_make(dx), *scales = expected_make(d_scale), *shifts = expected_make(d_shift);
     double *unit = test_alloc(dx->count, sizeof *unit), *passed = test_alloc(dx->count, sizeof *passed);
+    double *magnitude = test_alloc(dx->count, sizeof *magnitude);
     const double size = (double)t->groups.size, error = sum_error(t->groups.size);
     for (size_t g = 0; g < t->groups.count; g++) {
         EACH_MEMBER(i, t->groups, g) {
             unit[i] = (t->x->values[i] - t->mean->values[g]) * t->inverse->values[g];
             const double input = t->scale->values[g] * unit[i] + t->shift->values[g];
-            passed[i] = dy->values[i] * slope(norm->activation, input, t->y->values[i]);
-            shifts[g].value += passed[i], shifts[g].bound += error * fabs(dy->values[i]);
+            passed[i] = gradient(norm->activation, input, t->y->values[i], dy->values[i]);
+            // TANH's slope is a difference of rounded terms.
+            magnitude[i] = fabs(norm->activation == miopenActivationTANH ? dy->values[i] : passed[i]);
+            shifts[g].value += passed[i], shifts[g].bound += error * magnitude[i];
             scales[g].value += passed[i] * unit[i];
-            scales[g].bound += error * fabs(dy->values[i]) * (fabs(unit[i]) + 1);
+            scales[g].bound += error * magnitude[i] * (fabs(unit[i]) + 1);
         }
         const double factor = t->scale->values[g] * t->inverse->values[g];
         EACH_MEMBER(i, t->groups, g) {
             const double bound =
-                error * fabs(dy->values[i]) + 2 * (shifts[g].bound + (fabs(unit[i]) + 1) * scales[g].bound) / size;
+                error * magnitude[i] + 2 * (shifts[g].bound + (fabs(unit[i]) + 1) * scales[g].bound) / size;
             want[i] = (Expected){factor * (passed[i] - (shifts[g].value + unit[i] * scales[g].value) / size),
                                  fabs(factor) * bound};
         }
@@ -333,8 +365,8 @@ static void check_gradients(const Norm *norm, const Trained *t) {
     CHECK_REFUSED(execute(plan, dy, dx), "savedMean");
     CHECK_OK(SET_GRADIENTS(t->mean->mem));
     CHECK_OK(execute(plan, dy, dx));
-    CHECK_TENSOR(dx, want);
-    CHECK_TENSOR(d_scale, scales);
+    CHECK_TENSOR(dx, expected_inf_or_nan(want, dx));
+    CHECK_TENSOR(d_scale, expected_inf_or_nan(scales, d_scale));
     CHECK_TENSOR(d_shift, shifts);
 }
 
@@ -350,7 +382,7 @@ static void norm_training_and_gradients(void) {
 static miopenActivationMode_t draw_activation(bool has_slope) {
     static const miopenActivationMode_t MODES[] = {RELU, miopenActivationLEAKYRELU, miopenActivationTANH,
                                                    miopenActivationCLIPPEDRELU, NONE};
-    return MODES[draw("activation", 0, has_slope ? 2 : COUNT(MODES) - 1)];
+    return MODES[draw("activation", 0, has_slope ? 3 : COUNT(MODES) - 1)];
 }
 
 static void random_convolution(void) {
@@ -390,6 +422,16 @@ static void random_norm(void) {
 static void random_problem(void) { draw_flag("norm", 3) ? random_norm() : random_convolution(); }
 
 static void random_problems(void) { check_random_problems(3, random_problem); }
+
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void chains_with_special_values(void) { for_each_special(convolution_chains); }
+
+static void bias_activation_with_special_values(void) { for_each_special(convolution_bias_activation); }
+
+static void norm_inference_with_special_values(void) { for_each_special(norm_inference); }
+
+static void norm_training_with_special_values(void) { for_each_special(norm_training_and_gradients); }
 
 static void a_plan_through_its_life(void) {
     const Conv *conv = conv_make(&CHAINS[2].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
@@ -480,4 +522,7 @@ static const Test CHILDREN[] = {TEST(unsupported_sequences)};
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(convolution_chains), TEST(convolution_bias_activation), TEST(norm_inference),
                         TEST(norm_training_and_gradients), TEST(a_plan_through_its_life), TEST(unsupported_sequences),
                         TEST(version_2_1_refuses_early), TEST(random_problems),
-                        TEST(a_chain_needs_no_launch_beyond_its_convolution))
+                        TEST(a_chain_needs_no_launch_beyond_its_convolution), TEST(random_problems_with_special_values),
+                        TEST(chains_with_special_values), TEST(bias_activation_with_special_values),
+                        TEST(norm_inference_with_special_values), TEST(norm_training_with_special_values),
+                        TEST(a_nan_weight_survives_a_clipped_relu))

@@ -1,4 +1,4 @@
-#include "draw.h"
+#include "special.h"
 
 typedef struct {
     const char *name;
@@ -54,8 +54,8 @@ static Expected *outputs(const Case *t, const Tensor *x, const Expected *scale) 
     Expected *want = expected_make(x);
     for (size_t i = 0; i < x->count; i++) {
         want[i].value = x->values[i] * pow(scale[i].value, -t->b);
-        want[i].bound =
-            fabs(want[i].value) * (t->b * scale[i].bound / scale[i].value + OTHER_ROUNDOFFS * FLOAT_EPSILON);
+        const double scale_error = isinf(scale[i].value) ? 0 : scale[i].bound / scale[i].value;
+        want[i].bound = fabs(want[i].value) * (t->b * scale_error + OTHER_ROUNDOFFS * FLOAT_EPSILON);
     }
     return want;
 }
@@ -90,8 +90,8 @@ static miopenStatus_t backward(miopenLRNDescriptor_t lrn, float alpha, const Ten
 static void check_case(const Case *t) {
     test_case("%s", t->name);
     const miopenLRNDescriptor_t lrn = describe(t);
-    const Tensor *x = tensor_make_random(t->type, t->shape, t->x_as),
-                 *dy = tensor_make_random(t->type, t->shape, t->x_as);
+    const Tensor *x = with_special(tensor_make_random(t->type, t->shape, t->x_as)),
+                 *dy = sometimes_special(tensor_make_random(t->type, t->shape, t->x_as));
     Tensor *y = tensor_make(t->type, t->shape, t->y_as), *scale = tensor_make(t->type, t->shape, t->y_as);
     const Expected *want_scale = scales(t, x);
     CHECK_OK(forward(lrn, 1, x, 0, y, scale));
@@ -144,6 +144,10 @@ static void random_problem(void) {
 }
 
 static void random_problems(void) { check_random_problems(2, random_problem); }
+
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void forward_and_backward_with_special_values(void) { for_each_special(forward_and_backward); }
 
 static double loss(const Case *t, const Tensor *x, const Tensor *dy) {
     const Expected *y = outputs(t, x, scales(t, x));
@@ -222,4 +226,5 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(forward_and_backward), TEST(gradient_matches_finite_differences), TEST(descriptor_and_workspace),
-          TEST(refusals), TEST(random_problems))
+          TEST(refusals), TEST(random_problems), TEST(random_problems_with_special_values),
+          TEST(forward_and_backward_with_special_values))

@@ -1,4 +1,4 @@
-#include "draw.h"
+#include "special.h"
 
 typedef struct {
     const char *name;
@@ -9,6 +9,7 @@ typedef struct {
     Arrangement x_as, y_as;
     miopenIndexType_t index_type;
     bool counts_in_image, rounds_up, blends;
+    unsigned single_axes;  // bit a: y has length 1 on spatial axis a, whatever the stride
 } Case;
 
 static void destroy_pooling(void *pooling) { CHECK_OK(miopenDestroyPoolingDescriptor(pooling)); }
@@ -33,6 +34,7 @@ static Shape output_shape(const Case *t) {
     for (int axis = 0; axis < y.rank - 2; axis++) {
         const double steps = (t->x.lengths[axis + 2] + 2.0 * t->pad[axis] - t->window[axis]) / t->stride[axis];
         y.lengths[axis + 2] = (int)fmax(1, (t->rounds_up ? ceil(steps) : floor(steps)) + 1);
+        if (t->single_axes >> axis & 1) y.lengths[axis + 2] = 1;
     }
     return y;
 }
@@ -74,7 +76,7 @@ static Reference reference(const Case *t, const Tensor *x, const Tensor *dy) {
         for (size_t tap = 0; tap < taps; tap++) {
             const long at = element_under(t, &dy->shape, output, tap);
             inside += at >= 0;
-            if (at < 0 || isnan(x->values[at]) || (largest >= 0 && x->values[at] <= x->values[largest])) continue;
+            if (at < 0 || !(largest < 0 || x->values[at] > x->values[largest] || isnan(x->values[at]))) continue;
             largest = at, want.indices[output] = t->counts_in_image ? (size_t)at % plane : tap;
         }
         if (t->mode == miopenPoolingMax) {
@@ -110,7 +112,7 @@ static void check_both_directions(const Case *t, const Tensor *x, float alpha, f
     test_case("%s, beta %g", t->name, beta);
     const miopenPoolingDescriptor_t pooling = describe(t);
     const Tensor *y = tensor_make_output(t->type, output_shape(t), t->y_as, beta);
-    const Tensor *dy = tensor_make_random(t->type, y->shape, t->y_as),
+    const Tensor *dy = sometimes_special(tensor_make_random(t->type, y->shape, t->y_as)),
                  *dx = tensor_make_output(t->type, t->x, t->x_as, beta);
     const Reference want = reference(t, x, dy);
     size_t bytes;
@@ -143,8 +145,10 @@ static void forward_and_backward(void) {
         {"average, vectors of columns", AVERAGE, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 1, 2), .blends = true},
         {"3 x 3 by 2, indices in the image", MAX, miopenFloat, SHAPE(2, 3, 13, 14), SQUARE(3, 1, 2),
          .counts_in_image = true},
-        {"3 x 3 by 2, narrower than the window", MAX, miopenFloat, SHAPE(2, 3, 5, 2), SQUARE(3, 3, 2),
+        {"3 x 3 by 2, narrower than the window", MAX, miopenFloat, SHAPE(2, 3, 5, 2), SQUARE(3, 2, 2),
          .counts_in_image = true},
+        {"3 x 3 by 2, a window in the padding", MAX, miopenFloat, SHAPE(2, 3, 5, 2), SQUARE(3, 3, 2),
+         .index_type = miopenIndexUint64, .counts_in_image = true},
         {"3 x 3 by 2, odd, rounded up", MAX, miopenHalf, SHAPE(2, 3, 12, 11), .window = {3, 3}, .pad = {0, 1},
          .stride = {2, 2}, .x_as = GAPPED, .rounds_up = true, .index_type = miopenIndexUint16},
         {"3 x 3 by 2, channels last", MAX, miopenBFloat16, SHAPE(2, 64, 9, 11), SQUARE(3, 1, 2), NHWC, .blends = true},
@@ -174,9 +178,9 @@ static void forward_and_backward(void) {
     };
     EACH(Case, t, CASES) {
         Tensor *x = tensor_make(t->type, t->x, t->x_as);
-        check_both_directions(t, tensor_random(x, -2, 1), t->blends ? 0.5f : 1, t->blends ? 2 : 0);
+        check_both_directions(t, with_special(tensor_random(x, -2, 1)), t->blends ? 0.5f : 1, t->blends ? 2 : 0);
         // Few distinct values make many ties.
-        check_both_directions(t, tensor_random_integers(x, -3, 0), t->blends ? 0.5f : 1, 0);
+        check_both_directions(t, with_special(tensor_random_integers(x, -3, 0)), t->blends ? 0.5f : 1, 0);
     }
 }
 
@@ -196,25 +200,72 @@ static void random_problem(void) {
     const size_t positions = product(t.counts_in_image ? t.x.lengths + 2 : t.window, t.x.rank - 2);
     t.index_type = (miopenIndexType_t)draw("index_type", positions > UINT8_MAX, miopenIndexUint64);
     const bool blends = draw_flag("blends", 2), ties = draw_flag("ties", 2);
+    t.single_axes = draw_flag("has_single_axes", 8) ? (unsigned)draw("single_axes", 1, 7) : 0;
     t.name = drawn();
     Tensor *x = tensor_make(t.type, t.x, t.x_as);
     ties ? tensor_random_integers(x, -3, 0) : tensor_random(x, -2, 1);
-    check_both_directions(&t, x, blends ? 0.5f : 1, blends ? 2 : 0);
+    check_both_directions(&t, with_special(x), blends ? 0.5f : 1, blends ? 2 : 0);
 }
 
 static void random_problems(void) { check_random_problems(2, random_problem); }
 
-static void maximum_skips_nan_and_keeps_infinity(void) {
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void forward_and_backward_with_special_values(void) { for_each_special(forward_and_backward); }
+
+static void maximum_keeps_nan_and_infinity(void) {
     static const Case CASES[] = {
-        {"unrolled", MAX, miopenFloat, SHAPE(2, 3, 10, 14), SQUARE(3, 1, 2)},
+        {"one window", MAX, miopenFloat, SHAPE(8, 8, 2, 2), SQUARE(2, 0, 2)},
+        {"unrolled", MAX, miopenFloat, SHAPE(2, 3, 13, 13), SQUARE(3, 1, 2)},
+        {"padding of 2", MAX, miopenFloat, SHAPE(2, 3, 5, 2), SQUARE(3, 2, 2), .counts_in_image = true},
+        {"vectors of columns", MAX, miopenHalf, SHAPE(2, 3, 11, 16), SQUARE(3, 1, 2), .blends = true},
+        {"vectors of columns, rounded up", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 0, 2), .rounds_up = true,
+         .index_type = miopenIndexUint32},
+        {"vectors of channels", MAX, miopenBFloat16, SHAPE(2, 64, 9, 11), SQUARE(3, 1, 2), NHWC, .blends = true},
         {"any window", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(4, 1, 2), .index_type = miopenIndexUint64},
+        {"3-D", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {3, 2, 2}, {1, 1, 0}, {1, 2, 2}, NHWC, .blends = true,
+         .counts_in_image = true},
+    };
+    // The chances, in eighths, of NaN and of -Inf. Windows of nothing else meet the padding too.
+    static const struct Mix {
+        int nans, infinities;
+    } MIXES[] = {{1, 0}, {8, 0}, {0, 8}, {1, 6}};
+    EACH(Case, t, CASES) EACH(struct Mix, mix, MIXES) {
+        Tensor *x = tensor_make(t->type, t->x, t->x_as);
+        for (size_t i = 0; i < x->count; i++) {
+            const int eighth = random_int(0, 7);
+            x->values[i] = eighth < mix->nans ? NAN : eighth < mix->nans + mix->infinities ? -INFINITY : eighth;
+        }
+        check_both_directions(t, tensor_upload(x), t->blends ? 0.5f : 1, 0);
+    }
+}
+
+static void an_axis_of_length_1_gets_the_first_window(void) {
+    static const Case CASES[] = {
+        {"7 x 7 on 8 x 8", AVERAGE, miopenFloat, SHAPE(2, 3, 8, 8), SQUARE(7, 0, 1), .single_axes = 3},
+        {"maximum, one row", MAX, miopenFloat, SHAPE(2, 3, 8, 8), SQUARE(7, 0, 1), .single_axes = 1,
+         .index_type = miopenIndexUint64},
+        {"unrolled", MAX, miopenFloat, SHAPE(2, 3, 9, 9), SQUARE(2, 0, 2), .single_axes = 3},
+        {"unrolled, one row of vectors", AVERAGE, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 1, 2), .single_axes = 1},
+    };
+    EACH(Case, t, CASES) check_both_directions(t, tensor_make_random(t->type, t->x, t->x_as), 0.5f, 2);
+}
+
+static void a_size_query_with_no_output_is_refused(void) {
+    static const Case CASES[] = {
+        {"too few rows", MAX, miopenFloat, SHAPE(1, 2, 2, 8), SQUARE(3, 0, 2)},
+        {"too few columns, even with padding", AVERAGE, miopenFloat, SHAPE(1, 2, 8, 2), SQUARE(5, 1, 1)},
+        {"an empty image", MAX, miopenFloat, SHAPE(1, 2, 0, 8), SQUARE(1, 0, 1)},
+        {"too few slices", MAX, miopenFloat, SHAPE(1, 2, 1, 8, 8), {2, 2, 2}, {0, 0, 0}, {2, 2, 2}, .blends = false},
     };
     EACH(Case, t, CASES) {
-        Tensor *x = tensor_make(t->type, t->x, PACKED);
-        // Every window holds a number, since the gradient of one with none is not defined.
-        for (size_t i = 0; i < x->count; i++)
-            x->values[i] = i % 2 && random_int(0, 1) ? NAN : random_int(0, 5) ? -INFINITY : -1;
-        check_both_directions(t, tensor_upload(x), 1, 0);
+        test_case("%s", t->name);
+        const miopenTensorDescriptor_t x = tensor_make(t->type, t->x, PACKED)->desc;
+        int v[5] = {0};
+        CHECK_REFUSED(miopenGetPoolingNdForwardOutputDim(describe(t), x, t->x.rank, v), "tensorDesc");
+        if (t->x.rank == 4)
+            CHECK_REFUSED(miopenGetPoolingForwardOutputDim(describe(t), x, v, v + 1, v + 2, v + 3), "tensorDesc");
+        CHECK(!memcmp(v, (int[5]){0}, sizeof v), "a length was written");
     }
 }
 
@@ -223,7 +274,8 @@ static void inference_needs_no_workspace(void) {
     static const Case t = {
         "2 x 2", MAX, miopenFloat, SHAPE(2, 16, 18, 18), SQUARE(2, 0, 2), NHWC, .counts_in_image = true};
     Tensor *x = tensor_make_random(t.type, t.x, t.x_as);
-    x->values[0] = x->values[1] = x->values[18] = x->values[19] = NAN;
+    x->values[0] = x->values[3] = x->values[22] = x->values[25] = NAN;  // at each place in a window
+    x->values[8] = x->values[9] = x->values[26] = x->values[27] = -INFINITY;
     const Tensor *y = tensor_make(t.type, output_shape(&t), t.y_as);
     CHECK_OK(miopenPoolingForward(handle, describe(&t), &ONE, x->desc, tensor_upload(x)->mem, &ZERO, y->desc, y->mem,
                                   false, NULL, 0));
@@ -256,7 +308,7 @@ static void descriptors(void) {
         pooling, tensor_make(miopenFloat, (Shape)SHAPE(2, 3, 7, 9, 1), PACKED)->desc, 5, v));
     CHECK(!memcmp(v, (int[]){2, 3, 3, 3, 2}, 5 * sizeof *v), "wrong 3-D output lengths");
 
-    CHECK_OK(miopenSet2dPoolingDescriptor(pooling, AVERAGE, 3, 9, 0, 1, 2, 4));
+    CHECK_OK(miopenSet2dPoolingDescriptor(pooling, AVERAGE, 3, 4, 0, 1, 2, 4));
     CHECK_REFUSED(miopenSet2dPoolingDescriptor(pooling, (miopenPoolingMode_t)3, 1, 1, 0, 0, 1, 1), "mode");
     CHECK_REFUSED(miopenSet2dPoolingDescriptor(pooling, MAX, 1, 0, 0, 0, 1, 1), "windowWidth");
     CHECK_REFUSED(miopenSet2dPoolingDescriptor(pooling, MAX, 1, 1, -1, 0, 1, 1), "pad_h");
@@ -268,9 +320,9 @@ static void descriptors(void) {
     CHECK_OK(miopenGetPoolingWorkSpaceIndexMode(pooling, &index_mode));
     CHECK_EQUAL(index_mode, miopenPoolingWorkspaceIndexMask);
     CHECK_OK(miopenGet2dPoolingDescriptor(pooling, &mode, v, v + 1, v + 2, v + 3, v + 4, v + 5));
-    CHECK(mode == AVERAGE && !memcmp(v, (int[]){3, 9, 0, 1, 2, 4}, 6 * sizeof *v), "wrong 2-D descriptor");
+    CHECK(mode == AVERAGE && !memcmp(v, (int[]){3, 4, 0, 1, 2, 4}, 6 * sizeof *v), "wrong 2-D descriptor");
     CHECK_OK(miopenGetPoolingForwardOutputDim(pooling, x->desc, v, v + 1, v + 2, v + 3));
-    CHECK(!memcmp(v, (int[]){2, 3, 3, 1}, 4 * sizeof *v), "lengths must be rounded down, and at least 1");
+    CHECK(!memcmp(v, (int[]){2, 3, 3, 1}, 4 * sizeof *v), "lengths must be rounded down");
     CHECK_REFUSED(miopenGetPoolingNdForwardOutputDim(pooling, x->desc, 5, v), "dims");
     size_t bytes;
     CHECK_OK(miopenPoolingGetWorkSpaceSize(x->desc, &bytes));
@@ -311,5 +363,7 @@ static void refusals(void) {
     CHECK_UNCHANGED(y);
 }
 
-TEST_MAIN(TEST(forward_and_backward), TEST(maximum_skips_nan_and_keeps_infinity), TEST(inference_needs_no_workspace),
-          TEST(descriptors), TEST(refusals), TEST(random_problems))
+TEST_MAIN(TEST(forward_and_backward), TEST(inference_needs_no_workspace), TEST(descriptors), TEST(refusals),
+          TEST(random_problems), TEST(random_problems_with_special_values),
+          TEST(forward_and_backward_with_special_values), TEST(maximum_keeps_nan_and_infinity),
+          TEST(an_axis_of_length_1_gets_the_first_window), TEST(a_size_query_with_no_output_is_refused))

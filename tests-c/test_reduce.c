@@ -1,5 +1,5 @@
-#include "draw.h"
 #include "groups.h"
+#include "special.h"
 
 #define OP(name) MIOPEN_REDUCE_TENSOR_##name
 #define EACH_OP(op) for (miopenReduceTensorOp_t op = OP(ADD); op <= OP(NORM2); op++)
@@ -107,7 +107,7 @@ static void check_reduction(const Tensor *a, unsigned axes, miopenDataType_t c_t
 
 // A long product stays in range only if its factors are near 1.
 static Tensor *randomised(Tensor *a, miopenReduceTensorOp_t op) {
-    return op == OP(MUL) ? tensor_random(a, 0.98, 1.02) : tensor_random(a, -2, 1.5);
+    return with_special(op == OP(MUL) ? tensor_random(a, 0.98, 1.02) : tensor_random(a, -2, 1.5));
 }
 
 static void every_operation_matches_the_reference(void) {
@@ -116,11 +116,11 @@ static void every_operation_matches_the_reference(void) {
             if (op != OP(ADD) && !c->every_op) break;
             test_case("%s, operation %d", c->name, op);
             Tensor *a = randomised(tensor_make(miopenFloat, c->shape, c->arrangement), op);
-            const Options blending = {op, .has_indices = true, .blends = true};
+            const Options blending = {op, .propagates = true, .has_indices = true, .blends = true};
             check_reduction(a, c->axes, miopenFloat, c->arrangement, blending);
             if (op == OP(MUL)) continue;
             // Integers make sums exact, and extremes tie.
-            tensor_random_integers(a, -3, 4);
+            with_special(tensor_random_integers(a, -3, 4));
             check_reduction(a, c->axes, miopenFloat, PACKED, (Options){op, .has_indices = true});
         }
     }
@@ -169,7 +169,7 @@ static void types_may_differ(void) {
         {miopenDouble, miopenDouble, {OP(MIN), .has_indices = true}},
     };
     for (size_t k = 0; k < COUNT(mixes); k++) {
-        const Tensor *a = tensor_random(tensor_make(mixes[k].a, (Shape)SHAPE(2000, 24), PACKED), -2, 2);
+        const Tensor *a = with_special(tensor_make_random(mixes[k].a, (Shape)SHAPE(2000, 24), PACKED));
         if ((mixes[k].a == miopenDouble || mixes[k].options.in_double) && !device_has_double()) {
             const Tensor *c = tensor_make(mixes[k].c, groups_make(a, 1).shape, PACKED);
             const double scalar = 0;
@@ -290,11 +290,17 @@ static void random_problem(void) {
     const Arrangement c_as = draw_arrangement_near("c", a_as);
     const bool integers = options.op != OP(MUL) && draw_flag("integers", 2);
     drawn();
-    integers ? tensor_random_integers(a, -3, 4) : randomised(a, options.op);
+    integers ? with_special(tensor_random_integers(a, -3, 4)) : randomised(a, options.op);
     check_reduction(a, axes, c_type, c_as, options);
 }
 
 static void random_problems(void) { check_random_problems(3, random_problem); }
+
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void every_operation_with_special_values(void) { for_each_special(every_operation_matches_the_reference); }
+
+static void conversions_keep_special_values(void) { for_each_special(types_may_differ); }
 
 static void a_bias_gradient_refuses_bad_arguments(void) {
     const Tensor *dy = tensor_fill(FLOATS(2, 5, 3, 4), 1), *db = FLOATS(1, 5, 1, 1);
@@ -310,4 +316,5 @@ static void a_bias_gradient_refuses_bad_arguments(void) {
 TEST_MAIN(TEST(every_operation_matches_the_reference), TEST(nan_is_skipped_or_propagated), TEST(types_may_differ),
           TEST(an_empty_axis_gives_the_identity), TEST(the_descriptor_keeps_its_values), TEST(refuses_bad_arguments),
           TEST(a_bias_gradient_sums_all_but_the_channels), TEST(a_bias_gradient_refuses_bad_arguments),
-          TEST(random_problems))
+          TEST(random_problems), TEST(random_problems_with_special_values), TEST(every_operation_with_special_values),
+          TEST(conversions_keep_special_values))

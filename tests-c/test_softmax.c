@@ -1,7 +1,7 @@
 #include <float.h>
 
-#include "draw.h"
 #include "groups.h"
+#include "special.h"
 
 typedef struct {
     const char *name;
@@ -69,7 +69,7 @@ static Expected *backward_reference(const Tensor *y, const Tensor *dy, Groups gr
         EACH_MEMBER(i, groups, g) {
             const double p = logarithm ? exp(y->values[i]) : y->values[i];
             const double value = logarithm ? dy->values[i] - p * sum : p * (dy->values[i] - sum);
-            const double from_exp = logarithm ? fabs(sum) * exp_error(y->values[i]) : 0;
+            const double from_exp = logarithm && p > 0 ? fabs(sum) * exp_error(y->values[i]) : 0;
             want[i] = (Expected){value, p * (error + from_exp) + 2 * FLOAT_EPSILON * fabs(value)};
         }
     }
@@ -86,7 +86,8 @@ static void check_case(const Case *c, miopenSoftmaxAlgorithm_t algorithm) {
     const miopenSoftmaxMode_t mode = c->instance ? MIOPEN_SOFTMAX_MODE_INSTANCE : MIOPEN_SOFTMAX_MODE_CHANNEL;
     const bool logarithm = algorithm == MIOPEN_SOFTMAX_LOG;
     const float alpha = c->blends ? 0.5f : 1, beta = c->blends ? 2 : 0;
-    const Tensor *x = tensor_random(tensor_make(c->type, c->shape, c->arrangement), c->offset - 4, c->offset + 4);
+    Tensor *x = tensor_random(tensor_make(c->type, c->shape, c->arrangement), c->offset - 4, c->offset + 4);
+    with_special(x);
     const Tensor *y = c->in_place ? x : output(c);
     const Groups groups = groups_make(x, c->instance ? ~1u : 2);
     Expected *want = forward_reference(x, groups, logarithm);
@@ -96,7 +97,7 @@ static void check_case(const Case *c, miopenSoftmaxAlgorithm_t algorithm) {
     CHECK_TENSOR(y, expected_blend(want, y, alpha, beta));
 
     y = tensor_upload(plain_y);
-    const Tensor *dy = tensor_random(output(c), -1, 2), *dx = c->in_place ? dy : output(c);
+    const Tensor *dy = sometimes_special(tensor_random(output(c), -1, 2)), *dx = c->in_place ? dy : output(c);
     CHECK_OK(miopenSoftmaxBackward_V2(handle, &alpha, y->desc, y->mem, dy->desc, dy->mem, &beta, dx->desc, dx->mem,
                                       algorithm, mode));
     CHECK_TENSOR(dx, expected_blend(backward_reference(y, dy, groups, logarithm), dx, alpha, beta));
@@ -122,6 +123,10 @@ static void random_problem(void) {
 }
 
 static void random_problems(void) { check_random_problems(2, random_problem); }
+
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void both_directions_with_special_values(void) { for_each_special(both_directions_match_the_reference); }
 
 static void the_short_calls_are_accurate_over_channels(void) {
     const Shape shape = SHAPE(2, 5, 4, 4);
@@ -193,4 +198,5 @@ static void refuses_bad_arguments(void) {
 
 TEST_MAIN(TEST(both_directions_match_the_reference), TEST(the_short_calls_are_accurate_over_channels),
           TEST(a_masked_input_gives_zero_and_nan_spoils_only_its_row), TEST(empty_tensors_are_accepted),
-          TEST(small_results_keep_their_relative_accuracy), TEST(refuses_bad_arguments), TEST(random_problems))
+          TEST(small_results_keep_their_relative_accuracy), TEST(refuses_bad_arguments), TEST(random_problems),
+          TEST(random_problems_with_special_values), TEST(both_directions_with_special_values))

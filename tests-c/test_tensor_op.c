@@ -1,4 +1,4 @@
-#include "draw.h"
+#include "special.h"
 
 // The element of `part` that is repeated at element `index` of `whole`.
 static double broadcast(const Tensor *part, const Tensor *whole, size_t index) {
@@ -14,7 +14,7 @@ static double broadcast(const Tensor *part, const Tensor *whole, size_t index) {
 
 static Expected combined(miopenTensorOp_t op, double a, double b) {
     const double value = op == miopenTensorOpAdd ? a + b : op == miopenTensorOpMul ? a * b
-                       : op == miopenTensorOpMin ? fmin(a, b) : fmax(a, b);
+                       : isnan(a) || isnan(b) ? NAN : op == miopenTensorOpMin ? fmin(a, b) : fmax(a, b);
     return (Expected){value, 3 * FLOAT_EPSILON * (op == miopenTensorOpAdd ? fabs(a) + fabs(b) : fabs(value))};
 }
 
@@ -53,12 +53,24 @@ static void op_tensor_combines(void) {
         for (miopenTensorOp_t op = miopenTensorOpAdd; op <= miopenTensorOpMax; op++) {
             for (float beta = 0; beta <= 2; beta += 2) {
                 test_case("%s, op %d, beta %g", t->name, op, beta);
-                const Tensor *a = tensor_make_random(t->type, t->c, t->a_as),
-                             *b = tensor_make_random(t->type, t->b, t->b_as);
+                const Tensor *a = with_special(tensor_make_random(t->type, t->c, t->a_as)),
+                             *b = with_special(tensor_make_random(t->type, t->b, t->b_as));
                 const Tensor *c = tensor_make_output(t->type, t->c, t->c_as, beta);
                 check_combination(op, a, b, beta, c);
             }
         }
+    }
+}
+
+static void min_and_max_keep_nan_from_either_side(void) {
+    static const double A[] = {NAN, 1, NAN, INFINITY, -INFINITY}, B[] = {1, NAN, NAN, INFINITY, INFINITY};
+    static const miopenDataType_t TYPES[] = {miopenFloat, miopenHalf, miopenBFloat16, miopenDouble};
+    const Shape shape = SHAPE(COUNT(A));
+    EACH(miopenDataType_t, type, TYPES) for (miopenTensorOp_t op = miopenTensorOpMin; op <= miopenTensorOpMax; op++) {
+        test_case("%s, op %d", type_name(*type), op);
+        Tensor *a = tensor_make(*type, shape, PACKED), *b = tensor_make(*type, shape, PACKED);
+        memcpy(a->values, A, sizeof A), memcpy(b->values, B, sizeof B);
+        check_combination(op, tensor_upload(a), tensor_upload(b), 0, tensor_make_random(*type, shape, PACKED));
     }
 }
 
@@ -121,7 +133,8 @@ static void op_tensor_keeps_the_digits_of_other_types(void) {
 }
 
 static void check_bias(const Tensor *y, Arrangement b_as, float alpha, float beta) {
-    const Tensor *b = tensor_make_random(y->type, (Shape){y->shape.rank, {1, y->shape.lengths[1], 1, 1, 1}}, b_as);
+    const Shape channels = {y->shape.rank, {1, y->shape.lengths[1], 1, 1, 1}};
+    const Tensor *b = sometimes_special(tensor_make_random(y->type, channels, b_as));
     Expected *want = expected_make(y);
     for (size_t i = 0; i < y->count; i++) want[i] = combined(miopenTensorOpAdd, y->values[i], broadcast(b, y, i));
     CHECK_OK(miopenConvolutionForwardBias(handle, &alpha, b->desc, b->mem, &beta, y->desc, y->mem));
@@ -160,7 +173,7 @@ static void check_set_and_scale(miopenDataType_t type, Shape shape, Arrangement 
     CHECK_OK(miopenSetTensor(handle, set->desc, set->mem, alpha));
     CHECK_TENSOR(set, want);
 
-    const Tensor *scaled = tensor_random_integers(tensor_make(type, shape, as), -100, 100);
+    const Tensor *scaled = with_special(tensor_random_integers(tensor_make(type, shape, as), -100, 100));
     for (size_t i = 0; i < set->count; i++) want[i].value = scaled->values[i] * (scales ? value : 1);
     if (scales) CHECK_OK(miopenScaleTensor(handle, scaled->desc, scaled->mem, alpha));
     else CHECK_REFUSED(miopenScaleTensor(handle, scaled->desc, scaled->mem, alpha), "yDesc");
@@ -200,7 +213,8 @@ static void random_combination(miopenDataType_t type, Arrangement c_as) {
     const float beta = draw_flag("blends", 2) ? 2 : 0;
     const bool in_place = draw_flag("in_place", 3);
     drawn();
-    const Tensor *a = tensor_make_random(type, shape, a_as), *b = tensor_make_random(type, b_shape, b_as);
+    const Tensor *a = with_special(tensor_make_random(type, shape, a_as)),
+                 *b = sometimes_special(tensor_make_random(type, b_shape, b_as));
     check_combination((miopenTensorOp_t)op, a, b, beta, in_place ? a : tensor_make_output(type, shape, c_as, beta));
 }
 
@@ -208,10 +222,10 @@ static void random_problem(void) {
     const miopenDataType_t type = draw_float_type();
     const Arrangement output_as = draw_arrangement("output");
     if (draw_flag("bias", 5)) {
-        const Tensor *y = tensor_make_random(type, draw_shape(4, 5, 40000), output_as);
+        Tensor *y = tensor_make_random(type, draw_shape(4, 5, 40000), output_as);
         const Arrangement b_as = draw_arrangement("b");
         drawn();
-        check_bias(y, b_as, 0.5f, 2);
+        check_bias(with_special(y), b_as, 0.5f, 2);
     } else if (draw_flag("set_and_scale", 5)) {
         const Shape shape = draw_shape(1, MAX_RANK, 40000);
         drawn();
@@ -222,6 +236,10 @@ static void random_problem(void) {
 }
 
 static void random_problems(void) { check_random_problems(5, random_problem); }
+
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void op_tensor_with_special_values(void) { for_each_special(op_tensor_combines); }
 
 static void refusals(void) {
     const Shape shape = SHAPE(2, 3, 4);
@@ -260,4 +278,5 @@ static void refusals(void) {
 
 TEST_MAIN(TEST(op_tensor_combines), TEST(op_tensor_pairs_packed_shapes_and_works_in_place), TEST(op_tensor_sums_rows),
           TEST(op_tensor_keeps_the_digits_of_other_types), TEST(forward_bias), TEST(set_and_scale), TEST(refusals),
-          TEST(random_problems))
+          TEST(random_problems), TEST(random_problems_with_special_values), TEST(op_tensor_with_special_values),
+          TEST(min_and_max_keep_nan_from_either_side))

@@ -1,4 +1,4 @@
-#include "draw.h"
+#include "special.h"
 
 static miopenStatus_t transform(miopenDataType_t scalars, double alpha, const Tensor *x, double beta, const Tensor *y) {
     return miopenTransformTensor(handle, type_scalar(scalars, alpha), x->desc, x->mem, type_scalar(scalars, beta),
@@ -37,7 +37,7 @@ static void layouts_convert_both_ways(void) {
         const Arrangement sides[] = {t->other, CHANNELS_LAST};
         for (int from = 0; from < 2; from++) {
             test_case("%s, %s channels last", t->name, from ? "from" : "to");
-            const Tensor *x = tensor_make_random(t->type, t->shape, sides[from]);
+            const Tensor *x = with_special(tensor_make_random(t->type, t->shape, sides[from]));
             check_transform(x, tensor_make(t->type, t->shape, sides[!from]), 1, 0);
             if (t->blends) check_transform(x, tensor_make_random(t->type, t->shape, sides[!from]), 0.5f, 2);
         }
@@ -139,13 +139,17 @@ static void random_change_of_layout(void) {
     const Arrangement x_as = draw_arrangement("x"), y_as = draw_arrangement("y");
     const float beta = draw_flag("blends", 3) ? 2 : 0;
     drawn();
-    const Tensor *x = tensor_make_random(type, shape, x_as);
+    const Tensor *x = with_special(tensor_make_random(type, shape, x_as));
     check_transform(x, tensor_make_output(type, shape, y_as, beta), beta ? 0.5f : 1, beta);
 }
 
 static void random_problem(void) { draw_flag("bytes", 5) ? random_repacking() : random_change_of_layout(); }
 
 static void random_problems(void) { check_random_problems(5, random_problem); }
+
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void layouts_convert_with_special_values(void) { for_each_special(layouts_convert_both_ways); }
 
 static void refusals(void) {
     static const struct Case {
@@ -173,4 +177,5 @@ static void refusals(void) {
 }
 
 TEST_MAIN(TEST(layouts_convert_both_ways), TEST(any_axes_change_places), TEST(every_half_survives_a_copy),
-          TEST(wide_types_keep_their_digits), TEST(bytes_are_repacked), TEST(refusals), TEST(random_problems))
+          TEST(wide_types_keep_their_digits), TEST(bytes_are_repacked), TEST(refusals), TEST(random_problems),
+          TEST(random_problems_with_special_values), TEST(layouts_convert_with_special_values))

@@ -14,7 +14,7 @@ use crate::runtime::{Call, Operand};
 /// An activation function and its parameters a, b and g.
 pub type miopenActivationDescriptor_t = *mut Activation;
 
-/// What an activation computes from x.
+/// What an activation computes from x. NaN gives NaN in every mode, and the gradient at NaN is PyTorch's.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum miopenActivationMode_t {

@@ -19,7 +19,8 @@ pub type miopenPoolingDescriptor_t = *mut Pooling;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum miopenPoolingMode_t {
-    /// The largest element. NaN is skipped, and a tie goes to the first.
+    /// The largest element, or NaN if there is one. The index is that of the first largest, or of the last NaN.
+    /// A window that lies wholly in the padding gives the lowest finite value.
     miopenPoolingMax = 0,
     /// The mean of the elements inside the tensor.
     miopenPoolingAverage = 1,
@@ -171,7 +172,8 @@ pub unsafe extern "C" fn miopenGet2dPoolingDescriptor(
     })
 }
 
-/// The lengths of the output of pooling over two axes: rounded down, or with MIOPEN_COMPAT=2.1, up.
+/// The lengths of the output of pooling over two axes: rounded down, or with MIOPEN_COMPAT=2.1, up. An input in which
+/// no window fits is refused.
 #[no_mangle]
 pub unsafe extern "C" fn miopenGetPoolingForwardOutputDim(
     poolDesc: miopenPoolingDescriptor_t,
@@ -238,7 +240,8 @@ pub unsafe extern "C" fn miopenGetNdPoolingDescriptor(
     })
 }
 
-/// The first `dims` lengths of the output, from N on: rounded down, or with MIOPEN_COMPAT=2.1, up.
+/// The first `dims` lengths of the output, from N on: rounded down, or with MIOPEN_COMPAT=2.1, up. An input in which
+/// no window fits is refused.
 #[no_mangle]
 pub unsafe extern "C" fn miopenGetPoolingNdForwardOutputDim(
     poolDesc: miopenPoolingDescriptor_t,
@@ -287,8 +290,9 @@ fn run(handle: &Handle, problem: Problem, operands: &[Operand], alpha: f32, beta
     handle.run(&problem.for_scalars(alpha, beta), &Call { operands, scalars: &scalars })
 }
 
-/// y = alpha * pool(x) + beta * y, where y's lengths may be rounded down or up. With `do_backward`, max pooling saves
-/// its indices in the workspace, in packed N, C, [D,] H, W order; otherwise the workspace may be null.
+/// y = alpha * pool(x) + beta * y. Each of y's lengths may be rounded down or up, or be 1 to take the first window.
+/// With `do_backward`, max pooling saves its indices in the workspace, in packed N, C, [D,] H, W order; otherwise the
+/// workspace may be null.
 #[no_mangle]
 pub unsafe extern "C" fn miopenPoolingForward(
     handle: miopenHandle_t,

@@ -14,7 +14,7 @@ use crate::ops::tensor_op::{factor, Combination, Op, Scale, Set, Transform};
 use crate::runtime::{Call, Operand, Operation};
 use crate::tensor::{DataType, Tensor};
 
-/// How `miopenOpTensor` combines two elements.
+/// How `miopenOpTensor` combines two elements. NaN on either side gives NaN.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum miopenTensorOp_t {

@@ -20,3 +20,16 @@ Groups groups_make(const Tensor *tensor, unsigned reduced_axes) {
 }
 
 double sum_error(size_t terms) { return (4 + sqrt((double)terms)) * FLOAT_EPSILON; }
+
+Moments group_moments(const Tensor *tensor, Groups groups, size_t group) {
+    const double size = (double)groups.size, error = sum_error(groups.size);
+    double mean = 0, spread = 0, variance = 0;
+    EACH_MEMBER(i, groups, group) mean += tensor->values[i];
+    mean /= size;
+    EACH_MEMBER(i, groups, group) {
+        const double distance = fabs(tensor->values[i] - mean);
+        spread += distance / size, variance += distance * distance / size;
+    }
+    // Each distance carries the mean's error.
+    return (Moments){{mean, error * spread}, {variance, error * variance + 2 * sqrt(variance) * error * spread}};
+}

@@ -21,3 +21,9 @@ Groups groups_make(const Tensor *tensor, unsigned reduced_axes);
 // How far a float sum of this many terms may stray, as a part of the sum of their magnitudes. Each addition's error
 // is at most FLOAT_EPSILON of that, the errors add up like a random walk, and making a term takes a few roundings.
 double sum_error(size_t terms);
+
+// The mean and the biased variance of one group. Their errors go with the spread of the values, not with their size.
+typedef struct {
+    Expected mean, variance;
+} Moments;
+Moments group_moments(const Tensor *tensor, Groups groups, size_t group);

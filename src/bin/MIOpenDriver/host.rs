@@ -58,6 +58,13 @@ impl Type {
         }
     }
 
+    pub fn least_normal(self) -> f64 {
+        match self {
+            Self::Half => f16::MIN_POSITIVE.into(),
+            _ => f32::MIN_POSITIVE.into(),
+        }
+    }
+
     fn decode(self, bytes: &[u8]) -> f64 {
         use bytemuck::pod_read_unaligned as read;
         match self {

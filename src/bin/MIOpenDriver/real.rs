@@ -85,12 +85,13 @@ impl Real {
         Self { value: self.value.abs(), ..self }
     }
 
+    /// NaN stays NaN, here and in `min`.
     pub fn max(self, least: f64) -> Self {
-        Self { value: self.value.max(least), ..self }
+        Self { value: if self.value < least { least } else { self.value }, ..self }
     }
 
     pub fn min(self, most: f64) -> Self {
-        Self { value: self.value.min(most), ..self }
+        Self { value: if self.value > most { most } else { self.value }, ..self }
     }
 
     /// ln(exp(self) + exp(other)). The two may share their errors, so their deviations add.
@@ -116,10 +117,11 @@ impl Real {
         Self { variance: rounded.variance + inherited, ..rounded }
     }
 
-    /// 1 above the threshold and 0 elsewhere; either, if rounding could put the value on both sides.
+    /// 1 above the threshold and at NaN, and 0 elsewhere; either, if rounding could put the value on both sides.
     pub fn above(self, threshold: f64) -> Self {
         let doubtful = (self.value - threshold).abs() < self.bound();
-        Self { value: f64::from(self.value > threshold), variance: if doubtful { 1.0 / 16.0 } else { 0.0 } }
+        let value = if self.value <= threshold { 0.0 } else { 1.0 };
+        Self { value, variance: if doubtful { 1.0 / 16.0 } else { 0.0 } }
     }
 }
 

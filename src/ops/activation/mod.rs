@@ -48,8 +48,8 @@ pub struct Activation {
 impl Activation {
     /// The kernel's `Activation` for tensors of this type.
     pub fn scalar(&self, data_type: DataType) -> Scalar {
-        let tiny = if data_type == DataType::Half { 1e-4 } else { 1e-6 };
-        [self.alpha as f32, self.beta as f32, self.gamma as f32, tiny].into()
+        let least_normal = if data_type == DataType::Half { 1.0 / 16384.0 } else { f32::MIN_POSITIVE };
+        [self.alpha as f32, self.beta as f32, self.gamma as f32, least_normal].into()
     }
 }
 

@@ -55,15 +55,16 @@ INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot
 INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
     const realv x = element.of[0], dy = element.of[1];
     State next = absorb_moments(state, x);
-    next.of[PRODUCTS] += dy * (x - next.of[MEAN]) + state.of[SUM_DY] * (state.of[MEAN] - next.of[MEAN]);
+    const realv shift = next.of[OFFSET] - state.of[OFFSET];
+    next.of[PRODUCTS] += dy * (from_origin(next, x) - next.of[OFFSET]) - state.of[SUM_DY] * shift;
     next.of[SUM_DY] += dy;
-    return next;
+    return recentred_if_due(next);
 }
 
 INLINE State merge(State a, State b, const Arguments *arguments) {
     State both = merge_moments(a, b);
-    both.of[PRODUCTS] += b.of[PRODUCTS] + a.of[SUM_DY] * (a.of[MEAN] - both.of[MEAN]) +
-                         b.of[SUM_DY] * (b.of[MEAN] - both.of[MEAN]);
+    const realv step = mean_difference(a, b), shift = step * share_of(a, b);
+    both.of[PRODUCTS] += b.of[PRODUCTS] + b.of[SUM_DY] * (step - shift) - a.of[SUM_DY] * shift;
     both.of[SUM_DY] += b.of[SUM_DY];
     return both;
 }
@@ -71,7 +72,7 @@ INLINE State merge(State a, State b, const Arguments *arguments) {
 
 INLINE void finish(Constants *constants, State state, const Arguments *a, const Spot *spot, bool writes) {
 #if !SAVED
-    constants->mean = state.of[MEAN];
+    constants->mean = state.of[ORIGIN];
     constants->inverse = inverse_deviation(state.of[SQUARES] / a->count, a->epsilon);
     constants->gain = read_kept(a->scale, spot) * constants->inverse;
 #endif
@@ -79,6 +80,9 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
     const realv scale_gradient = a->count == 0.0f ? (realv)0.0f : state.of[PRODUCTS] * constants->inverse;
     constants->mean_dy = state.of[SUM_DY] / a->count;
     constants->slope = scale_gradient * constants->inverse / a->count;
+#if !SAVED
+    constants->mean_dy -= constants->slope * state.of[OFFSET];  // the part of the mean that its float lacks
+#endif
     if (!writes) return;
     blend_kept(scale_gradient, a->parameter_alpha, a->parameter_beta, a->scale_gradient, spot);
     blend_kept(state.of[SUM_DY], a->parameter_alpha, a->parameter_beta, a->bias_gradient, spot);

@@ -11,25 +11,27 @@ struct Arguments {
 };
 
 struct Constants {
-    realv mean, gain, bias;
+    realv origin, gain, bias;
 };
 
 INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {}
 
 INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
-    return absorb_moments(state, element.of[0]);
+    return recentred_if_due(absorb_moments(state, element.of[0]));
 }
 
 INLINE State merge(State a, State b, const Arguments *arguments) { return merge_moments(a, b); }
 
 INLINE void finish(Constants *constants, State state, const Arguments *a, const Spot *spot, bool writes) {
-    const realv mean = a->uses_estimates ? read_kept(a->mean, spot) : state.of[MEAN];
     const realv variance = a->uses_estimates ? read_kept(a->variance, spot) : state.of[SQUARES] / a->count;
     const realv inverse = inverse_deviation(variance, a->epsilon);
-    constants->mean = mean;
+    constants->origin = a->uses_estimates ? read_kept(a->mean, spot) : state.of[ORIGIN];
     constants->gain = read_kept(a->scale, spot) * inverse;
     constants->bias = read_kept(a->bias, spot);
-    if (!writes || a->uses_estimates) return;
+    if (a->uses_estimates) return;
+    constants->bias -= state.of[OFFSET] * constants->gain;
+    if (!writes) return;
+    const realv mean = state.of[ORIGIN] + state.of[OFFSET];
     if (a->saved_mean && a->saved_inverse) {
         blend_kept(mean, 1.0f, 0.0f, a->saved_mean, spot);
         blend_kept(inverse, 1.0f, 0.0f, a->saved_inverse, spot);
@@ -41,7 +43,7 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
 }
 
 INLINE realv apply(Element element, const Constants *constants, const Arguments *arguments) {
-    const realv normalised = (element.of[0] - constants->mean) * constants->gain + constants->bias;
+    const realv normalised = (element.of[0] - constants->origin) * constants->gain + constants->bias;
     return ACTIVATE(realv, arguments->activation, normalised);
 }
 

@@ -123,7 +123,7 @@ impl Operation for Forward {
         let y = View::of("y", &self.y);
         let elements = if estimated { Elements::OnlyApplied(&y) } else { Elements::Applied(&y) };
         let kernel = (self.activation.define(Program::new(&FORWARD)), "batch_norm_forward");
-        Ok(self.input.plan(device, kernel, (&[View::of("x", &self.input.x)], elements, 3), |launch| {
+        Ok(self.input.plan(device, kernel, (&[View::of("x", &self.input.x)], elements, 4), |launch| {
             let launch = launch.buffer("scale").buffer("bias");
             let launch = buffers_if(estimated || trains, launch, &["mean", "variance"]);
             let launch = buffers_if(trains, launch, &["saved_mean", "saved_inverse"]);
@@ -166,7 +166,7 @@ impl Operation for Backward {
         let inputs = [View::of("x", &self.input.x), View::of("dy", &self.dy), View::of("y", &self.dy)];
         let dx = View::of("dx", &self.dx);
         let program = self.activation.define(Program::new(&BACKWARD)).flag("SAVED", self.saved);
-        let work = (&inputs[..2 + usize::from(reads_y)], Elements::Applied(&dx), if self.saved { 2 } else { 5 });
+        let work = (&inputs[..2 + usize::from(reads_y)], Elements::Applied(&dx), if self.saved { 2 } else { 6 });
         Ok(self.input.plan(device, (program, "batch_norm_backward"), work, |launch| {
             let launch = buffers_if(self.activation != PassThrough, launch.buffer("scale"), &["bias"]);
             let launch = buffers_if(self.saved, launch, &["saved_mean", "saved_inverse"]);

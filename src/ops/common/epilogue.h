@@ -41,7 +41,7 @@ typedef struct {
 #endif
 #if ACTIVATION != ACTIVATION_PASS_THROUGH
 #define ACTIVATION_PARAMETERS , Activation f
-#define ACTIVATION_FIELDS , {f.a, f.b, f.g, f.tiny}
+#define ACTIVATION_FIELDS , {f.a, f.b, f.g, f.least_normal}
 #else
 #define ACTIVATION_PARAMETERS
 #define ACTIVATION_FIELDS

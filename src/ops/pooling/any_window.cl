@@ -1,25 +1,26 @@
 // Pooling with a window, stride and padding that are known only at run time. An item is one position of the output.
 #if !BACKWARD
 INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
-    index_t start[3], first[3], end[3];
+    index_t start[3], first[3], end[3], first_index = 0;
+    bool is_empty = false;
     UNROLL for (int axis = D; axis <= W; axis++) {
         start[axis] = window_start(g, axis, item.of[axis]);
         first[axis] = max(start[axis], (index_t)0);
         end[axis] = min(start[axis] + (index_t)g->window[axis], (index_t)g->image_lengths[axis]);
         if (g->counts_in_image) start[axis] = 0;
+        first_index += (first[axis] - start[axis]) * index_step(g, axis);
+        is_empty |= first[axis] >= end[axis];
     }
-    floatv result = MAXIMUM ? NAN : 0.0f;
-    positionv index = 0;
+    floatv result = !MAXIMUM ? 0.0f : is_empty ? JOIN(LOWEST_, DATA) : -INFINITY;
+    positionv index = (POSITION_TYPE)(is_empty ? 0 : first_index);
     for (index_t d = first[D]; d < end[D]; d++) {
         for (index_t h = first[H]; h < end[H]; h++) {
             const index_t row = (d - start[D]) * index_step(g, D) + (h - start[H]) * index_step(g, H) - start[W];
             floatv row_sum = 0.0f;
             for (index_t w = first[W]; w < end[W]; w++) {
                 const floatv x = LOAD(DATA, VEC, ELEMENT(image, d, h, w));
-                row_sum += x;
-                if (!MAXIMUM) continue;
-                index = x > result || result != result ? (positionv)(row + w) : index;
-                result = x > result || result != result ? x : result;
+                if (MAXIMUM) keep_larger(&result, &index, x, (positionv)(row + w));
+                else row_sum += x;
             }
             if (!MAXIMUM) result += row_sum;
         }

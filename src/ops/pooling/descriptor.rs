@@ -55,9 +55,10 @@ impl Axis {
     /// Leaves its axis as it is.
     pub(super) const UNIT: Self = Self { window: 1, pad: 0, stride: 1 };
 
-    fn output_length(&self, input: usize, rounds_up: bool) -> usize {
-        let travel = (input + 2 * self.pad).saturating_sub(self.window);
-        1 + if rounds_up { travel.div_ceil(self.stride) } else { travel / self.stride }
+    /// `None` if no window fits. Rounding up lets the last one reach past the padding by less than a stride.
+    pub(super) fn output_length(&self, input: usize, rounds_up: bool) -> Option<usize> {
+        let room = input + 2 * self.pad + if rounds_up { self.stride - 1 } else { 0 };
+        Some(room.checked_sub(self.window)? / self.stride + 1)
     }
 }
 
@@ -89,12 +90,23 @@ impl Pooling {
     }
 
     /// `name` is the input's.
-    pub fn output_lengths(&self, name: &str, input: &Tensor, rounds_up: bool) -> Result<Dims> {
+    pub(super) fn require_input(&self, name: &str, input: &Tensor) -> Result<()> {
         self.require_set()?;
-        input.require_rank(name, self.axes.len() + 2..=self.axes.len() + 2)?;
+        input.require_rank(name, self.axes.len() + 2..=self.axes.len() + 2)
+    }
+
+    /// `name` is the input's.
+    pub fn output_lengths(&self, name: &str, input: &Tensor, rounds_up: bool) -> Result<Dims> {
+        self.require_input(name, input)?;
         let (kept, pooled) = input.lengths().split_at(2);
-        let pooled = self.axes.iter().zip(pooled).map(|(axis, &length)| axis.output_length(length, rounds_up));
-        Ok(kept.iter().copied().chain(pooled).collect())
+        let pooled = self.axes.iter().zip(pooled).zip(2..).map(|((axis, &length), number)| {
+            axis.output_length(length, rounds_up).ok_or_else(|| {
+                let (padded, window) = (length + 2 * axis.pad, axis.window);
+                let problem = format!("axis {number} is {padded} long with its padding, but the window needs {window}");
+                Error::bad_parm(name, problem)
+            })
+        });
+        kept.iter().copied().map(Ok).chain(pooled).collect()
     }
 
     /// The size of the indices of this output, whose name is `name`.

@@ -95,7 +95,16 @@ impl Problem {
         let [rows, columns] = self.pooling.axes[..] else { return None };
         let class = (rows.window, rows.stride);
         let is_square = class == (columns.window, columns.stride);
-        (is_square && matches!(class, (2, 2) | (3, 2) | (3, 1)) && !self.image.is_empty()).then_some(class)
+        let has_elements = !self.image.is_empty() && (self.pooling.mode != Mode::Max || !self.has_empty_windows());
+        (is_square && matches!(class, (2, 2) | (3, 2) | (3, 1)) && has_elements).then_some(class)
+    }
+
+    /// True if some window lies wholly in the padding.
+    fn has_empty_windows(&self) -> bool {
+        let lengths = self.image.lengths()[2..].iter().zip(&self.pooled.lengths()[2..]);
+        self.pooling.axes.iter().zip(lengths).any(|(axis, (&inputs, &outputs))| {
+            axis.pad >= axis.window || (outputs - 1) * axis.stride >= inputs + axis.pad
+        })
     }
 
     /// A bit for each column of a small window that never lies in the padding.

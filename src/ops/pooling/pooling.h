@@ -103,13 +103,24 @@ INLINE void store_indices(const Geometry *g, Item item, offset_t at, positionv v
 }
 #endif
 
-// `largest` is NaN if the window held no number.
+// Takes in the next element of a window. Of equal values the first wins, and of NaNs the last, as in PyTorch.
+INLINE void keep_larger(floatv *largest, positionv *index, floatv x, positionv x_index) {
+#if DEVICE_PTX >= 80 && !INDEXED
+    float kept[VEC], next[VEC];
+    VSTORE(VEC, *largest, kept);
+    VSTORE(VEC, x, next);
+    UNROLL for (int lane = 0; lane < VEC; lane++) asm("max.NaN.f32 %0, %0, %1;" : "+f"(kept[lane]) : "f"(next[lane]));
+    *largest = VLOAD(VEC, kept);
+#else
+    const VECTOR(int, VEC) wins = (x > *largest) | (x != x);
+    *index = wins ? x_index : *index;
+    *largest = wins ? x : *largest;
+#endif
+}
+
 INLINE void store_maximum(const Geometry *g, Item item, floatv largest, positionv index, float alpha, float beta) {
-    const floatv y = largest == largest ? largest : (floatv)JOIN(LOWEST_, DATA);
-    BLEND(DATA, VEC, y, alpha, beta, ELEMENT(pooled, item.of[D], item.of[H], item.of[W]));
-    if (!INDEXED) return;
-    index = largest == largest ? index : (positionv)0;
-    store_indices(g, item, OFFSET(indices, item.of[D], item.of[H], item.of[W]), index);
+    BLEND(DATA, VEC, largest, alpha, beta, ELEMENT(pooled, item.of[D], item.of[H], item.of[W]));
+    if (INDEXED) store_indices(g, item, OFFSET(indices, item.of[D], item.of[H], item.of[W]), index);
 }
 
 INLINE void store_average(const Geometry *g, Item item, floatv sum, float alpha, float beta) {

@@ -1,6 +1,6 @@
-use super::{Mode, Pooling};
+use super::{Axis, Mode, Pooling};
 use crate::error::{require, Result};
-use crate::tensor::{DataType, Tensor};
+use crate::tensor::{DataType, Dims, Tensor};
 
 /// Its operands are `image` (x or dx), `pooled` (y or dy) and `workSpace`. Its scalars are `alpha`,
 /// `alpha_per_element` and `beta`.
@@ -34,10 +34,16 @@ impl Problem {
     ) -> Result<Self> {
         image.require_type(image_name, DataType::FLOATS)?;
         pooled.require_type(pooled_name, &[image.data_type()])?;
-        let floor = pooling.output_lengths(image_name, image, false)?;
-        let ceiling = pooling.output_lengths(image_name, image, true)?;
-        let lengths = pooled.lengths();
-        let fits = |axis: usize| (floor[axis]..=ceiling[axis]).contains(&lengths[axis]);
+        pooling.require_input(image_name, image)?;
+        let (inputs, lengths) = (image.lengths(), pooled.lengths());
+        let rounded = |up: bool| -> Dims {
+            let length = |(axis, &input): (&Axis, &usize)| axis.output_length(input, up).unwrap_or(1);
+            inputs[..2].iter().copied().chain(pooling.axes.iter().zip(&inputs[2..]).map(length)).collect()
+        };
+        let (floor, ceiling) = (rounded(false), rounded(true));
+        // One output has no use for a stride, and MIVisionX then passes 1 whatever the model says.
+        let fits =
+            |axis: usize| (floor[axis]..=ceiling[axis]).contains(&lengths[axis]) || (axis >= 2 && lengths[axis] == 1);
         require!(
             lengths.len() == floor.len() && (0..floor.len()).all(fits),
             pooled_name,

@@ -1,11 +1,16 @@
 // Pooling in two dimensions with a square WINDOW and STRIDE, unrolled. An item is a column of ROWS windows,
-// which share the rows where they overlap. A load outside the tensor goes to an edge instead and is then disregarded,
-// so that no branch lies between loads and all of them are in flight together.
+// which share the rows where they overlap. A load outside the tensor goes to an edge instead, so that no branch lies
+// between loads and all of them are in flight together. A sum disregards it. A maximum just meets the edge twice,
+// since none of its windows lies wholly in the padding.
 // Compile time, also: ROW_PHASE and COLUMN_PHASE, the padding modulo STRIDE, and INSIDE_COLUMNS (bit j:
 // column j of every window lies in the image).
 // With COLUMN_LANES the stride is 2, the padding is its phase, and the image is twice as wide as the pooled tensor. So
 // an item's part of a row of the image is one aligned vector of TWICE_VEC, and at most one more element beside it.
-INLINE index_t within(index_t position, long length) { return min((offset_t)position, (offset_t)length - 1); }
+INLINE index_t within(index_t position, long length) {
+    // Only a maximum needs the nearer edge. One unsigned comparison finds the far one from both sides.
+    if (MAXIMUM && !BACKWARD) position = max(position, (index_t)0);
+    return min((offset_t)position, (offset_t)length - 1);
+}
 
 // The lanes from `by` (-1 or 1) further along the row; `entering` is the one that was not among them.
 #define SHIFTED(type, lanes, by, entering) \
@@ -21,15 +26,12 @@ INLINE index_t within(index_t position, long length) { return min((offset_t)posi
 
 #if !BACKWARD
 #define IMAGE_ROWS ((ROWS - 1) * STRIDE + WINDOW)
-#define OUTSIDE (MAXIMUM ? NAN : 0.0f)
 
-// The maximum of WINDOW values, NaNs skipped, and the tag of the first that equals it.
-INLINE floatv largest_of(const floatv *values, const positionv *tags, index_t tag_step, positionv *tag) {
+// The maximum of WINDOW values, and its index.
+INLINE floatv largest_of(const floatv *values, const positionv *indices, positionv *index) {
     floatv largest = values[0];
-    UNROLL for (int i = 1; i < WINDOW; i++) largest = fmax(largest, values[i]);
-    *tag = tags[WINDOW - 1] + (positionv)((WINDOW - 1) * tag_step);
-    UNROLL for (int i = WINDOW - 2; i >= 0; i--)
-        *tag = values[i] == largest ? tags[i] + (positionv)(i * tag_step) : *tag;
+    *index = indices[0];
+    UNROLL for (int i = 1; i < WINDOW; i++) keep_larger(&largest, index, values[i], indices[i]);
     return largest;
 }
 
@@ -39,45 +41,60 @@ INLINE floatv sum_of(const floatv *values) {
     return sum;
 }
 
-INLINE void load_window_row(const Geometry *g, Item item, index_t h, floatv *values) {
+// `columns` gets the column of the window that each value came from.
+INLINE void load_window_row(const Geometry *g, Item item, index_t h, floatv *values, positionv *columns) {
     const index_t column = item.of[W];
 #if COLUMN_LANES
     const FLOATS(TWICE_VEC) own = LOAD(DATA, TWICE_VEC, ELEMENT(image, 0, h, 2 * column));
     values[COLUMN_PHASE] = own.even, values[COLUMN_PHASE + 1] = own.odd;
+    UNROLL for (int j = 0; j < WINDOW; j++) columns[j] = j;
 #if WINDOW == 3
     const index_t beside = 2 * column + (COLUMN_PHASE ? -1 : TWICE_VEC), w = within(beside, g->image_lengths[W]);
-    const float x = LOAD(DATA, 1, ELEMENT(image, 0, h, w)), entering = w == beside ? x : OUTSIDE;
-    if (COLUMN_PHASE) values[0] = SHIFTED(floatv, own.odd, -1, entering);
-    else values[2] = SHIFTED(floatv, own.even, 1, entering);
+    const float x = LOAD(DATA, 1, ELEMENT(image, 0, h, w)), entering = MAXIMUM || w == beside ? x : 0.0f;
+    const POSITION_TYPE entering_column = w != beside ? 1 : COLUMN_PHASE ? 0 : 2;
+#if COLUMN_PHASE
+    values[0] = SHIFTED(floatv, own.odd, -1, entering);
+    columns[0] = SHIFTED(positionv, columns[0], -1, entering_column);
+#else
+    values[2] = SHIFTED(floatv, own.even, 1, entering);
+    columns[2] = SHIFTED(positionv, columns[2], 1, entering_column);
+#endif
 #endif
 #else
     UNROLL for (int j = 0; j < WINDOW; j++) {
         const index_t wanted = window_start(g, W, column) + j;
         const index_t w = INSIDE_COLUMNS >> j & 1 ? wanted : within(wanted, g->image_lengths[W]);
         const floatv x = LOAD(DATA, VEC, ELEMENT(image, 0, h, w));
-        values[j] = w == wanted ? x : (floatv)OUTSIDE;
+        values[j] = MAXIMUM || w == wanted ? x : (floatv)0.0f;
+        columns[j] = (POSITION_TYPE)(j + w - wanted);
     }
 #endif
 }
 
 INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta) {
     item.of[H] *= ROWS;
+    const index_t top = window_start(g, H, item.of[H]);
     floatv rows[IMAGE_ROWS];
-    positionv columns[IMAGE_ROWS], zeros[WINDOW];
-    UNROLL for (int j = 0; j < WINDOW; j++) zeros[j] = 0;
+    positionv indices[IMAGE_ROWS];  // counted from the first window's corner
     UNROLL for (int i = 0; i < IMAGE_ROWS; i++) {
-        const index_t wanted = window_start(g, H, item.of[H]) + i, h = within(wanted, g->image_lengths[H]);
+        const index_t h = within(top + i, g->image_lengths[H]);
         floatv values[WINDOW];
-        load_window_row(g, item, h, values);
-        const floatv row = MAXIMUM ? largest_of(values, zeros, index_step(g, W), &columns[i]) : sum_of(values);
-        rows[i] = h == wanted ? row : (floatv)OUTSIDE;
+        positionv columns[WINDOW];
+        load_window_row(g, item, h, values, columns);
+#if MAXIMUM
+        rows[i] = largest_of(values, columns, &indices[i]);
+        indices[i] += (POSITION_TYPE)((h - top) * index_step(g, H));
+#else
+        rows[i] = h == top + i ? sum_of(values) : (floatv)0.0f;
+#endif
     }
     UNROLL for (int i = 0; i < ROWS; i++, item.of[H]++) {
         if (i > 0 && item.of[H] >= (index_t)g->pooled_lengths[H]) continue;
 #if MAXIMUM
         positionv index;
-        const floatv largest = largest_of(rows + i * STRIDE, columns + i * STRIDE, index_step(g, H), &index);
-        store_maximum(g, item, largest, index + first_indices(g, item.of[H], item.of[W]), alpha, beta);
+        const floatv largest = largest_of(rows + i * STRIDE, indices + i * STRIDE, &index);
+        index += first_indices(g, item.of[H], item.of[W]) - (POSITION_TYPE)(i * STRIDE * index_step(g, H));
+        store_maximum(g, item, largest, index, alpha, beta);
 #else
         store_average(g, item, sum_of(rows + i * STRIDE), alpha, beta);
 #endif

@@ -132,7 +132,7 @@ rnn_backward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE
         FOR_EACH_GATE(g) gate[g] = GET(f32, gates, item.row * GATES + g);
 
 #if CELL == CELL_RELU
-        da[0] = gate[0] > 0.0f ? dh : (floatv)0.0f;
+        da[0] = gate[0] <= 0.0f ? (floatv)0.0f : dh;
 #elif CELL == CELL_TANH
         da[0] = dh * (1.0f - gate[0] * gate[0]);
 #elif CELL == CELL_LSTM

@@ -20,8 +20,9 @@ INLINE realv combined(int op, real alpha1, realv a, real alpha2, realv b) {
     a *= alpha1, b *= alpha2;
     if (op == ADD) return a + b;
     if (op == MUL) return a * b;
-    if (op == MIN) return a < b ? a : b;
-    if (op == MAX) return a > b ? a : b;
+    // If neither comparison holds, one is NaN, and so is the sum.
+    if (op == MIN) return a < b ? a : a >= b ? b : a + b;
+    if (op == MAX) return a > b ? a : a <= b ? b : a + b;
     return op == SECOND ? b : (realv)alpha2;
 }
 

@@ -30,7 +30,7 @@ fn run(session: &mut Session) -> Result<()> {
             let (stage, [result]) = session.measure(Stage::over("forward", &[&x, &y]), [&y], forward)?;
             say_times(session, Pass::Forward, &stage, layout.bytes()?);
             if session.verifies {
-                let reference = |i| activate(function, data_type, x.host.get(i).into());
+                let reference = |i| activate(function, x.host.get(i).into());
                 session.verify("y", &result, NO_LIMIT, reference, activation_line(Pass::Forward));
             }
             Ok(())
@@ -45,7 +45,7 @@ fn run(session: &mut Session) -> Result<()> {
             say_times(session, Pass::Backward, &stage, layout.bytes()?);
             if session.verifies {
                 let y = device.fetch(&y)?;
-                let reference = |i| gradient(function, data_type, x.host.get(i), y.get(i)) * dy.host.get(i);
+                let reference = |i| gradient(function, data_type, [x.host.get(i), y.get(i), dy.host.get(i)]);
                 session.verify("dx", &result, NO_LIMIT, reference, activation_line(Pass::Backward));
             }
             Ok(())

@@ -87,7 +87,7 @@ fn run(session: &mut Session) -> Result<()> {
                         parameters.each_ref().map(|array| array.host.get(groups.of(i)));
                     Statistics::new(mean.into(), variance.into()).normalise(value) * scale + shift
                 }
-                'a' => activate(function, data_type, value),
+                'a' => activate(function, value),
                 _ => value,
             })
         };

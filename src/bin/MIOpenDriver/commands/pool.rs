@@ -101,9 +101,10 @@ fn run(session: &mut Session) -> Result<()> {
     };
     let (mut pooling, descriptor) = read_pooling(flags, &x_layout.lengths[2..])?;
     let x = session.input("in_data", x_layout.clone(), SIGNED)?;
-    let derived =
-        Layout::ordered(data_type, &descriptor.output_lengths(&x)?, x_layout.order.unwrap_or(Order::Packed), 1);
-    let y_layout = read_tensor(flags, "output", None, data_type)?.unwrap_or(derived);
+    let y_layout = match read_tensor(flags, "output", None, data_type)? {
+        Some(layout) => layout,
+        None => Layout::ordered(data_type, &descriptor.output_lengths(&x)?, x_layout.order.unwrap_or(Order::Packed), 1),
+    };
     let dx_layout = read_tensor(flags, "dinput", None, data_type)?.unwrap_or(x_layout);
     let dy_layout = read_tensor(flags, "doutput", Some("in_h"), data_type)?.unwrap_or(y_layout.clone());
     require!(dx_layout.lengths == x.layout().lengths, "--dinput must have the lengths of --input");

@@ -69,7 +69,7 @@ fn run(session: &mut Session) -> Result<()> {
         if !session.verifies {
             return Ok(());
         }
-        let expected = reduce(operation, &input.host, &output_lengths);
+        let expected = reduce(operation, nan == 1, &input.host, &output_lengths);
         // In double, the reference errs as much as the device.
         let precision = if data_type == Type::Double { f64::EPSILON / UNIT } else { 1.0 };
         let value = |i: usize| blend(expected[i].0, factors, &output.host, i).with_errors_scaled(precision);

@@ -11,17 +11,18 @@ const ABS: usize = 5;
 const POWER: usize = 6;
 const CLIPPED_RELU: usize = 7;
 const LEAKY_RELU: usize = 8;
+const ELU: usize = 9;
 
-/// A divisor no larger than this counts as 0.
-fn tiny(data_type: Type) -> f64 {
-    if data_type == Type::Half {
-        1e-4
-    } else {
-        1e-6
+/// `function` of a positive base, and else 0; either, if rounding could make the base positive.
+fn where_positive(base: Real, function: impl Fn(Real) -> Real) -> Real {
+    match base.value {
+        value if value <= 0.0 && -value < base.bound() => Real::from(0.0).disturbed(function(base.bound().into()).value),
+        value if value <= 0.0 => 0.0.into(),
+        _ => function(base),
     }
 }
 
-pub fn activate(Activation { mode, a, b, g }: Activation, data_type: Type, x: Real) -> Real {
+pub fn activate(Activation { mode, a, b, g }: Activation, x: Real) -> Real {
     match mode {
         PASS_THROUGH => x,
         LOGISTIC => x.logistic(),
@@ -29,34 +30,31 @@ pub fn activate(Activation { mode, a, b, g }: Activation, data_type: Type, x: Re
         RELU => x.max(0.0),
         SOFT_RELU => x.max(0.0) + (1.0 + (-x.abs()).exp()).ln(),
         ABS => x.abs(),
-        POWER => {
-            let base = a + b * x;
-            base.above(tiny(data_type)) * base.max(tiny(data_type)).pow(g)
-        }
+        POWER => where_positive(a + b * x, |base| base.pow(g)),
         CLIPPED_RELU => x.max(0.0).min(a),
         LEAKY_RELU => x.max(0.0) + a * x.min(0.0),
         _ => x.max(0.0) + a * (x.min(0.0).exp() - 1.0),
     }
 }
 
-/// dx / dy, from the stored x and y.
-pub fn gradient(Activation { mode, a, b, g }: Activation, data_type: Type, x: f64, y: f64) -> Real {
-    let y = Real::from(y);
-    let unless_positive = |slope: Real| if x > 0.0 { 1.0.into() } else { slope };
+/// dx, from the stored x and y. A NaN x takes the branch that it takes in PyTorch.
+pub fn gradient(Activation { mode, a, b, g }: Activation, data_type: Type, [x, y, dy]: [f64; 3]) -> Real {
+    let is_y_normal = !(y < data_type.least_normal() || y == f64::INFINITY);
+    let (y, dy) = (Real::from(y), Real::from(dy));
     match mode {
-        PASS_THROUGH => 1.0.into(),
-        LOGISTIC => y * (1.0 - y),
-        TANH if b.abs() <= tiny(data_type) => 0.0.into(),
-        TANH => a * (b - y * y / b),
-        RELU => unless_positive(0.0.into()),
-        SOFT_RELU => Real::from(x).logistic(),
-        ABS => unless_positive((-1.0).into()),
-        POWER => {
-            let base = a + b * Real::from(x);
-            base.above(tiny(data_type)) * g * b * y / base.max(tiny(data_type))
-        }
-        CLIPPED_RELU => f64::from(x > 0.0 && x <= a).into(),
-        LEAKY_RELU => unless_positive(a.into()),
-        _ => unless_positive(y + a),
+        LOGISTIC => y * (1.0 - y) * dy,
+        TANH if b == 0.0 => y * dy,
+        TANH => a * (b - y * y / b) * dy,
+        RELU if x <= 0.0 => 0.0.into(),
+        SOFT_RELU => Real::from(x).logistic() * dy,
+        ABS if x.is_nan() => 0.0 * dy,
+        ABS if x <= 0.0 => -dy,
+        POWER => where_positive(a + b * Real::from(x), |base| {
+            g * (b * if is_y_normal { y / base } else { base.pow(g - 1.0) }) * dy
+        }),
+        CLIPPED_RELU if x <= 0.0 || x > a => 0.0.into(),
+        LEAKY_RELU if x <= 0.0 || x.is_nan() => a * dy,
+        ELU if x <= 0.0 => (y + a) * dy,
+        _ => dy,
     }
 }

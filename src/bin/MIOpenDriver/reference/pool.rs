@@ -24,10 +24,10 @@ impl Pooling {
         inputs.map(move |input| plane * self.window.inputs() + input)
     }
 
-    /// Ties go to the first.
+    /// Of equal values the first wins, and of NaNs the last.
     fn winner(&self, x: &Host, index: usize) -> Option<usize> {
-        let numbers = self.members(index).filter(|&member| !x.get(member).is_nan());
-        numbers.reduce(|best, member| if x.get(member) > x.get(best) { member } else { best })
+        let beats = |new: f64, old: f64| new > old || new.is_nan();
+        self.members(index).reduce(|best, member| if beats(x.get(member), x.get(best)) { member } else { best })
     }
 
     fn divisor(&self, index: usize) -> f64 {

@@ -11,7 +11,7 @@ pub const NORM1: usize = 6;
 pub const NORM2: usize = 7;
 
 /// Each result, and for MIN, MAX and AMAX its position among the elements behind it.
-pub fn reduce(operation: usize, input: &Host, output_lengths: &[usize]) -> Vec<(Real, usize)> {
+pub fn reduce(operation: usize, propagates_nan: bool, input: &Host, output_lengths: &[usize]) -> Vec<(Real, usize)> {
     let axes = input.layout.lengths.iter().zip(&input.layout.strides).zip(output_lengths);
     let [kept, reduced] = [true, false].map(|is_kept| {
         let chosen = axes.clone().filter(|(_, &output)| (output != 1) == is_kept);
@@ -31,9 +31,16 @@ pub fn reduce(operation: usize, input: &Host, output_lengths: &[usize]) -> Vec<(
         let result = match operation {
             MIN | MAX | AMAX => {
                 let candidates = values.map(|value| if operation == AMAX { value.abs() } else { value }).zip(0..);
-                let beats = |new: f64, old: f64| old.is_nan() || if operation == MIN { new < old } else { new > old };
+                let candidates = candidates.filter(|(value, _)| propagates_nan || !value.is_nan());
+                let beats = |new: f64, old: f64| new.is_nan() || if operation == MIN { new < old } else { new > old };
                 let best = candidates.reduce(|best, next| if beats(next.0, best.0) { next } else { best });
-                return best.map_or((Real::default(), 0), |(value, position)| (value.into(), position));
+                let identity = match operation {
+                    MIN => f64::INFINITY,
+                    MAX => f64::NEG_INFINITY,
+                    _ => 0.0,
+                };
+                let (value, position) = best.unwrap_or((identity, 0));
+                return (value.into(), position);
             }
             MUL => terms.fold(1.0.into(), |product: Real, term| product * term),
             AVG => terms.sum::<Real>() / count as f64,
