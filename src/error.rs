@@ -39,6 +39,14 @@ impl Error {
         Self::new(Failure::BadParm, format_args!("{argument}: {problem}"))
     }
 
+    /// A query has failed on `argument`, which must be an OpenCL object of this type.
+    pub fn bad_object(argument: &str, type_name: &str, error: cl::Error) -> Self {
+        match error.blames_object() {
+            true => Self::bad_parm(argument, format_args!("must be a {type_name}, but {error}")),
+            false => error.into(),
+        }
+    }
+
     pub fn from_panic(panic: Box<dyn Any + Send>) -> Self {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Self::new(Failure::Internal, format_args!("bug in miopen-rs: {}", text.unwrap_or("panic")))
@@ -50,6 +58,7 @@ impl From<cl::Error> for Error {
         let failure = match &error {
             error if error.is_out_of_memory() => Failure::AllocFailed,
             error if error.refuses_kernel() => Failure::KernelRefused,
+            cl::Error::Forked => Failure::NotInitialized,
             _ => Failure::OpenCl,
         };
         Self::new(failure, error)

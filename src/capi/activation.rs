@@ -118,7 +118,10 @@ pub unsafe extern "C" fn miopenActivationForward(
         let (alpha, beta) = (arg::scalar::<f32>("alpha", alpha)?, arg::scalar::<f32>("beta", beta)?);
         let (xDesc, yDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
         let call = Call {
-            operands: &[Operand::input("x", xDesc, arg::mem("x", x)), Operand::output("y", yDesc, arg::mem("y", y))],
+            operands: &[
+                Operand::input("x", xDesc, arg::mem("x", x)),
+                Operand::output("y", yDesc, arg::mem("y", y)).in_place_of(&["x"]),
+            ],
             scalars: &[
                 ("activation", activation.scalar(xDesc.data_type())),
                 ("alpha", alpha.into()),
@@ -130,7 +133,7 @@ pub unsafe extern "C" fn miopenActivationForward(
     })
 }
 
-/// dx = alpha * dy * f'(x) + beta * dx, where y is the plain forward result. dx may be dy.
+/// dx = alpha * dy * f'(x) + beta * dx, where y is the plain forward result. dx may be dy, x or y.
 #[no_mangle]
 pub unsafe extern "C" fn miopenActivationBackward(
     handle: miopenHandle_t,
@@ -156,7 +159,7 @@ pub unsafe extern "C" fn miopenActivationBackward(
                 Operand::input("y", yDesc, arg::mem("y", y)),
                 Operand::input("dy", dyDesc, arg::mem("dy", dy)),
                 Operand::input("x", xDesc, arg::mem("x", x)),
-                Operand::output("dx", dxDesc, arg::mem("dx", dx)),
+                Operand::output("dx", dxDesc, arg::mem("dx", dx)).in_place_of(&["dy", "x", "y"]),
             ],
             scalars: &[
                 ("activation", activation.scalar(xDesc.data_type())),

@@ -82,7 +82,7 @@ pub unsafe fn space(
 ) -> Result<Operand<'static>> {
     let (mem, declared) = (mem(name, pointer), value(size_name, declared));
     require!(declared >= needed, size_name, "is {declared}, but the size query gives {needed}");
-    Ok(Operand::bytes(name, needed, mem))
+    Ok(Operand::bytes(name, needed, mem).written(true))
 }
 
 /// One value in host memory.

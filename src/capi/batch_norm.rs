@@ -77,7 +77,7 @@ impl<'a> Layer<'a> {
         let input = Normalisation::new(mode, ("xDesc", x), ("bnScaleBiasMeanVarDesc", parameters))?;
         let operands = [
             Operand::input("x", x, arg::mem("x", x_data)),
-            Operand::output("y", y, arg::mem("y", y_data)),
+            Operand::output("y", y, arg::mem("y", y_data)).in_place_of(&["x"]),
             Operand::input("bnScale", parameters, arg::mem("bnScale", bnScale)).role("scale"),
             Operand::input("bnBias", parameters, arg::mem("bnBias", bnBias)).role("bias"),
         ];
@@ -175,7 +175,7 @@ pub unsafe extern "C" fn miopenBatchNormalizationForwardInference(
 }
 
 /// The gradients of training: dx, blended by the Data scalars, and those of scale and bias, by the Param scalars.
-/// If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy.
+/// If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy or x.
 #[no_mangle]
 pub unsafe extern "C" fn miopenBatchNormalizationBackward(
     handle: miopenHandle_t,
@@ -208,7 +208,7 @@ pub unsafe extern "C" fn miopenBatchNormalizationBackward(
             operands: &[
                 Operand::input("x", xDesc, arg::mem("x", x)),
                 Operand::input("dy", dyDesc, arg::mem("dy", dy)),
-                Operand::output("dx", dxDesc, arg::mem("dx", dx)),
+                Operand::output("dx", dxDesc, arg::mem("dx", dx)).in_place_of(&["dy", "x"]),
                 Operand::input("bnScale", parameters, arg::mem("bnScale", bnScale)).role("scale"),
                 Operand::output("resultBnScaleDiff", parameters, arg::mem("resultBnScaleDiff", resultBnScaleDiff))
                     .role("scale_gradient"),

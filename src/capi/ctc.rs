@@ -53,7 +53,7 @@ pub unsafe extern "C" fn miopenDestroyCTCLossDescriptor(ctcLossDesc: miopenCTCLo
     guard("miopenDestroyCTCLossDescriptor", || arg::destroy("ctcLossDesc", ctcLossDesc))
 }
 
-/// Sets the descriptor. A blank outside the classes is clamped when used; the tensors, not dataType, decide the type.
+/// Sets the descriptor. The blank must be one of the classes when it is used. The tensors, not dataType, decide the type.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetCTCLossDescriptor(
     ctcLossDesc: miopenCTCLossDescriptor_t,
@@ -113,8 +113,9 @@ pub unsafe extern "C" fn miopenGetCTCLossWorkspaceSize(
 
 /// losses[n] = -ln P(label n), and its gradient. probs and gradients are time x batch x classes, and may be one buffer.
 /// With softmax on, probs holds raw scores. With it off, probs holds log probabilities, and the gradient is with
-/// respect to the probabilities. Gradients past inputLengths[n] are not written. labels (joined without padding),
-/// labelLengths and inputLengths are host arrays, free to reuse once the call returns.
+/// respect to the probabilities. Gradients past inputLengths[n] are 0. A label of probability 0, such as one that its
+/// steps cannot hold, has the loss Inf and gradients of 0. labels (joined without padding), labelLengths and
+/// inputLengths are host arrays, free to reuse once the call returns.
 #[no_mangle]
 pub unsafe extern "C" fn miopenCTCLoss(
     handle: miopenHandle_t,
@@ -142,7 +143,7 @@ pub unsafe extern "C" fn miopenCTCLoss(
         let operands = [
             Operand::input("probs", &problem.probs, arg::mem("probs", probs)),
             Operand::output("losses", &problem.losses, arg::mem("losses", losses)),
-            Operand::output("gradients", &problem.gradients, arg::mem("gradients", gradients)),
+            Operand::output("gradients", &problem.gradients, arg::mem("gradients", gradients)).in_place_of(&["probs"]),
             workspace.starting_with(bytemuck::cast_slice(&table)),
         ];
         handle.run(&problem, &Call { operands: &operands, scalars: &[] })

@@ -164,7 +164,8 @@ unsafe fn run(
     if let Some(noise_shape) = arg::optional_object("noise_shape", noise_shape) {
         problem.require_no_broadcast(noise_shape)?;
     }
-    let operands = [from.role("from"), to.role("to"), mask.role("mask"), dropout.states_operand(problem.draws())];
+    let (to, mask) = (to.role("to").in_place_of(&["from"]), mask.role("mask").written(problem.draws()));
+    let operands = [from.role("from"), to, mask, dropout.states_operand(problem.draws())];
     handle.run(problem, &Call { operands: &operands, scalars: &[("rate", dropout.rate.into())] })
 }
 

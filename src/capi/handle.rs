@@ -11,13 +11,14 @@ use crate::error::{require, Error, Result};
 use crate::ops::numerics;
 use crate::runtime::{choice, settings, Handle};
 
-/// A device, a queue, and the kernels built for them. Threads may share one: their calls take turns.
+/// A device, a queue, and the kernels built for them. Threads may share one: their calls take turns. In a process
+/// that was forked after its parent made a handle, calls that need a device give `miopenStatusNotInitialized`.
 pub type miopenHandle_t = *mut Handle;
 
 /// The queue on which a handle's work is enqueued.
 pub type miopenAcceleratorQueue_t = cl_command_queue;
 
-/// Returns a `cl_mem` of at least `sizeBytes`, or null.
+/// Returns a `cl_mem` of at least `sizeBytes` in the handle's context. Anything else gives `miopenStatusAllocFailed`.
 pub type miopenAllocatorFunction = Option<unsafe extern "C" fn(context: *mut c_void, sizeBytes: usize) -> *mut c_void>;
 
 /// Takes back a `cl_mem` that no queued work of the library uses any more.
@@ -25,10 +26,7 @@ pub type miopenDeallocatorFunction = Option<unsafe extern "C" fn(context: *mut c
 
 unsafe fn queue(name: &str, raw: cl_command_queue) -> Result<cl::Queue> {
     require!(!arg::value(name, raw).is_null(), name, "is null, but must be a cl_command_queue");
-    cl::Queue::retained(raw).map_err(|error| match error.is_out_of_memory() {
-        true => error.into(),
-        false => Error::bad_parm(name, format_args!("must be a cl_command_queue, but {error}")),
-    })
+    cl::Queue::retained(raw).map_err(|error| Error::bad_object(name, "cl_command_queue", error))
 }
 
 /// The scan is an operation, of which the runtime knows nothing, so a new handle gets it here.
@@ -76,7 +74,14 @@ pub unsafe extern "C" fn miopenCreateWithStream(
 /// Releases the handle's queue and kernels. It waits only for work that uses memory from the caller's allocator.
 #[no_mangle]
 pub unsafe extern "C" fn miopenDestroy(handle: miopenHandle_t) -> miopenStatus_t {
-    guard("miopenDestroy", || arg::destroy("handle", handle))
+    guard("miopenDestroy", || {
+        // A forked child's exit handlers may come here. What the handle holds is the parent's to release.
+        if !handle.is_null() && cl::require_same_process().is_err() {
+            arg::value("handle", handle);
+            return Ok(());
+        }
+        arg::destroy("handle", handle)
+    })
 }
 
 /// Moves the handle to another queue, which may be of another context or device. It does not wait.

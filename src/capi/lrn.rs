@@ -3,15 +3,17 @@
 use std::ffi::{c_uint, c_void};
 use std::mem::MaybeUninit;
 
+use half::f16;
+
 use super::arg::{self, c_enum};
 use super::commands;
 use super::handle::miopenHandle_t;
 use super::status::{guard, miopenStatus_t};
 use super::tensor::miopenTensorDescriptor_t;
-use crate::cl::Mem;
-use crate::error::{require, Result};
+use crate::error::require;
 use crate::ops::lrn::{workspace_bytes, Lrn, Mode, Problem};
 use crate::runtime::{settings, Call, Operand, Scalar};
+use crate::tensor::{DataType, Tensor};
 
 /// Describes y = x * pow(S, -B), where S = K + A * (the mean of x * x over a window, with zeros outside the tensor).
 pub type miopenLRNDescriptor_t = *mut Lrn;
@@ -90,18 +92,22 @@ pub unsafe extern "C" fn miopenLRNGetWorkSpaceSize(
     })
 }
 
-unsafe fn scalars(lrn: &Lrn, alpha: *const c_void, beta: *const c_void) -> Result<[(&'static str, Scalar); 3]> {
-    let (alpha, beta) = (arg::scalar::<f32>("alpha", alpha)?, arg::scalar::<f32>("beta", beta)?);
-    Ok([("coefficients", lrn.scalar()), ("alpha", alpha.into()), ("beta", beta.into())])
-}
-
-/// An output cannot replace an input whose neighbours are still to be read.
-fn require_apart((name, output): (&str, Mem), (input_name, input): (&str, Mem)) -> Result<()> {
-    require!(output.is_null() || output != input, name, "is the same buffer as {input_name}, but must be another");
-    Ok(())
+/// MIOpen never reads alpha and beta here, so its callers pass null, or with half tensors a half 1 and a half 0. Two
+/// bytes of each tell those from floats, and no more may be read of a half.
+unsafe fn scalars(lrn: &Lrn, x: &Tensor, [alpha, beta]: [*const c_void; 2]) -> [(&'static str, Scalar); 3] {
+    let is = |pointer: *const c_void, half: f16| pointer.cast::<u16>().read_unaligned() == half.to_bits();
+    let are_given = !alpha.is_null() && !beta.is_null();
+    let are_halves = x.data_type() == DataType::Half && are_given && is(alpha, f16::ONE) && is(beta, f16::ZERO);
+    let read = |name, pointer: *const c_void, plain: f32| {
+        let is_float = !pointer.is_null() && !are_halves;
+        (name, arg::value(name, if is_float { pointer.cast::<f32>().read_unaligned() } else { plain }).into())
+    };
+    [("coefficients", lrn.scalar()), read("alpha", alpha, 1.0), read("beta", beta, 0.0)]
 }
 
 /// y = alpha * lrn(x) + beta * y; y may not be x. With `do_backward` it saves S; otherwise the workspace may be null.
+/// A null alpha is 1, and a null beta 0. With half tensors they may also point to a half 1 and a half 0; so a float
+/// alpha whose low 16 bits are 0x3c00, with a beta whose low 16 bits are 0, counts as that pair.
 #[no_mangle]
 pub unsafe extern "C" fn miopenLRNForward(
     handle: miopenHandle_t,
@@ -121,18 +127,18 @@ pub unsafe extern "C" fn miopenLRNForward(
         let (x, y, saves_scales) = (arg::mem("x", x), arg::mem("y", y), arg::value("do_backward", do_backward));
         let problem = Problem::forward(lrn, settings::get().compat_2_1, xDesc, yDesc, saves_scales)?;
         commands::lrn(lrn, xDesc, false);
-        require_apart(("y", y), ("x", x))?;
         let operands = [
             Operand::input("x", xDesc, x),
             Operand::output("y", yDesc, y),
             Operand::output("workSpace", yDesc, arg::mem("workSpace", workSpace)),
         ];
         let operands = if saves_scales { &operands[..] } else { &operands[..2] };
-        handle.run(&problem, &Call { operands, scalars: &scalars(lrn, alpha, beta)? })
+        handle.run(&problem, &Call { operands, scalars: &scalars(lrn, xDesc, [alpha, beta]) })
     })
 }
 
-/// dx = alpha * gradient + beta * dx, from the plain forward result and its workspace. dx may not be dy or y.
+/// dx = alpha * gradient + beta * dx, from the plain forward result and its workspace. dx may be x, but not dy or y.
+/// alpha and beta are as in miopenLRNForward.
 #[no_mangle]
 pub unsafe extern "C" fn miopenLRNBackward(
     handle: miopenHandle_t,
@@ -156,16 +162,14 @@ pub unsafe extern "C" fn miopenLRNBackward(
         let (y, dy, dx) = (arg::mem("y", y), arg::mem("dy", dy), arg::mem("dx", dx));
         let problem = Problem::backward(lrn, settings::get().compat_2_1, yDesc, dyDesc, xDesc, dxDesc)?;
         commands::lrn(lrn, xDesc, true);
-        require_apart(("dx", dx), ("dy", dy))?;
-        require_apart(("dx", dx), ("y", y))?;
         let operands = [
             Operand::input("y", yDesc, y),
             Operand::input("dy", dyDesc, dy),
             Operand::input("x", xDesc, arg::mem("x", x)),
-            Operand::output("dx", dxDesc, dx),
+            Operand::output("dx", dxDesc, dx).in_place_of(&["x"]),
             Operand::input("workSpace", yDesc, arg::mem("workSpace", workSpace)),
         ];
-        handle.run(&problem, &Call { operands: &operands, scalars: &scalars(lrn, alpha, beta)? })
+        handle.run(&problem, &Call { operands: &operands, scalars: &scalars(lrn, xDesc, [alpha, beta]) })
     })
 }
 

@@ -3,8 +3,8 @@
 //!
 //! # Safety
 //! The same rules hold for every export. An object pointer is null or came from its `Create` call and has not been
-//! destroyed; no other thread changes the object during the call. A device pointer is null or a live `cl_mem`. Any
-//! other pointer is null or points to as many values as the header says.
+//! destroyed; no other thread changes the object during the call. A device pointer is null, a live `cl_mem`, or
+//! readable memory that is no OpenCL object. Any other pointer is null or points to as many values as the header says.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 mod arg;

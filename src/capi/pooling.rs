@@ -292,7 +292,7 @@ fn run(handle: &Handle, problem: Problem, operands: &[Operand], alpha: f32, beta
 
 /// y = alpha * pool(x) + beta * y. Each of y's lengths may be rounded down or up, or be 1 to take the first window.
 /// With `do_backward`, max pooling saves its indices in the workspace, in packed N, C, [D,] H, W order; otherwise the
-/// workspace may be null.
+/// workspace may be null. A `workSpaceSize` of 0 stands for the buffer's own size.
 #[no_mangle]
 pub unsafe extern "C" fn miopenPoolingForward(
     handle: miopenHandle_t,
@@ -314,11 +314,12 @@ pub unsafe extern "C" fn miopenPoolingForward(
         let problem = Problem::forward(pooling, xDesc, yDesc, arg::value("do_backward", do_backward))?;
         commands::pooling(pooling, xDesc, yDesc, do_backward);
         let (size, needed) = (arg::value("workSpaceSize", workSpaceSize), problem.workspace_bytes()?);
-        require!(size >= needed, "workSpaceSize", "is {size}, but the indices need {needed} bytes");
+        // MIOpen's driver passes 0. The buffer's own size is checked in any case.
+        require!(size == 0 || size >= needed, "workSpaceSize", "is {size}, but the indices need {needed} bytes");
         let operands = [
             Operand::input("x", xDesc, arg::mem("x", x)).role("image"),
             Operand::output("y", yDesc, arg::mem("y", y)).role("pooled"),
-            Operand::bytes("workSpace", needed, arg::mem("workSpace", workSpace)),
+            Operand::bytes("workSpace", needed, arg::mem("workSpace", workSpace)).written(true),
         ];
         run(handle, problem, &operands, alpha, beta)
     })

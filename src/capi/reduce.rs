@@ -249,8 +249,8 @@ pub unsafe extern "C" fn miopenReduceTensor(
         commands::reduction(reduction, aDesc, cDesc, blend);
         let operands = [
             Operand::input("A", aDesc, arg::mem("A", A)).role("input"),
-            Operand::output("C", cDesc, arg::mem("C", C)).role("result"),
-            Operand::bytes("indices", needed, arg::mem("indices", indices)),
+            Operand::output("C", cDesc, arg::mem("C", C)).role("result").in_place_of(&["input"]),
+            Operand::bytes("indices", needed, arg::mem("indices", indices)).written(true),
         ];
         let call = Call {
             // Where there are no indices, their pointer may hold anything.
@@ -279,7 +279,7 @@ pub unsafe extern "C" fn miopenConvolutionBackwardBias(
         let call = Call {
             operands: &[
                 Operand::input("dy", dyDesc, arg::mem("dy", dy)).role("input"),
-                Operand::output("db", dbDesc, arg::mem("db", db)).role("result"),
+                Operand::output("db", dbDesc, arg::mem("db", db)).role("result").in_place_of(&["input"]),
             ],
             scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
         };

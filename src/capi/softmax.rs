@@ -60,7 +60,7 @@ pub unsafe extern "C" fn miopenSoftmaxForward(
     })
 }
 
-/// dx = alpha * y * (dy - sum(dy * y)) + beta * dx, over the channels. dx may be dy.
+/// dx = alpha * y * (dy - sum(dy * y)) + beta * dx, over the channels. dx may be dy or y.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSoftmaxBackward(
     handle: miopenHandle_t,
@@ -132,7 +132,10 @@ unsafe fn forward(
     let (alpha, beta) = (arg::scalar::<f32>("alpha", alpha)?, arg::scalar::<f32>("beta", beta)?);
     let (xDesc, yDesc) = (arg::tensor("xDesc", xDesc)?, arg::tensor("yDesc", yDesc)?);
     let call = Call {
-        operands: &[Operand::input("x", xDesc, arg::mem("x", x)), Operand::output("y", yDesc, arg::mem("y", y))],
+        operands: &[
+            Operand::input("x", xDesc, arg::mem("x", x)),
+            Operand::output("y", yDesc, arg::mem("y", y)).in_place_of(&["x"]),
+        ],
         scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
     };
     commands::softmax(algorithm, mode, xDesc, [alpha, beta], false);
@@ -155,7 +158,7 @@ unsafe fn backward(
         operands: &[
             Operand::input("y", yDesc, arg::mem("y", y)),
             Operand::input("dy", dyDesc, arg::mem("dy", dy)),
-            Operand::output("dx", dxDesc, arg::mem("dx", dx)),
+            Operand::output("dx", dxDesc, arg::mem("dx", dx)).in_place_of(&["dy", "y"]),
         ],
         scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
     };

@@ -9,6 +9,9 @@ use crate::error::{Error, Failure, Result};
 use crate::runtime::{logging, settings};
 
 /// The result of a call. After a failure, `miopenExtGetLastError` and a line on stderr name the cause.
+///
+/// An output or a workspace that shares a byte with another argument gives `miopenStatusBadParm`, unless the function
+/// says that the one may be the other. Both must then start at the same byte, and have the same strides.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum miopenStatus_t {

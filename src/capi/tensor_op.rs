@@ -43,8 +43,8 @@ unsafe fn number(name: &str, pointer: *const c_void, data_type: DataType) -> Res
     })
 }
 
-/// C = op(alpha1 * A, alpha2 * B) + beta * C, with float scalars. B is repeated along its axes of length 1, and A may
-/// be C. If C is 1 x 1 x W and B is 1 x M x W, the results for B's M rows are added up.
+/// C = op(alpha1 * A, alpha2 * B) + beta * C, with float scalars. B is repeated along its axes of length 1. C may be
+/// A or B. If C is 1 x 1 x W and B is 1 x M x W, the results for B's M rows are added up.
 #[no_mangle]
 pub unsafe extern "C" fn miopenOpTensor(
     handle: miopenHandle_t,
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn miopenOpTensor(
             operands: &[
                 Operand::input("A", a, arg::mem("A", A)),
                 Operand::input("B", b, arg::mem("B", B)),
-                Operand::output("C", c, arg::mem("C", C)),
+                Operand::output("C", c, arg::mem("C", C)).in_place_of(&["A", "B"]),
             ],
             scalars: &[scalar("alpha1", alpha1)?, scalar("alpha2", alpha2)?, scalar("beta", beta)?],
         };
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn miopenConvolutionForwardBias(
             operands: &[
                 Operand::input("y", yDesc, y).role("A"),
                 Operand::input("b", bDesc, arg::mem("b", b)).role("B"),
-                Operand::output("y", yDesc, y).role("C"),
+                Operand::output("y", yDesc, y).role("C").in_place_of(&["A", "B"]),
             ],
             scalars: &[("alpha1", alpha), ("alpha2", alpha), scalar("beta", beta)?],
         };
@@ -142,6 +142,7 @@ pub unsafe extern "C" fn miopenScaleTensor(
 
 /// y = alpha * x + beta * y between any two layouts, with scalars of the tensors' own type. If one tensor is int8, the
 /// scalars are floats, the other may be int8x4, and the channels may be padded with zeros to a multiple of 4, or cut.
+/// y may be x only if their descriptors agree.
 #[no_mangle]
 pub unsafe extern "C" fn miopenTransformTensor(
     handle: miopenHandle_t,
@@ -158,7 +159,10 @@ pub unsafe extern "C" fn miopenTransformTensor(
         let scalar_type = Transform::scalar_type(xDesc, yDesc)?;
         let (alpha, beta) = (number("alpha", alpha, scalar_type)?, number("beta", beta, scalar_type)?);
         let call = Call {
-            operands: &[Operand::input("x", xDesc, arg::mem("x", x)), Operand::output("y", yDesc, arg::mem("y", y))],
+            operands: &[
+                Operand::input("x", xDesc, arg::mem("x", x)),
+                Operand::output("y", yDesc, arg::mem("y", y)).in_place_of(&["x"]),
+            ],
             scalars: &[factor("alpha", alpha, scalar_type)?, factor("beta", beta, scalar_type)?],
         };
         handle.run(&Transform::new(xDesc, yDesc, alpha == 1.0 && beta == 0.0)?, &call)

@@ -35,6 +35,7 @@ fn ids<T: Copy + Default>(
 
 impl Platform {
     pub fn all() -> Result<Vec<Self>> {
+        super::require_same_process()?;
         let ids = ids("clGetPlatformIDs", CL_PLATFORM_NOT_FOUND_KHR, |n, ids, count| unsafe {
             clGetPlatformIDs(n, ids, count)
         })?;
@@ -48,10 +49,20 @@ impl Platform {
         Ok(ids.into_iter().map(Device).collect())
     }
 
+    pub(super) fn raw(self) -> cl_platform_id {
+        self.0
+    }
+
+    fn text(self, name: cl_platform_info) -> Result<String> {
+        info::text("clGetPlatformInfo", |size, to, got| unsafe { clGetPlatformInfo(self.0, name, size, to, got) })
+    }
+
     pub fn name(self) -> Result<String> {
-        info::text("clGetPlatformInfo", |size, to, got| unsafe {
-            clGetPlatformInfo(self.0, CL_PLATFORM_NAME, size, to, got)
-        })
+        self.text(CL_PLATFORM_NAME)
+    }
+
+    pub(super) fn extensions(self) -> Result<String> {
+        self.text(CL_PLATFORM_EXTENSIONS)
     }
 }
 

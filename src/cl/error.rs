@@ -14,8 +14,15 @@ pub enum Error {
     BuildTimeout(Duration),
     #[error("no thread for clBuildProgram: {0}")]
     BuildThread(String),
-    #[error("the allocator returned null for {0} bytes")]
-    Allocator(usize),
+    #[error("the allocator returned {found} for {bytes} bytes")]
+    Allocator { bytes: usize, found: String },
+    #[error("{0:#x} is no OpenCL object: it may be host memory, or the address of a variable that holds the object")]
+    NoObject(usize),
+    #[error(
+        "this process was forked after the library had used OpenCL, whose threads a fork does not copy: \
+         fork before the first handle is made, or exec after the fork"
+    )]
+    Forked,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -26,8 +33,13 @@ impl Error {
             Self::Call { code, .. } => {
                 matches!(*code, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY | CL_INVALID_BUFFER_SIZE)
             }
-            other => matches!(other, Self::Allocator(_)),
+            other => matches!(other, Self::Allocator { .. }),
         }
+    }
+
+    /// True if the object that was asked about is not what its caller took it for.
+    pub fn blames_object(&self) -> bool {
+        !self.is_out_of_memory() && !matches!(self, Self::Forked)
     }
 
     /// True if the kernel itself is at fault, so that another try would end the same way.

@@ -6,17 +6,26 @@ use std::ptr::{null, null_mut};
 use opencl_sys::*;
 
 use super::error::{check, create, Error, Result};
-use super::{info, Context, Queue};
+use super::{icd, info, Context, Queue};
 
 /// A borrowed buffer, or null.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mem(cl_mem);
 
+/// Where a buffer's bytes lie.
+#[derive(Clone, Copy, Debug)]
+pub struct Location {
+    /// The same for a buffer and its sub-buffers, and for all buffers in the caller's host memory.
+    pub allocation: usize,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
 impl Mem {
     pub const NULL: Self = Self(null_mut());
 
     /// # Safety
-    /// `raw` is null, or a buffer that stays alive while the result is used.
+    /// `raw` is null, or stays alive while the result is used. Unless it is a buffer, only `locate` is called.
     pub unsafe fn from_raw(raw: *const c_void) -> Self {
         Self(raw.cast_mut())
     }
@@ -33,8 +42,15 @@ impl Mem {
         info::value("clGetMemObjectInfo", |size, to, got| unsafe { clGetMemObjectInfo(self.0, name, size, to, got) })
     }
 
-    pub fn bytes(self) -> Result<usize> {
-        self.info(CL_MEM_SIZE)
+    /// Fails if this, which is not null, is no buffer.
+    pub fn locate(self) -> Result<Location> {
+        unsafe { icd::require_object(self.0) }?;
+        let (bytes, parent) = (self.info(CL_MEM_SIZE)?, Self(self.info(CL_MEM_ASSOCIATED_MEMOBJECT)?));
+        let (whole, offset) = if parent.is_null() { (self, 0) } else { (parent, self.info(CL_MEM_OFFSET)?) };
+        Ok(match whole.info::<usize>(CL_MEM_HOST_PTR)? {
+            0 => Location { allocation: whole.0 as usize, offset, bytes },
+            address => Location { allocation: 0, offset: address + offset, bytes },
+        })
     }
 
     pub fn belongs_to(self, context: &Context) -> Result<bool> {
@@ -106,11 +122,27 @@ impl Allocator {
                 clCreateBuffer(context.raw(), CL_MEM_READ_WRITE, bytes, null_mut(), code)
             })?,
         };
+        let refusal = |found: &str| Error::Allocator { bytes, found: found.into() };
         if raw.is_null() {
-            return Err(Error::Allocator(bytes));
+            return Err(refusal("null"));
         }
         let from_caller = self.allocate.is_some() || self.free.is_some();
-        Ok(Allocation { mem: Mem(raw), bytes, free: self.free, free_context: callback_context, from_caller })
+        let made = Allocation { mem: Mem(raw), bytes, free: self.free, free_context: callback_context, from_caller };
+        if self.allocate.is_none() {
+            return Ok(made);
+        }
+        match made.mem.locate() {
+            Err(Error::NoObject(address)) => {
+                if self.free.is_none() {
+                    std::mem::forget(made); // OpenCL cannot release it
+                }
+                Err(refusal(&format!("{address:#x}, which is no cl_mem,")))
+            }
+            Err(error) => Err(error),
+            Ok(found) if found.bytes < bytes => Err(refusal(&format!("a buffer of {} bytes", found.bytes))),
+            Ok(_) if !made.mem.belongs_to(context)? => Err(refusal("a buffer of another cl_context than the handle's")),
+            Ok(_) => Ok(made),
+        }
     }
 }
 

@@ -3,6 +3,8 @@
 
 mod device;
 mod error;
+mod fork;
+mod icd;
 mod info;
 mod memory;
 mod program;
@@ -11,6 +13,7 @@ mod upload;
 
 pub use device::{Device, Platform};
 pub use error::{Error, Result};
-pub use memory::{Allocation, Allocator, Mem};
+pub use fork::require_same_process;
+pub use memory::{Allocation, Allocator, Location, Mem};
 pub use program::{Build, Kernel, Program};
 pub use queue::{Context, Event, Queue};

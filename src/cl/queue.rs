@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 use opencl_sys::*;
 
 use super::error::{check, create, Result};
-use super::{info, Device, Kernel};
+use super::{icd, info, Device, Kernel};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Context(cl_context);
@@ -50,9 +50,10 @@ impl Queue {
     /// Takes a reference of our own to a caller's queue, and to its context.
     ///
     /// # Safety
-    /// `raw` is a live queue.
+    /// `raw` is a live queue, or points to memory that is no OpenCL object.
     pub unsafe fn retained(raw: cl_command_queue) -> Result<Self> {
         const CALL: &str = "clGetCommandQueueInfo";
+        icd::require_object(raw)?;
         let query = |name| move |size, to, got| clGetCommandQueueInfo(raw, name, size, to, got);
         let device = Device(info::value(CALL, query(CL_QUEUE_DEVICE))?);
         let properties = info::value(CALL, query(CL_QUEUE_PROPERTIES))?;

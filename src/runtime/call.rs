@@ -1,8 +1,13 @@
 //! What changes from one run of a plan to the next: buffers and scalars.
 
+use arrayvec::ArrayVec;
+
+use super::overlap::{overlaps_itself, Footprint};
 use crate::cl::{self, Mem};
 use crate::error::{require, Error, Result};
 use crate::tensor::Tensor;
+
+const MOST_OPERANDS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
@@ -22,7 +27,12 @@ pub struct Operand<'a> {
     /// The elements before the tensor's first.
     pub offset: usize,
     bytes: usize,
+    /// The call writes it, so it shares no byte with another operand, but for those in the next two lists.
     pub is_output: bool,
+    /// The roles of inputs that may be this very tensor.
+    in_place_of: &'static [&'static str],
+    /// The roles of inputs that may overlap this in any way.
+    written_after: &'static [&'static str],
     is_optional: bool,
     /// Host data for the start of the buffer.
     pub(super) upload: &'a [u8],
@@ -47,6 +57,8 @@ impl<'a> Operand<'a> {
             offset: 0,
             bytes,
             is_output: false,
+            in_place_of: &[],
+            written_after: &[],
             is_optional: false,
             upload: &[],
         }
@@ -55,6 +67,21 @@ impl<'a> Operand<'a> {
     /// Says where the numbers lie in a buffer that has no descriptor.
     pub fn holding(self, tensor: Option<&'a Tensor>, offset: usize, is_output: bool) -> Self {
         Self { tensor, offset, is_output, ..self }
+    }
+
+    /// Says whether the call writes a buffer that has no descriptor.
+    pub fn written(self, is_output: bool) -> Self {
+        Self { is_output, ..self }
+    }
+
+    /// Lets this output be the input with one of these roles: no element of that is read once its place is written.
+    pub fn in_place_of(self, roles: &'static [&'static str]) -> Self {
+        Self { in_place_of: roles, ..self }
+    }
+
+    /// Lets this output overlap the inputs with these roles, which the call has done with before it writes here.
+    pub fn written_after(self, roles: &'static [&'static str]) -> Self {
+        Self { written_after: roles, ..self }
     }
 
     /// Allows null, which kernels then see as a null pointer.
@@ -73,26 +100,42 @@ impl<'a> Operand<'a> {
         Self { role, ..self }
     }
 
-    fn check(&self, context: &cl::Context) -> Result<()> {
-        let (name, needed) = (self.name, self.bytes);
+    /// Gives the bytes that the call uses, if there are any.
+    fn check(&self, context: &cl::Context) -> Result<Option<Footprint<'a>>> {
+        let (name, needed, tensor) = (self.name, self.bytes, self.tensor);
         if self.mem.is_null() {
             require!(self.is_optional || needed == 0, name, "is null, but must be a cl_mem of at least {needed} bytes");
-            return Ok(());
+            return Ok(None);
         }
-        if let Some(tensor) = self.tensor.filter(|_| self.is_output) {
+        if let Some(tensor) = tensor.filter(|_| self.is_output) {
             require!(
-                !tensor.repeats_elements(),
+                !overlaps_itself(tensor),
                 name,
-                "its descriptor is {tensor}, but an output needs strides above 0"
+                "its descriptor is {tensor}, but an output's strides must give each element an address of its own"
             );
         }
-        let blame = |error: cl::Error| match error.is_out_of_memory() {
-            true => error.into(),
-            false => Error::bad_parm(name, format_args!("must be a cl_mem, but {error}")),
-        };
-        let bytes = self.mem.bytes().map_err(blame)?;
+        let blame = |error| Error::bad_object(name, "cl_mem", error);
+        let cl::Location { allocation, offset, bytes } = self.mem.locate().map_err(blame)?;
         require!(bytes >= needed, name, "the buffer has {bytes} bytes, but {needed} are needed");
         require!(self.mem.belongs_to(context).map_err(blame)?, name, "belongs to another cl_context than the handle's");
+        let (skipped, extent) = tensor.map_or((0, needed), |it| (self.offset * it.data_type().bytes(), it.bytes()));
+        Ok((extent > 0).then(|| Footprint { allocation, start: offset + skipped, extent, tensor }))
+    }
+
+    fn require_apart(&self, written: &Footprint, other: &Operand, used: &Footprint) -> Result<()> {
+        let works_in_place = self.in_place_of.contains(&other.role);
+        let is_allowed = self.written_after.contains(&other.role) || (works_in_place && written.coincides_with(used));
+        require!(
+            is_allowed || !written.overlaps(used),
+            self.name,
+            "overlaps {} ({} bytes at offset {}, and {} bytes at offset {}), but must {}share no memory with it",
+            other.name,
+            written.extent,
+            written.start,
+            used.extent,
+            used.start,
+            if works_in_place { "have the same start and strides, or " } else { "" }
+        );
         Ok(())
     }
 }
@@ -114,7 +157,18 @@ impl<T: bytemuck::NoUninit> From<T> for Scalar {
 
 impl Call<'_> {
     pub(super) fn check(&self, context: &cl::Context) -> Result<()> {
-        self.operands.iter().try_for_each(|operand| operand.check(context))
+        let mut footprints = ArrayVec::<_, MOST_OPERANDS>::new();
+        for operand in self.operands {
+            footprints.extend(operand.check(context)?.map(|footprint| (operand, footprint)));
+        }
+        for (i, (output, written)) in footprints.iter().enumerate().filter(|(_, (operand, _))| operand.is_output) {
+            for (j, (other, used)) in footprints.iter().enumerate() {
+                if i != j && written.meets(used) {
+                    output.require_apart(written, other, used)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn buffer(&self, role: &str) -> Mem {

@@ -35,6 +35,7 @@ impl fmt::Display for Entry {
 pub fn list() -> Result<Vec<Listed>> {
     // Some implementations set themselves up in the first query, and not safely from two threads.
     static DISCOVERY: Mutex<()> = Mutex::new(());
+    cl::require_same_process()?; // a forked child may find the lock taken
     let _alone = DISCOVERY.lock();
     let (mut listed, mut failure) = (Vec::new(), None);
     for (index, platform) in cl::Platform::all()?.into_iter().enumerate() {

@@ -41,6 +41,7 @@ impl Handle {
 
     /// Takes this thread's turn on the handle.
     pub fn with<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        cl::require_same_process()?;
         let turn = self.engine.lock();
         let mut engine = turn.try_borrow_mut().map_err(|_| {
             Error::bad_parm("handle", "is in a call; an allocator's callback may call only miopenGetStream")

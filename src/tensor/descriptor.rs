@@ -116,11 +116,6 @@ impl Tensor {
             && self.axes().zip(&other.strides).all(|((length, stride), &theirs)| length <= 1 || stride == theirs)
     }
 
-    /// True if a stride of 0 makes several elements share an address, which only an input may do.
-    pub fn repeats_elements(&self) -> bool {
-        !self.is_empty() && self.axes().any(|(length, stride)| length > 1 && stride == 0)
-    }
-
     pub fn require_rank(&self, argument: &str, ranks: std::ops::RangeInclusive<usize>) -> Result<()> {
         let (rank, least, most) = (self.rank(), *ranks.start(), *ranks.end());
         if least == most {

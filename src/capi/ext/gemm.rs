@@ -5,7 +5,6 @@ use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenDataType_t;
 use crate::capi::{arg, commands};
-use crate::error::require;
 use crate::ops::gemm::blas::{Problem, Storage};
 use crate::runtime::{Call, Operand};
 use crate::tensor::{DataType, Tensor};
@@ -61,20 +60,17 @@ pub unsafe extern "C" fn miopenExtGemm(
             storage(false, values(["cOffset", "ldc", "cStride"], [cOffset, ldc, cStride])),
         ];
         let (problem, bytes) = Problem::new(data_type, lengths, batch, matrices)?;
-        for (name, input, offset, bytes) in [("a", a, aOffset, bytes[0]), ("b", b, bOffset, bytes[1])] {
-            let is_in_place = alpha != 0.0 && bytes > 0 && !c.is_null() && (input, offset) == (c, cOffset);
-            require!(!is_in_place, "c", "starts where {name} does, but must not overlap it");
-        }
         let shapes = [[m, k], [k, n], [m, n]];
         let views: [_; 3] = std::array::from_fn(|i| {
             let is_used = bytes[i] > 0 && (i == 2 || alpha != 0.0);
             is_used.then(|| view(data_type, matrices[i], shapes[i], batch)).flatten()
         });
+        let unread: &[&str] = if alpha == 0.0 { &["a", "b"] } else { &[] };
         let call = Call {
             operands: &[
                 Operand::bytes("a", bytes[0], a).holding(views[0].as_ref(), aOffset, false),
                 Operand::bytes("b", bytes[1], b).holding(views[1].as_ref(), bOffset, false),
-                Operand::bytes("c", bytes[2], c).holding(views[2].as_ref(), cOffset, true),
+                Operand::bytes("c", bytes[2], c).holding(views[2].as_ref(), cOffset, true).written_after(unread),
             ],
             scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
         };
@@ -83,7 +79,7 @@ pub unsafe extern "C" fn miopenExtGemm(
     })
 }
 
-/// The matrices of a batch as one tensor, for the check of numerics. One that the batch shares counts once.
+/// The matrices of a batch as one tensor, for the checks of overlap and numerics. One that the batch shares counts once.
 fn view(data_type: DataType, storage: Storage, [rows, columns]: [usize; 2], batch: usize) -> Option<Tensor> {
     let Storage { by_columns, leading, batch_stride, .. } = storage;
     let strides = if by_columns { [batch_stride, 1, leading] } else { [batch_stride, leading, 1] };

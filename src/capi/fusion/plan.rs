@@ -254,7 +254,8 @@ pub unsafe extern "C" fn miopenCreateOpBatchNormBackward(
     })
 }
 
-/// Runs a compiled plan. `inputDesc` must be the plan's own; the output may have any strides.
+/// Runs a compiled plan. `inputDesc` must be the plan's own; the output may have any strides. It may be the
+/// input, unless the plan has a convolution.
 #[no_mangle]
 pub unsafe extern "C" fn miopenExecuteFusionPlan(
     handle: miopenHandle_t,

@@ -219,6 +219,8 @@ pub unsafe extern "C" fn miopenSetRNNDescriptor(
 
 /// The same, with dropout between the layers in training. dropoutDesc is borrowed, so it must outlive its use here, and
 /// later changes to it take effect. It may be null. Unless it has state_evo set, all layers and calls share one mask.
+/// The masks are the last bytes of the reserve space's queried size: for each layer but the last, one byte for each
+/// element of its packed output. With use_mask they are read from there, and none is drawn.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetRNNDescriptor_V2(
     rnnDesc: miopenRNNDescriptor_t,

@@ -78,7 +78,7 @@ impl Transfer<'_> {
     }
 
     fn run(&self, copy: &ParameterCopy, data: Operand) -> Result<()> {
-        let operands = [Operand::bytes("w", copy.weight_bytes(), self.w), data.role("parameter")];
+        let operands = [copy.weights(self.w), data.role("parameter").in_place_of(&["w"])];
         self.handle.run(copy, &Call { operands: &operands, scalars: &[] })
     }
 

@@ -24,6 +24,9 @@ type DescribedSteps = (*const miopenTensorDescriptor_t, *const c_void);
 /// A buffer and its declared size.
 type Space = (*const c_void, usize);
 
+/// A pass has read these in full before it writes any of its results.
+const READ_FIRST: &[&str] = &["x", "hx", "cx", "dy", "dhy", "dcy"];
+
 impl Batch {
     unsafe fn runnable(&self, names: [&'static str; 2], input: *const miopenTensorDescriptor_t) -> Result<Network> {
         let network = self.network(names, input)?;
@@ -53,7 +56,11 @@ unsafe fn states(
 fn state_operands(states: &[Option<State>; 4], buffers: [Mem; 4]) -> ArrayVec<Operand<'_>, 10> {
     let operand = |i: usize| {
         let State { role, tensor } = states[i].as_ref()?;
-        Some(if i < 2 { Operand::input(role, tensor, buffers[i]) } else { Operand::output(role, tensor, buffers[i]) })
+        Some(if i < 2 {
+            Operand::input(role, tensor, buffers[i])
+        } else {
+            Operand::output(role, tensor, buffers[i]).written_after(READ_FIRST)
+        })
     };
     (0..states.len()).filter_map(operand).collect()
 }
@@ -99,7 +106,7 @@ unsafe fn forward(
     operands.extend([
         pass.network.input.input(arg::mem("x", x)),
         Operand::input("w", &wDesc, arg::mem("w", w)),
-        pass.y.output(arg::mem("y", y))?,
+        pass.y.output(arg::mem("y", y))?.written_after(READ_FIRST),
         workspace(&pass.network, work)?,
         batch.dropout.states_operand(pass.generator.is_some()),
     ]);
@@ -141,8 +148,8 @@ pub unsafe extern "C" fn miopenRNNForwardTraining(
     })
 }
 
-/// The gradients of x, hx and cx, after miopenRNNForwardTraining with the same w and hx. Null dhy and dcy are zeros;
-/// null dhx and dcx are not written. y is not read.
+/// The gradients of x, hx and cx, after miopenRNNForwardTraining with the same w. Null dhy and dcy are zeros;
+/// null dhx and dcx are not written. y, hx and cx are not read. dx, dhx and dcx may overlap dy, dhy and dcy.
 #[no_mangle]
 pub unsafe extern "C" fn miopenRNNBackwardData(
     handle: miopenHandle_t,
@@ -181,13 +188,12 @@ pub unsafe extern "C" fn miopenRNNBackwardData(
         let names = [["dhyDesc", "dhy"], ["dcyDesc", "dcy"], ["dhxDesc", "dhx"], ["dcxDesc", "dcx"]];
         let given = [(dhyDesc, dhy), (dcyDesc, dcy), (dhxDesc, dhx.cast_const()), (dcxDesc, dcx.cast_const())];
         let ((states, buffers), wDesc) = (states(&network, names, given)?, weights(&network, "wDesc", wDesc)?);
-        let pass =
-            BackwardData::new(network, batch.steps(["dyDesc", "dy"], dyDesc)?, states, &batch.dropout, !hx.is_null())?;
+        let pass = BackwardData::new(network, batch.steps(["dyDesc", "dy"], dyDesc)?, states, &batch.dropout)?;
         let mut operands = state_operands(&pass.states, buffers);
         operands.extend([
             pass.dy.input(arg::mem("dy", dy)),
             Operand::input("w", &wDesc, arg::mem("w", w)),
-            pass.network.input.output(arg::mem("dx", dx))?,
+            pass.network.input.output(arg::mem("dx", dx))?.written_after(READ_FIRST),
             workspace(&pass.network, (workSpace, workSpaceNumBytes))?,
             reserve(&pass.network, (reserveSpace, reserveSpaceNumBytes))?,
         ]);
@@ -232,8 +238,8 @@ pub unsafe extern "C" fn miopenRNNBackwardWeights(
 
 /// Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to
 /// back. The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers *
-/// directions) x batch x units, and each may be null. A null cx is zeros; a null hx leaves the recurrent term, its bias
-/// included, out of each sequence's first step. sequenceLen times the layers is at most 1,048,576.
+/// directions) x batch x units, and each may be null. A null hx or cx is zeros. y, hy and cy may overlap x, hx and cx.
+/// sequenceLen times the layers is at most 1,048,576.
 #[no_mangle]
 pub unsafe extern "C" fn miopenRNNForwardInference(
     handle: miopenHandle_t,

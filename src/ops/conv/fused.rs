@@ -106,6 +106,8 @@ impl<'a> Fused<'a> {
             ("activation", self.activation.scalar(self.y().data_type())),
         ];
         let mut operands: ArrayVec<Operand, 10> = self.request.operands(buffers, workspace).into_iter().collect();
+        let copies_z = self.inputs.iter().any(|(role, input)| *role == "z" && !input.tensor.lies_like(self.y()));
+        operands[2] = if copies_z { operands[2].written_after(&["z"]) } else { operands[2].in_place_of(&["z"]) };
         let first_input = operands.len();
         operands.extend(self.inputs.iter().map(|(role, i)| Operand::input(i.name, i.tensor, i.mem).role(role)));
         engine.check(&Call { operands: &operands, scalars: &scalars })?;

@@ -116,7 +116,7 @@ impl<'a> Request<'a> {
             let operand = if i == self.output { Operand::output } else { Operand::input };
             operand(self.buffer_names[i], self.tensors[i], buffers[i]).role(self.roles[i])
         });
-        [x, w, y, Operand::bytes(workspace.name, workspace.bytes, workspace.mem).role(Workspace::ROLE)]
+        [x, w, y, Operand::bytes(workspace.name, workspace.bytes, workspace.mem).written(true).role(Workspace::ROLE)]
     }
 }
 

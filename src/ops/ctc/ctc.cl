@@ -4,8 +4,9 @@
 //   ctc_gradient  a work-group for each step: each class's share of the paths, summed in a fixed order
 // A path's sum leaves out the emission of the state that it arrives at. So the two directions are mirror images, and
 // their product is the gradient with respect to a probability with no division by it.
+// Every path takes one state at each step, so a step's emissions are kept relative to their largest, its shift. Then a
+// very large or small score costs the other steps' gradients no precision.
 // Compile time: DATA, GROUP_SIZE, SWEEP_GROUP_SIZE, and VEC, the width of a CPU's vectors.
-#define LOG_FLOOR -1e20f
 
 typedef struct {
     long step, sequence, column;
@@ -13,22 +14,25 @@ typedef struct {
 
 typedef struct {
     long steps, batch, classes, states, record_words;
-    long emissions, forward, backward, totals;  // where the workspace's arrays start, in words
+    long emissions, forward, backward, shifts, totals;  // where the workspace's arrays start, in words
     Strides probs, gradients;
     long applies_softmax;
 } Shape;
 
 typedef struct {
     int steps, states, distinct_classes;
-    global const int *class_of;  // for each state
-    global const int *sorted;    // the states, by class
-    global const int *starts;    // where each class's states start in `sorted`, and where the last end
+    global const int *class_of;                // for each state
+    global const int *first_step, *last_step;  // at which some whole path is in each state
+    global const int *sorted;                  // the states, by class
+    global const int *starts;                  // where each class's states start in `sorted`, and where the last end
 } Sequence;
 
 INLINE Sequence sequence_at(const Shape *shape, global const float *workspace, long n) {
     global const int *record = (global const int *)workspace + n * shape->record_words;
     const int states = record[1];
-    const Sequence sequence = {record[0], states, record[2], record + 3, record + 3 + states, record + 3 + 2 * states};
+    global const int *arrays = record + 3;
+    const Sequence sequence = {record[0], states, record[2], arrays, arrays + states, arrays + 2L * states,
+                               arrays + 3L * states, arrays + 4L * states};
     return sequence;
 }
 
@@ -70,14 +74,19 @@ INLINE float fold_row(bool is_maximum, float part, FLOATS(VEC) vector_part, loca
     }
 #define RAISE_TOP(N, kind) kind##_top = fmax(kind##_top, x)
 #define ADD_TO_SUM(N, kind) kind##_sum += exp(x - top)
-#define STORE_GRADIENT(N, kind)                                                   \
-    STORE(DATA, N, shape.applies_softmax ? exp(x - top) * scale : (FLOATS(N))0.0f, \
-          gradients + c * shape.gradients.column)
+#define STORE_GRADIENT(N, kind) STORE(DATA, N, exp(x - top) * scale, gradients + c * shape.gradients.column)
+
+INLINE void clear_row(const Shape *shape, global STORAGE(DATA) *gradients) {
+    long c = get_local_id(0);
+    for (; DEVICE_CPU && shape->gradients.column == 1 && c + VEC <= shape->classes; c += VEC)
+        STORE(DATA, VEC, (FLOATS(VEC))0.0f, gradients + c);
+    for (; c < shape->classes; c += GROUP_SIZE) STORE(DATA, 1, 0.0f, gradients + c * shape->gradients.column);
+}
 
 // Also writes the gradient of every class as if no path used it; ctc_gradient corrects those that some path does.
 KERNEL(GROUP_SIZE)
 ctc_emit(Shape shape, global float *workspace, global const STORAGE(DATA) *scores, global STORAGE(DATA) *gradients) {
-    local float tops[GROUP_SIZE], sums[GROUP_SIZE];
+    local float tops[GROUP_SIZE], sums[GROUP_SIZE], bests[GROUP_SIZE];
     const long t = get_group_id(0) / shape.batch, n = get_group_id(0) % shape.batch;
     const Sequence sequence = sequence_at(&shape, workspace, n);
     // Steps past the input's end loop over nothing, since no work-item may leave before a barrier.
@@ -95,15 +104,21 @@ ctc_emit(Shape shape, global float *workspace, global const STORAGE(DATA) *score
     const float sum = fold_row(false, single_sum, vector_sum, sums), scale = 1.0f / sum, log_sum = log(sum);
 
     global float *emissions = workspace + shape.emissions + lattice_row(&shape, n, t);
+    float own_best = -FLT_MAX;
     for (int s = get_local_id(0); s < states; s += GROUP_SIZE) {
         const float x = LOAD(DATA, 1, scores + sequence.class_of[s] * shape.probs.column);
-        const float log_p = shape.applies_softmax ? x - top - log_sum : x;
-        emissions[s] = log_p < LOG_FLOOR ? LOG_FLOOR : log_p;
+        emissions[s] = sequence.first_step[s] <= t && t <= sequence.last_step[s] ? x : -INFINITY;
+        own_best = fmax(own_best, emissions[s]);
     }
+    const float best = fold_row(true, own_best, -FLT_MAX, bests);
+    for (int s = get_local_id(0); s < states; s += GROUP_SIZE) emissions[s] -= best;
+    if (get_local_id(0) == 0)
+        workspace[shape.shifts + n * shape.steps + t] = shape.applies_softmax ? best - top - log_sum : best;
 #if !DEVICE_CPU
     barrier(CLK_GLOBAL_MEM_FENCE);  // the gradients may overwrite the scores
 #endif
-    EACH_SCORE(STORE_GRADIENT)
+    if (shape.applies_softmax && t < sequence.steps) EACH_SCORE(STORE_GRADIENT)
+    else clear_row(&shape, gradients);
 }
 
 KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global STORAGE(DATA) *losses) {
@@ -119,8 +134,10 @@ KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global 
     global float *paths = workspace + (is_forward ? shape.forward : shape.backward) + first;
 #define LEAVING(at) (paths[at] + emissions[at])
 
+    float shifts = 0.0f;
     int t = 0;
     do {  // at least once, so that every work-item meets the barrier
+        const float shift = t < sequence.steps ? workspace[shape.shifts + n * shape.steps + t] : 0.0f;
         for (int s = get_local_id(0); s < sequence.states && t < sequence.steps; s += SWEEP_GROUP_SIZE) {
             const long here = t * next_step + s * way, before = here - next_step;
             if (t == 0) {
@@ -131,6 +148,7 @@ KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global 
             paths[here] = log_add(LEAVING(before), s >= 1 ? LEAVING(before - way) : -INFINITY,
                                   may_skip ? LEAVING(before - 2 * way) : -INFINITY);
         }
+        shifts += shift;
 #if !DEVICE_CPU
         barrier(CLK_GLOBAL_MEM_FENCE);
 #endif
@@ -138,34 +156,41 @@ KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global 
 
     if (!is_forward || get_local_id(0) != 0) return;
     const long last = (sequence.steps - 1) * next_step + sequence.states - 1;
-    float total = 0.0f;
+    float total = sequence.states == 1 ? 0.0f : -INFINITY;
     if (sequence.steps > 0)
         total = log_add(LEAVING(last), sequence.states > 1 ? LEAVING(last - 1) : -INFINITY, -INFINITY);
-    workspace[shape.totals + n] = total;
-    STORE(DATA, 1, 0.0f - total, losses + n);
+    const float loss = 0.0f - (total + shifts);
+    workspace[shape.totals + n] = isnan(loss) ? loss : total;
+    STORE(DATA, 1, loss, losses + n);
 }
 
 KERNEL(GROUP_SIZE) ctc_gradient(Shape shape, global const float *workspace, global STORAGE(DATA) *gradients) {
     const long t = get_group_id(0) / shape.batch, n = get_group_id(0) % shape.batch;
     const Sequence sequence = sequence_at(&shape, workspace, n);
     const float total = workspace[shape.totals + n];
-    // A label of probability 0 has no paths to share out.
-    if (t >= sequence.steps || total <= LOG_FLOOR) return;
-    global const float *row = workspace + lattice_row(&shape, n, t);
+    if (t >= sequence.steps) return;
     gradients += t * shape.gradients.step + n * shape.gradients.sequence;
+    if (total == -INFINITY) {  // no path has a probability to share out
+        clear_row(&shape, gradients);
+        return;
+    }
+    global const float *row = workspace + lattice_row(&shape, n, t);
+    const float shift = workspace[shape.shifts + n * shape.steps + t];
 
     for (int i = get_local_id(0); i < sequence.distinct_classes; i += GROUP_SIZE) {
-        const int start = sequence.starts[i], end = sequence.starts[i + 1], any_state = sequence.sorted[start];
-        const float log_p = row[shape.emissions + any_state], factor = shape.applies_softmax ? log_p : 0.0f;
-        float share = 0.0f;
+        const int start = sequence.starts[i], end = sequence.starts[i + 1];
+        float share = 0.0f, emission = -INFINITY;
         for (int k = start; k < end; k++) {
             const int s = sequence.sorted[k];
-            share += exp(row[shape.forward + s] + row[shape.backward + s] + factor - total);
+            if (row[shape.emissions + s] == -INFINITY) continue;
+            emission = row[shape.emissions + s];
+            const float others = row[shape.forward + s] + row[shape.backward + s];
+            share += exp(shape.applies_softmax ? others + emission - total : others - total - shift);
         }
+        if (emission == -INFINITY) continue;
         // Rounding in the logarithms of very unlikely labels must not lift a share above the whole.
-        const float whole = exp(factor - log_p);
-        share = log_p <= LOG_FLOOR ? 0.0f : share > whole ? whole : share;
-        const float gradient = (shape.applies_softmax ? exp(log_p) : 0.0f) - share;
-        STORE(DATA, 1, gradient, gradients + sequence.class_of[any_state] * shape.gradients.column);
+        const float log_p = emission + shift, whole = shape.applies_softmax ? 1.0f : exp(-log_p);
+        const float gradient = (shape.applies_softmax ? exp(log_p) : 0.0f) - (share > whole ? whole : share);
+        STORE(DATA, 1, gradient, gradients + sequence.class_of[sequence.sorted[start]] * shape.gradients.column);
     }
 }

@@ -59,8 +59,8 @@ struct Shape {
     lengths: [u64; 3],
     states: u64,
     record_words: u64,
-    /// Where the emissions, the forward paths, the backward paths and the totals start.
-    arrays: [u64; 4],
+    /// Where the emissions, the forward paths, the backward paths, the shifts and the totals start.
+    arrays: [u64; 5],
     strides: [[u64; 3]; 2],
     applies_softmax: u64,
 }
@@ -85,9 +85,10 @@ impl Problem {
     }
 
     /// In words: where each of `Shape`'s arrays starts.
-    fn arrays(&self) -> [usize; 4] {
+    fn arrays(&self) -> [usize; 5] {
         let (steps, batch) = (self.probs.lengths()[0], self.probs.lengths()[1]);
-        std::array::from_fn(|array| batch * (Labels::record_words(self.states) + array * steps * self.states))
+        let each_step = [0, self.states, 2 * self.states, 3 * self.states, 3 * self.states + 1];
+        each_step.map(|words| batch * (Labels::record_words(self.states) + steps * words))
     }
 
     /// Never 0, which OpenCL would refuse to allocate.

@@ -42,7 +42,7 @@ impl Dropout {
     /// The operand `states`. A call that does not use them leaves the buffer alone, since it may be gone by now.
     pub fn states_operand(&self, is_used: bool) -> Operand<'static> {
         let (bytes, mem) = if is_used { (self.state_bytes, self.states) } else { (0, Mem::NULL) };
-        Operand::bytes("states", bytes, mem)
+        Operand::bytes("states", bytes, mem).written(self.evolves)
     }
 
     pub fn require_valid_rate(&self, argument: &str) -> Result<()> {

@@ -154,7 +154,7 @@ impl FusionPlan {
         if kind == Kind::BatchNormBackward {
             let operands = &[
                 from.role("dy"),
-                to.role("dx"),
+                to.role("dx").in_place_of(&["dy", "x", "y"]),
                 Operand::input("x", input, values.buffers[0]),
                 Operand::input("y", input, args.at(1).buffers[0]),
                 read(1).role("scale"),
@@ -168,7 +168,9 @@ impl FusionPlan {
             return goal.reach(&backward, &Call { operands, scalars });
         }
         let mut operands: ArrayVec<Operand, 8> =
-            [from.role("x"), to.role("y"), read(0).role("scale"), read(1).role("bias")].into_iter().collect();
+            [from.role("x"), to.role("y").in_place_of(&["x"]), read(0).role("scale"), read(1).role("bias")]
+                .into_iter()
+                .collect();
         let statistics = if kind == Kind::BatchNormInference {
             operands.extend([read(2).role("mean"), read(3).role("variance")]);
             Statistics::Estimated

@@ -19,23 +19,15 @@ pub struct BackwardData {
     pub dy: Steps,
     /// dhy, dcy, dhx and dcx.
     pub states: [Option<State>; 4],
-    /// The reserve space holds the values of hx.
-    has_hx: bool,
 }
 
 impl BackwardData {
-    pub fn new(
-        network: Network,
-        dy: Steps,
-        states: [Option<State>; 4],
-        dropout: &Dropout,
-        has_hx: bool,
-    ) -> Result<Self> {
+    pub fn new(network: Network, dy: Steps, states: [Option<State>; 4], dropout: &Dropout) -> Result<Self> {
         network.require_output("dyDesc", &dy)?;
         if network.drops {
             dropout.require_valid_rate("rnnDesc")?;
         }
-        Ok(Self { network, dy, states, has_hx })
+        Ok(Self { network, dy, states })
     }
 
     /// The gradient of a layer's input, for all steps.
@@ -62,7 +54,7 @@ impl Operation for BackwardData {
         let running = [dhy, dcy].map(|initial| Running::start(&mut plan, device, network, DataType::Float, initial));
         let mut recurrence = Recurrence::new(&mut plan, device, network, Pass::Backward, running);
         let du = plan.scratch(network.batch() * rnn.gate_width() * rnn.data_type.bytes());
-        let mut steps = schedule(network, Pass::Backward, self.has_hx);
+        let mut steps = schedule(network, Pass::Backward, true);
         if dhx.is_some() {
             steps.push(closing(steps[steps.len() - 1]));
         }

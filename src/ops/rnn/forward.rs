@@ -20,6 +20,7 @@ pub struct Forward {
     /// hx, cx, hy and cy.
     pub states: [Option<State>; 4],
     is_training: bool,
+    /// Absent if no mask is drawn.
     pub generator: Option<Generator>,
 }
 
@@ -32,10 +33,11 @@ impl Forward {
         is_training: bool,
     ) -> Result<Self> {
         network.require_output("yDesc", &y)?;
-        let generator = (is_training && network.drops).then(|| dropout.generator());
-        if generator.is_some() {
+        let drops = is_training && network.drops;
+        if drops {
             dropout.require_valid_rate("rnnDesc")?;
         }
+        let generator = (drops && !dropout.uses_given_mask).then(|| dropout.generator());
         Ok(Self { network, y, states, is_training, generator })
     }
 
@@ -79,8 +81,10 @@ impl Operation for Forward {
                 recurrence.multiply(&mut plan, layer, recurrence.h.of_layer(layer), step.map(|s| s.recurrent));
                 plan.push(recurrence.launch(step, layer, arrays).place(bias).place(output));
             }
-            if let Some(generator) = self.generator.filter(|_| !is_last) {
-                plan.push(generator.draw("rnnDesc", device, saved.mask, rows * rnn.output_width())?);
+            if self.is_training && network.drops && !is_last {
+                if let Some(generator) = self.generator {
+                    plan.push(generator.draw("rnnDesc", device, network.mask(layer), rows * rnn.output_width())?);
+                }
                 plan.push(network.apply_dropout(device, output, layer));
             }
             input = output;

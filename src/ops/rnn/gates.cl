@@ -12,7 +12,7 @@ typedef struct {
     long first_row;
     long running;    // have this time step
     long earlier;    // ran in the launch before, and so have a running state
-    long recurrent;  // have a recurrent term here: all that run, but for first steps where there is no hx
+    long recurrent;  // have a hidden state to multiply: all that run, but for first steps where there is no hx
 } Sequences;
 
 typedef struct {
@@ -75,8 +75,8 @@ rnn_forward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE(
         FOR_EACH_GATE(g) {
             const long line = item.direction * GATES + g;
             a[g] = GET(f32, gates, item.row * GATES + g), u[g] = a_bias[g] = u_bias[g] = 0.0f;
-            if (bias_buffer) a_bias[g] = GET(DATA, bias, line);
-            if (bias_buffer && is_recurrent) u_bias[g] = GET(DATA, bias, step.directions * GATES + line);
+            if (!bias_buffer) continue;
+            a_bias[g] = GET(DATA, bias, line), u_bias[g] = GET(DATA, bias, step.directions * GATES + line);
         }
         const floatv old_h = is_recurrent ? GET(DATA, h, item.state) : (floatv)0.0f;
         if (CELL == CELL_LSTM && has_c) remembered = GET(f32, c, item.state);
@@ -115,7 +115,6 @@ rnn_backward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE
     const Item item = this_item(&step);
     const bool is_running = item.sequence < item.sequences.running, ran = item.sequence < item.sequences.earlier;
     if (!is_running && !ran) return;
-    const bool is_recurrent = item.sequence < item.sequences.recurrent;
     const long input_line = (2 * item.row - item.direction) * GATES;
     const long recurrent_line = input_line + step.directions * GATES;
 
@@ -132,7 +131,7 @@ rnn_backward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE
         FOR_EACH_GATE(g) gate[g] = GET(f32, gates, item.row * GATES + g);
 
 #if CELL == CELL_RELU
-        da[0] = gate[0] <= 0.0f ? (floatv)0.0f : dh;
+        da[0] = gate[0] <= 0.0f ? (floatv)0.0f : dh;  // at NaN it passes dh, as PyTorch's does
 #elif CELL == CELL_TANH
         da[0] = dh * (1.0f - gate[0] * gate[0]);
 #elif CELL == CELL_LSTM
@@ -157,7 +156,7 @@ rnn_backward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE
             const floatv du = CELL == CELL_GRU && g == 2 ? da[g] * reset : da[g];
             PUT(DATA, du, item.state * GATES + g, du);
             PUT(DATA, gradients, input_line + g, da[g]);
-            PUT(DATA, gradients, recurrent_line + g, is_recurrent ? du : (floatv)0.0f);
+            PUT(DATA, gradients, recurrent_line + g, du);
         }
     }
 }

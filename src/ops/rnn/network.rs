@@ -103,7 +103,7 @@ impl Network {
     /// Applies a layer's mask, in place, to its output or to that output's gradient.
     pub(super) fn apply_dropout(&self, device: &DeviceFacts, values: Place, layer: usize) -> Launch {
         let view = View::new(values, self.rnn.data_type, &[1]);
-        dropout::apply(device, &[self.rows * self.rnn.output_width()], view.clone(), view, self.saved(layer).mask)
+        dropout::apply(device, &[self.rows * self.rnn.output_width()], view.clone(), view, self.mask(layer))
     }
 }
 

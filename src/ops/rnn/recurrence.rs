@@ -56,7 +56,7 @@ pub(super) enum Pass {
     Backward,
 }
 
-/// The steps in the order in which a pass takes them.
+/// The steps in the order in which a pass takes them. Only the forward pass heeds `has_hx`.
 pub(super) fn schedule(network: &Network, pass: Pass, has_hx: bool) -> Vec<Step> {
     let batches = network.batches();
     let first_rows: Vec<usize> = batches.iter().scan(0, |row, batch| Some(replace(row, *row + batch))).collect();

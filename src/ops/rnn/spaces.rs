@@ -12,9 +12,8 @@ pub(super) struct Saved {
     pub memory: Place,
     /// The hidden state that each row started from, lined up so that the recurrent weights' gradient is one product.
     pub previous: Place,
-    /// The next layer's input, after dropout. The last layer has neither this nor a mask.
+    /// The next layer's input, after dropout. The last layer has none.
     pub output: Place,
-    pub mask: Place,
 }
 
 fn aligned(bytes: usize) -> usize {
@@ -28,17 +27,17 @@ impl Network {
     }
 
     /// The sizes of `Saved`'s arrays.
-    fn saved_bytes(&self) -> [usize; 5] {
+    fn saved_bytes(&self) -> [usize; 4] {
         let (float, data) = (size_of::<f32>(), self.rnn.data_type.bytes());
         let memory = if self.rnn.gates() > 1 { float } else { 0 };
-        [self.rnn.gates() * float, memory, data, data, self.drops.into()].map(|bytes| aligned(bytes * self.outputs()))
+        [self.rnn.gates() * float, memory, data, data].map(|bytes| aligned(bytes * self.outputs()))
     }
 
     pub(super) fn saved(&self, layer: usize) -> Saved {
         let sizes = self.saved_bytes();
         let start = Place::from("reserveSpace").after(layer * sizes.iter().sum::<usize>());
-        let [gates, memory, previous, output, mask] = std::array::from_fn(|i| start.after(sizes[..i].iter().sum()));
-        Saved { gates, memory, previous, output, mask }
+        let [gates, memory, previous, output] = std::array::from_fn(|i| start.after(sizes[..i].iter().sum()));
+        Saved { gates, memory, previous, output }
     }
 
     /// A row holds the gradients of the input terms, and then those of the recurrent terms, like a layer's biases.
@@ -71,14 +70,28 @@ impl Network {
         (self.between_layers().offset + between).max(self.least_workspace_bytes())
     }
 
+    /// With `use_mask` the caller fills the masks, so they lie as in MIOpen: packed, at the reserve space's end.
+    pub(super) fn mask(&self, layer: usize) -> Place {
+        let last = self.rnn.layers - 1;
+        let before = self.least_reserve_bytes() + last * self.outputs() * self.rnn.queried_element_bytes();
+        Place::from("reserveSpace").after(aligned(before.max(self.saved(last).output.offset)) + layer * self.outputs())
+    }
+
+    /// MIOpen's reserve space, without dropout.
+    fn least_reserve_bytes(&self) -> usize {
+        let workspace = self.least_workspace_bytes();
+        match self.has_cell_state() && self.rnn.algorithm == Algorithm::Default && !settings::get().compat_2_1 {
+            true => workspace / 6 * 7,
+            false => 2 * workspace,
+        }
+    }
+
     pub fn reserve_bytes(&self) -> usize {
         let Some(last) = self.rnn.layers.checked_sub(1) else { return 0 };
-        let workspace = self.least_workspace_bytes();
-        let is_compact =
-            self.has_cell_state() && self.rnn.algorithm == Algorithm::Default && !settings::get().compat_2_1;
-        let least = if is_compact { workspace / 6 * 7 } else { 2 * workspace };
-        let masks = if self.drops { last * self.outputs() * (self.rnn.queried_element_bytes() + 1) } else { 0 };
-        self.saved(last).output.offset.max(least + masks)
+        match self.drops {
+            true => self.mask(last).offset,
+            false => self.saved(last).output.offset.max(self.least_reserve_bytes()),
+        }
     }
 
     pub fn queried_input_bytes(&self) -> usize {

@@ -3,7 +3,7 @@
 use crate::cl::Mem;
 use crate::error::{require, Result};
 use crate::ops::common::{copy, View};
-use crate::runtime::{DeviceFacts, Operand, Place, Plan};
+use crate::runtime::{overlaps_itself, DeviceFacts, Operand, Place, Plan};
 use crate::tensor::{DataType, Tensor};
 
 /// The steps lie back to back, so that their rows form one matrix.
@@ -103,9 +103,9 @@ impl Steps {
         if let [run] = &self.runs[..] {
             return Ok(Operand::output(self.role, run, mem));
         }
-        let repeats = |run: &Tensor| !run.is_empty() && run.strides().contains(&0);
-        require!(!self.runs.iter().any(repeats), self.role, "a step has stride 0, but an output needs strides above 0");
-        Ok(self.input(mem))
+        let repeats = |run: &Tensor| !run.is_empty() && (run.strides().contains(&0) || overlaps_itself(run));
+        require!(!self.runs.iter().any(repeats), self.role, "a step's strides give several elements one address");
+        Ok(self.input(mem).written(true))
     }
 
     fn is_packed(&self) -> bool {

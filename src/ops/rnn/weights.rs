@@ -2,9 +2,10 @@
 //! biases. Within a layer the input weights of each direction and gate come before the recurrent ones.
 
 use super::{Bias, Input, Rnn};
+use crate::cl::Mem;
 use crate::error::{require, Result};
 use crate::ops::common::{copy, View};
-use crate::runtime::{DeviceFacts, Operation, Place, Plan};
+use crate::runtime::{DeviceFacts, Operand, Operation, Place, Plan};
 use crate::tensor::{packed_strides, Tensor};
 
 /// Offsets are in elements.
@@ -108,8 +109,8 @@ impl Weights {
 /// A copy between the operands `w` and `parameter`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ParameterCopy {
-    /// In bytes.
-    offset: usize,
+    /// The weights' side.
+    part: Parameter,
     /// The caller's side.
     pub tensor: Tensor,
     into_weights: bool,
@@ -117,8 +118,7 @@ pub struct ParameterCopy {
 
 impl Parameter {
     pub fn get(&self) -> ParameterCopy {
-        let offset = self.offset * self.tensor.data_type().bytes();
-        ParameterCopy { offset, tensor: self.tensor.clone(), into_weights: false }
+        ParameterCopy { part: self.clone(), tensor: self.tensor.clone(), into_weights: false }
     }
 
     /// `from` may have any shape: its elements are taken in row-major order.
@@ -131,16 +131,23 @@ impl Parameter {
 }
 
 impl ParameterCopy {
-    /// How much of the weight buffer it reaches.
-    pub fn weight_bytes(&self) -> usize {
-        self.offset + self.tensor.count() * self.tensor.data_type().bytes()
+    fn byte_offset(&self) -> usize {
+        self.part.offset * self.tensor.data_type().bytes()
+    }
+
+    /// The operand `w`. The caller's side may be another part of that buffer.
+    pub fn weights(&self, mem: Mem) -> Operand<'_> {
+        let Parameter { offset, tensor } = &self.part;
+        let reached = Operand::bytes("w", self.byte_offset() + tensor.bytes(), mem);
+        reached.holding(Some(tensor), *offset, self.into_weights).in_place_of(&["parameter"])
     }
 }
 
 impl Operation for ParameterCopy {
     fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
         let lengths = self.tensor.lengths();
-        let weights = View::new(Place::from("w").after(self.offset), self.tensor.data_type(), &packed_strides(lengths));
+        let weights =
+            View::new(Place::from("w").after(self.byte_offset()), self.tensor.data_type(), &packed_strides(lengths));
         let parameter = View::of("parameter", &self.tensor);
         let (to, from) = if self.into_weights { (weights, parameter) } else { (parameter, weights) };
         Ok(copy::copy(device, lengths, &to, &from).into())

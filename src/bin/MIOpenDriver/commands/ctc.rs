@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng};
 use super::shared::{self, plain_line, DUMP, FLOATS, NO_EFFECT};
 use super::Command;
 use crate::api::Ctc;
-use crate::failure::{require, Result};
+use crate::failure::Result;
 use crate::flags::flag;
 use crate::host::{Host, Layout, Type};
 use crate::reference::ctc::{log_softmax, samples};
@@ -51,14 +51,13 @@ fn run(session: &mut Session) -> Result<()> {
     let (batch, classes) = (flags.positive("batchsize")?, flags.positive("num_class")? + 1);
     let longest = flags.list("input_len")?.into_iter().take(batch).max().unwrap_or(0);
     let layout = Layout::packed(data_type, &[longest, batch, classes]);
-    let gradients = device.array(layout.clone(), |layout| Host::from_fn(layout, |_| 0.0))?;
+    let gradients = device.output(layout.clone())?;
     let (steps, lengths) = (flags.list_of("input_len", batch)?, flags.list_of("label_len", batch)?);
-    let fits = lengths.iter().zip(&steps).all(|(length, steps)| length <= steps);
-    require!(fits, "{}", flags.bad("label_len", "at most --input_len for each sample"));
     let (blank, mut generator) =
         (flags.integer("blank_label_id")?.clamp(0, classes as i64 - 1) as usize, SmallRng::seed_from_u64(0));
-    let label =
-        |(&length, &steps): (&usize, &usize)| random_label(&mut generator, length, steps - length, classes - 1, blank);
+    let label = |(&length, &steps): (&usize, &usize)| {
+        random_label(&mut generator, length, steps.saturating_sub(length), classes - 1, blank)
+    };
     let labels = lengths.iter().zip(&steps).map(label).collect();
     let ctc = Ctc { blank, applies_softmax: flags.switch("apply_softmax_layer")?, labels, steps };
 

@@ -5,7 +5,7 @@ use crate::real::Real;
 
 pub struct Sample {
     pub loss: Real,
-    /// By step and class, for the sample's own steps.
+    /// By step and class, for the sample's own steps; the rest are 0, as are all where the loss is infinite.
     pub gradients: Vec<Vec<Real>>,
 }
 
@@ -52,6 +52,9 @@ fn sample(ctc: &Ctc, label: &[usize], logs: &[Vec<Real>]) -> Sample {
     states.reverse();
     let (steps, last) = (logs.len(), states.len() - 1);
     let likelihood = from_start[steps][last];
+    if likelihood.value == f64::NEG_INFINITY {
+        return Sample { loss: f64::INFINITY.into(), gradients: Vec::new() };
+    }
     let gradients = logs.iter().enumerate().map(|(step, logs)| {
         let mut paths = vec![Real::from(f64::NEG_INFINITY); logs.len()];
         for (state, &class) in states.iter().enumerate() {
