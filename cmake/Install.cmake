@@ -9,7 +9,7 @@ install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/miopen-rs")
 
 write_basic_package_version_file(miopen-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT miopen-targets DESTINATION "${package_dir}/miopen")
-install(FILES cmake/miopen-config.cmake "${PROJECT_BINARY_DIR}/miopen-config-version.cmake"
+install(FILES cmake/miopen-config.cmake cmake/OpenCLTarget.cmake "${PROJECT_BINARY_DIR}/miopen-config-version.cmake"
     DESTINATION "${package_dir}/miopen")
 
 install(TARGETS miopengemm EXPORT miopengemm-targets)

@@ -1,5 +1,6 @@
 // How a convolution's solver is chosen: Find, the search, stored results and their settings. The log is the evidence.
 #include <dlfcn.h>
+#include <miopen/miopen_internal.h>
 
 #include "child.h"
 #include "convolution.h"
@@ -65,6 +66,16 @@ static void find_and_run(const Conv *conv, const Buffer *workspace, bool exhaust
 
 static void only_runs(void) { check_run(small(), miopenConvolutionFwdAlgoDirect, NULL); }
 static void finds(void) { find_and_run(small(), buffer_make(0), false); }
+
+static void finds_in_fast_mode(void) {
+    const Conv *conv = small();
+    miopenConvolutionFindMode_t mode;
+    CHECK_REFUSED(miopenHiddenSetConvolutionFindMode(conv->desc, 6), "findMode");
+    CHECK_OK(miopenGetConvolutionFindMode(conv->desc, &mode));
+    CHECK_EQUAL(mode, miopenConvolutionFindModeNormal);
+    CHECK_OK(miopenSetConvolutionFindMode(conv->desc, miopenConvolutionFindModeFast));
+    find_and_run(conv, buffer_make(0), false);
+}
 
 static void lists_winograd(void) {
     const ConvShape shape = CONV("3x3", 8, 64, 64, {32, 32}, {3, 3}, {1, 1});
@@ -251,6 +262,7 @@ static void stored_results_and_find_modes(void) {
     CHECK_HAS(LOG_OF("is_deterministic", STORE(folder)), estimated);
     CHECK_HAS(LOG_OF("only_runs", test_format("MIOPEN_USER_DB_PATH=%s", folder)), estimated);
     CHECK_HAS(LOG_OF("finds", STORE(folder), "MIOPEN_FIND_MODE=normal"), TIMED);
+    CHECK_COUNT(LOG_OF("finds_in_fast_mode", STORE(test_folder()), "MIOPEN_FIND_MODE=normal"), TIMED, 0);
 
     // A result that no candidate of this process matches neither runs nor answers a Find.
     folder = test_folder();
@@ -327,7 +339,7 @@ static void solvers_are_forced_and_banned(void) {
 
 static const Test CHILDREN[] = {
     TEST(only_runs),  TEST(finds),       TEST(searches),          TEST(is_deterministic),     TEST(has_no_solution),
-    TEST(lists_winograd),
+    TEST(lists_winograd), TEST(finds_in_fast_mode),
     TEST(is_refused), TEST(large_layer), TEST(lands_on_fallback), TEST(names_each_algorithm),
 };
 

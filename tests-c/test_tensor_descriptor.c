@@ -1,4 +1,5 @@
 #include <limits.h>
+#include <miopen/miopen_internal.h>
 
 #include "tensor.h"
 
@@ -123,4 +124,43 @@ static void refusals(void) {
     CHECK(type == miopenDouble && v[0] == 0, "a refused call wrote a result");
 }
 
-TEST_MAIN(TEST(a_new_descriptor_is_no_operand), TEST(four_axes), TEST(any_rank), TEST(named_layouts), TEST(refusals))
+static void internal_readers(void) {
+    const miopenTensorDescriptor_t desc = new_descriptor();
+    int v[10] = {0};
+    size_t width;
+    CHECK_EQUAL(miopenGetTensorDescriptorElementSize(desc), -1);
+    CHECK_OK(miopenSet4dTensorDescriptorEx(desc, miopenHalf, 2, 3, 4, 5, 400, 100, 16, 3));
+    CHECK_REFUSED(miopenGet5dTensorDescriptorLengths(desc, v, v, v, v, v), "tensorDesc");
+    CHECK_REFUSED(miopenGet4dTensorDescriptorStrides(desc, v, v, NULL, v), "hStride");
+    CHECK_REFUSED(miopenGetNdTensorDescriptorVectorLength(desc, NULL), "vectorLength");
+    CHECK_EQUAL(v[0], 0);
+    CHECK_OK(miopenGet4dTensorDescriptorLengths(desc, v, v + 1, v + 2, v + 3));
+    CHECK_OK(miopenGet4dTensorDescriptorStrides(desc, v + 4, v + 5, v + 6, v + 7));
+    CHECK(!memcmp(v, (int[10]){2, 3, 4, 5, 400, 100, 16, 3}, sizeof v), "rank 4 reads back wrongly");
+    CHECK_OK(miopenGetNdTensorDescriptorVectorLength(desc, &width));
+    CHECK_EQUAL(width, 1);
+    CHECK_EQUAL(miopenGetTensorDescriptorElementSize(desc), 120);
+    CHECK_EQUAL(miopenGetTensorIndex(desc, (int[]){1, 2, 3, 4}, 4), 660);
+    CHECK_EQUAL(miopenGetTensorIndex(desc, (int[]){1, 2}, 2), 600);
+    CHECK_EQUAL(miopenGetTensorIndex(desc, v, 5), -1);
+    CHECK_EQUAL(miopenGetTensorIndex(desc, (int[]){-1}, 1), -1);
+    CHECK_EQUAL(miopenGetTensorIndex(desc, (int[]){INT_MAX}, 1), -1);
+    CHECK_EQUAL(miopenGetTensorIndex(desc, NULL, 1), -1);
+    CHECK_EQUAL(miopenGetTensorIndex(NULL, v, 1), -1);
+
+    CHECK_OK(miopenSetNdTensorDescriptorWithLayout(desc, miopenFloat, miopenTensorNDHWC, (int[]){2, 3, 4, 5, 6}, 5));
+    CHECK_REFUSED(miopenGet4dTensorDescriptorLengths(desc, v, v, v, v), "tensorDesc");
+    CHECK_OK(miopenGet5dTensorDescriptorLengths(desc, v, v + 1, v + 2, v + 3, v + 4));
+    CHECK_OK(miopenGet5dTensorDescriptorStrides(desc, v + 5, v + 6, v + 7, v + 8, v + 9));
+    CHECK(!memcmp(v, (int[]){2, 3, 4, 5, 6, 360, 1, 90, 18, 3}, sizeof v), "rank 5 reads back wrongly");
+
+    // The strides of C / 8, H, W and N are 240, 80, 16 and 8.
+    CHECK_OK(miopenSetNdTensorDescriptorWithLayout(desc, miopenHalf, miopenTensorCHWNc8, (int[]){2, 16, 3, 5}, 4));
+    CHECK_OK(miopenGetNdTensorDescriptorVectorLength(desc, &width));
+    CHECK_EQUAL(width, 8);
+    CHECK_EQUAL(miopenGetTensorDescriptorElementSize(desc), 480);
+    CHECK_EQUAL(miopenGetTensorIndex(desc, (int[]){7, 1, 0, 2, 3}, 5), 7 + 8 + 2 * 80 + 3 * 16);
+}
+
+TEST_MAIN(TEST(a_new_descriptor_is_no_operand), TEST(four_axes), TEST(any_rank), TEST(named_layouts), TEST(refusals),
+          TEST(internal_readers))

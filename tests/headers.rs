@@ -21,13 +21,23 @@ fn miopen_h_is_current() {
     hold("include/miopen/miopen.h", "src/capi/mod.rs", Config::from_file("cbindgen.toml").unwrap());
 }
 
+/// For the header `miopen_<name>.h`, which builds on `miopen.h`.
+fn hold_companion(name: &str, about: &str, macros: Option<&str>) {
+    let mut config = Config::from_file("cbindgen.toml").unwrap();
+    config.header = Some(format!("/* {about}. Generated from src/capi/{name} by cbindgen: do not edit. */"));
+    config.include_guard = Some(format!("MIOPEN_GUARD_MIOPEN_{}_H_", name.to_uppercase()));
+    config.sys_includes = vec!["miopen/miopen.h".into()];
+    config.after_includes = macros.map(String::from);
+    hold(&format!("include/miopen/miopen_{name}.h"), &format!("src/capi/{name}/mod.rs"), config);
+}
+
 #[test]
 fn miopen_ext_h_is_current() {
-    let mut config = Config::from_file("cbindgen.toml").unwrap();
-    config.header =
-        Some("/* What miopen-rs adds to MIOpen. Generated from src/capi/ext by cbindgen: do not edit. */".into());
-    config.include_guard = Some("MIOPEN_GUARD_MIOPEN_EXT_H_".into());
-    config.sys_includes = vec!["miopen/miopen.h".into()];
-    config.after_includes = None;
-    hold("include/miopen/miopen_ext.h", "src/capi/ext/mod.rs", config);
+    hold_companion("ext", "What miopen-rs adds to MIOpen", None);
+}
+
+#[test]
+fn miopen_internal_h_is_current() {
+    let macros = "\n#define MIOPEN_API_VERSION_CONVOLUTION_FIND_MODE 1";
+    hold_companion("internal", "What MIOpen exports without declaring it", Some(macros));
 }

@@ -4,4 +4,34 @@
 #define MIOPEN_BACKEND_OPENCL 1
 #define MIOPEN_BACKEND_HIP 0
 
+/* There is a GEMM, behind MIOpenGEMM's interface in <miopengemm/gemm.hpp>. */
+#define MIOPEN_USE_GEMM 1
+#define MIOPEN_USE_MIOPENGEMM 1
+
+/* bfloat16 results are rounded to nearest even. */
+#define MIOPEN_USE_RNE_BFLOAT16 1
+
+/* The other options of MIOpen's build. None is part of this library. */
+#define MIOPEN_ALLOC_BUFFERS 0
+#define MIOPEN_BUILD_DEV 0
+#define MIOPEN_DEBUG_FIND_DB_CACHING 0
+#define MIOPEN_DISABLE_SYSDB 0
+#define MIOPEN_DISABLE_USERDB 0
+#define MIOPEN_EMBED_DB 0
+#define MIOPEN_ENABLE_AI_IMMED_MODE_FALLBACK 0
+#define MIOPEN_ENABLE_AI_KERNEL_TUNING 0
+#define MIOPEN_ENABLE_SQLITE 0
+#define MIOPEN_ENABLE_SQLITE_BACKOFF 0
+#define MIOPEN_ENABLE_SQLITE_KERN_CACHE 0
+#define MIOPEN_GPU_SYNC 0
+#define MIOPEN_LOG_FUNC_TIME_ENABLE 0
+#define MIOPEN_MODE_NOGPU 0
+#define MIOPEN_USE_COMGR 0
+#define MIOPEN_USE_COMPOSABLEKERNEL 0
+#define MIOPEN_USE_HIPRTC 0
+#define MIOPEN_USE_HIP_KERNELS 0
+#define MIOPEN_USE_MIOPENTENSILE 0
+#define MIOPEN_USE_MLIR 0
+#define MIOPEN_USE_ROCBLAS 0
+
 #endif

@@ -12,11 +12,17 @@
 #if defined(__APPLE__)
 #include <OpenCL/cl.h>
 #else
-#if !defined(CL_TARGET_OPENCL_VERSION) && !defined(CL_USE_DEPRECATED_OPENCL_1_2_APIS)
+#ifndef CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #endif
 #include <CL/cl.h>
 #endif
+
+/* miopenReduceTensor and its descriptor are there. */
+#define MIOPEN_API_VERSION_REDUCE_TENSOR 1
+
+/* Declares an empty struct, and name_t as a pointer to it. */
+#define MIOPEN_DECLARE_OBJECT(name) struct name {}; typedef struct name *name##_t;
 
 /**
  * The result of a call. After a failure, `miopenExtGetLastError` and a line on stderr name the cause.

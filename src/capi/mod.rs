@@ -20,6 +20,8 @@ pub mod dropout;
 pub mod ext;
 pub mod fusion;
 pub mod handle;
+/// cbindgen:ignore
+pub mod internal;
 pub mod lrn;
 pub mod pooling;
 pub mod reduce;

@@ -69,7 +69,11 @@ fn report(function: &str, error: &Error) -> miopenStatus_t {
 }
 
 fn signature(function: &'static str) -> &'static str {
-    let headers = [include_str!("../../include/miopen/miopen.h"), include_str!("../../include/miopen/miopen_ext.h")];
+    let headers = [
+        include_str!("../../include/miopen/miopen.h"),
+        include_str!("../../include/miopen/miopen_ext.h"),
+        include_str!("../../include/miopen/miopen_internal.h"),
+    ];
     let call = format!(" {function}(");
     let mut declarations =
         headers.into_iter().flat_map(str::lines).filter_map(|line| line.strip_prefix("MIOPEN_EXPORT "));

@@ -19,7 +19,7 @@ const DRIVER: &str = "./bin/MIOpenDriver";
 thread_local! {
     /// The exported function that this thread is in.
     static FUNCTION: Cell<&'static str> = const { Cell::new("miopen") };
-    /// The driver command of the call that this thread is in, kept only for the kernel dump.
+    /// The driver command of the call that this thread is in, kept only for the dumps of kernels and tensors.
     static COMMAND: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
@@ -29,7 +29,11 @@ pub fn enter(function: &'static str) -> &'static str {
 }
 
 pub fn needs_commands() -> bool {
-    settings::get().log_commands || settings::get().dump_folder.is_some()
+    settings::get().log_commands || keeps_commands()
+}
+
+fn keeps_commands() -> bool {
+    settings::get().dump_folder.is_some() || settings::get().tensor_dump_prefix.is_some()
 }
 
 /// Tells of the driver command that reproduces this call. `label` stands in the line for the function's name.
@@ -43,22 +47,26 @@ pub fn command(label: Option<&str>, arguments: impl FnOnce() -> String) {
 }
 
 pub fn remember_command(arguments: impl FnOnce() -> String) {
-    if settings::get().dump_folder.is_some() {
+    if keeps_commands() {
         _ = COMMAND.try_with(|command| command.replace(Some(arguments())));
     }
 }
 
 /// The call has ended.
 pub fn forget_command() {
-    if settings::get().dump_folder.is_some() {
+    if keeps_commands() {
         _ = COMMAND.try_with(RefCell::take);
     }
 }
 
+/// The driver command of the call that this thread is in, if it has one and a dump is asked for.
+pub fn current_command() -> Option<String> {
+    COMMAND.try_with(|command| command.borrow().as_ref().map(|arguments| format!("{DRIVER} {arguments}"))).ok()?
+}
+
 /// The function that this thread is in, and its driver command if it has one.
 pub(super) fn origin() -> String {
-    let command = COMMAND.try_with(|command| command.borrow().clone()).ok().flatten();
-    format!("[{}]{}", FUNCTION.get(), command.map_or(String::new(), |arguments| format!(" {DRIVER} {arguments}")))
+    format!("[{}]{}", FUNCTION.get(), current_command().map_or(String::new(), |command| format!(" {command}")))
 }
 
 /// A line that its own setting asked for, so that the log level does not apply.

@@ -58,6 +58,15 @@ impl Tensor {
         })
     }
 
+    /// The layout that has this tensor's strides, unless it is packed or a view that no layout names.
+    pub fn named_layout(&self) -> Option<Layout> {
+        let has = |&layout: &Layout| {
+            let named = Self::with_layout("", self.data_type(), layout, self.lengths());
+            !self.is_packed() && named.is_ok_and(|named| self.lies_like(&named))
+        };
+        self.vector_layout().or_else(|| [Layout::Nhwc, Layout::Ndhwc, Layout::Chwn].into_iter().find(has))
+    }
+
     /// A vector layout's lengths and strides in N, C / width, H, W order; any other tensor's as they are.
     pub fn batch_first_axes(&self) -> (Dims, Dims) {
         let (mut lengths, mut strides): (Dims, Dims) = self.axes().unzip();

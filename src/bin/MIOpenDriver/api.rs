@@ -555,6 +555,16 @@ impl Device {
         call!(tensor_op::miopenConvolutionForwardBias; &self.handle, ONE, [bias], ZERO, [y])
     }
 
+    pub fn combine(&self, operation: usize, factors: [f32; 3], [a, b, c]: [&Array; 3]) -> Result<()> {
+        call!(tensor_op::miopenOpTensor; &self.handle, operation, &factors[0], [a], &factors[1], [b], &factors[2], [c])
+    }
+
+    pub fn set_or_scale(&self, scales: bool, value: f64, y: &Array) -> Result<()> {
+        let export = if scales { tensor_op::miopenScaleTensor } else { tensor_op::miopenSetTensor };
+        let mut scalar = Host::from_fn(Layout::packed(y.layout().data_type, &[1]), |_| value)?;
+        call!(export; &self.handle, [y], scalar.bytes.as_mut_ptr().cast::<c_void>())
+    }
+
     pub fn sum_bias(&self, dy: &Array, db: &Array) -> Result<()> {
         call!(reduce::miopenConvolutionBackwardBias; &self.handle, ONE, [dy], ZERO, [db])
     }

@@ -67,7 +67,8 @@ impl Flags {
         let help = Arg::new("help").long("help").short('h').short_alias('?').action(ArgAction::Help);
         let parser = clap::Command::new("MIOpenDriver").no_binary_name(true).disable_help_flag(true);
         let parser = parser.args_override_self(true).args(arguments).arg(help);
-        let mut found = parser.try_get_matches_from(words).map_err(refusal)?;
+        let mut found =
+            parser.try_get_matches_from(words.iter().map(|word| with_plain_dashes(word))).map_err(refusal)?;
         Ok(Self(table.iter().map(|flag| (flag.long, found.remove_one(flag.long).unwrap_or_default())).collect()))
     }
 
@@ -125,7 +126,9 @@ impl Flags {
     }
 
     pub fn list(&self, name: &str) -> Result<Vec<usize>> {
-        sizes(self.text(name), ',').ok_or_else(|| self.bad(name, "whole numbers from 0 up, with commas between them"))
+        let text = self.text(name);
+        sizes(text, if text.contains(',') { ',' } else { ' ' })
+            .ok_or_else(|| self.bad(name, "whole numbers from 0 up, with commas between them"))
     }
 
     /// A list whose last value repeats until there are `count`.
@@ -142,6 +145,16 @@ impl Flags {
             Failure::Usage(format!("{complaint}: {}", self.bad(name, format_args!("one of {}", choices.join(", ")))))
         })
     }
+}
+
+/// Word processors and web pages turn the hyphens that start a flag, one or two, into one dash.
+pub fn with_plain_dashes(word: &str) -> String {
+    let rest = word.trim_start_matches(['-', '‐', '‑', '‒', '–', '—', '−']);
+    if word[..word.len() - rest.len()].is_ascii() {
+        return word.to_owned();
+    }
+    let is_long = rest.len() > 1 && rest.bytes().take(2).all(|letter| letter.is_ascii_alphabetic() || letter == b'_');
+    format!("{}{rest}", if is_long { "--" } else { "-" })
 }
 
 /// At least one size. A separator may also follow the last.

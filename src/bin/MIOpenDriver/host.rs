@@ -65,6 +65,13 @@ impl Type {
         }
     }
 
+    /// The value as this type stores it.
+    pub fn rounded(self, value: f64) -> f64 {
+        let bytes = &mut [0; 8][..self.bytes()];
+        self.encode(value, bytes);
+        self.decode(bytes)
+    }
+
     fn decode(self, bytes: &[u8]) -> f64 {
         use bytemuck::pod_read_unaligned as read;
         match self {
@@ -206,6 +213,14 @@ impl Host {
     pub fn get(&self, index: usize) -> f64 {
         let size = self.layout.data_type.bytes();
         self.layout.data_type.decode(&self.bytes[self.layout.offset(index) * size..][..size])
+    }
+
+    /// Tells how many elements are NaN or Inf, and which is the first.
+    pub fn describe_non_finite(&self, name: &str) -> Option<String> {
+        let bad = (0..self.layout.count()).into_par_iter().filter(|&index| !self.get(index).is_finite());
+        let (first, count) = (bad.clone().min()?, bad.count());
+        let (place, value, all) = (self.layout.coordinates(first), self.get(first), self.layout.count());
+        Some(format!("{name}{place:?} is {value} ({count} of {all} elements are not finite)"))
     }
 
     pub fn to_vec(&self) -> Vec<f64> {

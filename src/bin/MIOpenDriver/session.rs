@@ -34,6 +34,8 @@ pub struct Report {
     pub stages: Vec<Stage>,
     pub checks: Vec<Verdict>,
     pub errors: Vec<String>,
+    /// Where NaN and Inf are, and where they come from.
+    pub notes: Vec<String>,
 }
 
 impl Report {
@@ -98,6 +100,8 @@ pub struct Session<'a> {
     prints_wall_times: bool,
     dumps: bool,
     seed: u64,
+    /// Whether a data file holds NaN or Inf.
+    has_non_finite_input: bool,
 }
 
 impl<'a> Session<'a> {
@@ -117,6 +121,7 @@ impl<'a> Session<'a> {
             prints_wall_times: optional("wall")? && prints_times,
             dumps: optional("dump_output")?,
             seed: 0,
+            has_non_finite_input: false,
         })
     }
 
@@ -138,6 +143,11 @@ impl<'a> Session<'a> {
         }
     }
 
+    fn note(&mut self, line: String) {
+        self.say(&line);
+        self.report.notes.push(line);
+    }
+
     pub fn random(&mut self, layout: Layout, range: [f64; 2]) -> Result<Array> {
         self.seed += 1;
         self.device.array(layout, |layout| Host::random(layout, range, self.seed))
@@ -151,6 +161,10 @@ impl<'a> Session<'a> {
         }
         let array = self.device.array(layout, |layout| read_file(flag, path, layout))?;
         self.say(format_args!("Read data from input file {path}"));
+        if let Some(found) = array.host.describe_non_finite(flag) {
+            self.has_non_finite_input = true;
+            self.note(format!("Input {path} is not finite: {found}"));
+        }
         Ok(array)
     }
 
@@ -213,14 +227,26 @@ impl<'a> Session<'a> {
         reference: impl Fn(usize) -> Real + Sync,
         line: impl FnOnce(&Verdict) -> String,
     ) {
-        let verdict = Verdict::new(name, result, limit, reference);
+        let verdict = self.judge(name, result, limit, reference);
         self.say(line(&verdict));
-        self.record(verdict);
+        self.record(verdict, result);
     }
 
-    pub fn record(&mut self, verdict: Verdict) {
+    pub fn judge(&self, name: &str, result: &Host, limit: f64, reference: impl Fn(usize) -> Real + Sync) -> Verdict {
+        Verdict::new(name, result, limit, self.has_non_finite_input, reference)
+    }
+
+    pub fn record(&mut self, verdict: Verdict, result: &Host) {
         if !verdict.passed {
             self.say(verdict.describe_worst());
+        } else if let Some(found) =
+            (verdict.non_finite_elements > 0).then(|| result.describe_non_finite(&verdict.name)).flatten()
+        {
+            let cause = match self.has_non_finite_input {
+                true => "they come from the inputs, and the reference has them too".to_owned(),
+                false => format!("the inputs are finite, but the exact result overflows {:?}", result.layout.data_type),
+            };
+            self.note(format!("Output is not finite: {found}; {cause}"));
         }
         self.report.checks.push(verdict);
     }

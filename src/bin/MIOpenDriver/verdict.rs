@@ -15,6 +15,8 @@ pub struct Verdict {
     pub limit: f64,
     pub largest_difference: f64,
     pub wrong_elements: usize,
+    /// Elements that are NaN or Inf, as they must be.
+    pub non_finite_elements: usize,
     /// The element that uses most of its bound.
     pub worst: Element,
 }
@@ -35,6 +37,7 @@ struct Tally {
     magnitude: f64,
     difference: f64,
     wrong: usize,
+    non_finite: usize,
     /// The share of its bound that the worst element uses, and its index.
     worst: (f64, usize),
 }
@@ -47,13 +50,21 @@ impl Tally {
             magnitude: self.magnitude.max(later.magnitude),
             difference: self.difference.max(later.difference),
             wrong: self.wrong + later.wrong,
+            non_finite: self.non_finite + later.non_finite,
             worst: if later.worst.0 > self.worst.0 { later.worst } else { self.worst },
         }
     }
 }
 
 impl Verdict {
-    pub fn new(name: &str, result: &Host, limit: f64, reference: impl Fn(usize) -> Real + Sync) -> Self {
+    /// An element that was never written is NaN too, so NaN counts as right only if `allows_nan`.
+    pub fn new(
+        name: &str,
+        result: &Host,
+        limit: f64,
+        allows_nan: bool,
+        reference: impl Fn(usize) -> Real + Sync,
+    ) -> Self {
         let (layout, count) = (&result.layout, result.layout.count());
         let element = |index, expected: Real| {
             let bound = expected.bound() + layout.data_type.rounding(expected.value.abs() + expected.bound());
@@ -62,12 +73,18 @@ impl Verdict {
         let tally = |index| {
             let real = reference(index);
             let Element { got, expected, bound, .. } = element(index, real);
+            let overflows = |value: f64| layout.data_type.rounded(value) == got;
+            let is_right_inf =
+                got.is_infinite() && (expected == got || overflows(expected + real.bound().copysign(got)));
+            if is_right_inf || (allows_nan && got.is_nan() && expected.is_nan()) {
+                return Tally { non_finite: 1, worst: (0.0, index), ..Tally::default() };
+            }
             let difference = (got - expected).abs();
             let share = if difference == 0.0 { 0.0 } else { difference / bound };
             let share = if share.is_nan() { f64::INFINITY } else { share };
             let (squares, magnitude) = (difference * difference, got.abs().max(expected.abs()));
             let (variances, wrong) = (real.variance, usize::from(share > 1.0));
-            Tally { squares, variances, magnitude, difference, wrong, worst: (share, index) }
+            Tally { squares, variances, magnitude, difference, wrong, non_finite: 0, worst: (share, index) }
         };
         let all = (0..count).into_par_iter().map(tally).reduce(Tally::default, Tally::merge);
         let error = if all.squares == 0.0 { 0.0 } else { (all.squares / count as f64).sqrt() / all.magnitude };
@@ -85,6 +102,7 @@ impl Verdict {
             limit,
             largest_difference: all.difference,
             wrong_elements: all.wrong,
+            non_finite_elements: all.non_finite,
             worst: worst.unwrap_or_default(),
         }
     }

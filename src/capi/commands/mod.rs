@@ -66,15 +66,12 @@ fn as_image(tensor: &Tensor) -> [usize; 4] {
 
 /// The name of the tensor's layout, if it has one other than the default.
 fn layout_name(tensor: &Tensor) -> Option<&'static str> {
-    if tensor.vector_width() > 1 {
-        return (tensor.batch_first_axes().1[..] != *tensor.strides()).then_some("CHWN");
+    match tensor.named_layout()? {
+        Layout::Nhwc => Some("NHWC"),
+        Layout::Ndhwc => Some("NDHWC"),
+        Layout::Chwn | Layout::ChwnC4 | Layout::ChwnC8 => Some("CHWN"),
+        _ => None,
     }
-    let has = |layout| {
-        let named = Tensor::with_layout("", tensor.data_type(), layout, tensor.lengths());
-        named.is_ok_and(|named| tensor.axes().zip(named.strides()).all(|((length, a), &b)| length <= 1 || a == b))
-    };
-    let names = [(Layout::Nhwc, "NHWC"), (Layout::Ndhwc, "NDHWC"), (Layout::Chwn, "CHWN")];
-    names.into_iter().find(|&(layout, _)| !tensor.is_packed() && has(layout)).map(|(_, name)| name)
 }
 
 fn joined<T: Display>(values: impl IntoIterator<Item = T>, separator: &str) -> String {

@@ -1,11 +1,12 @@
 //! `MIOPEN_CHECK_NUMERICS` and `MIOPEN_DUMP_TENSOR_PATH`: a call's tensors are scanned before and after it runs.
 
+mod dump;
 mod scan;
 
-use super::conv::request::Workspace;
 use crate::error::{Error, Failure, Result};
 use crate::runtime::{settings, Call, Engine, Operand, Ready};
 use crate::tensor::DataType;
+use dump::dump_convolution;
 use scan::{scan, Findings};
 
 // The bits of the setting.
@@ -68,30 +69,4 @@ fn scan_side(engine: &mut Engine, call: &Call, outputs: bool) -> Result<Vec<Stri
         }
     }
     Ok(bad)
-}
-
-/// Writes the three tensors, if the call is a convolution and a prefix is set.
-fn dump_convolution(engine: &Engine, call: &Call) -> Result<()> {
-    let is_convolution = call.operands.iter().any(|operand| operand.role == Workspace::ROLE)
-        && call.operands.iter().take(3).all(|operand| ["x", "w", "y"].contains(&operand.role));
-    let Some(prefix) = settings::get().tensor_dump_prefix.as_ref().filter(|_| is_convolution) else { return Ok(()) };
-    // Operands come in the order x, w, y, whatever a transposed convolution makes of their roles.
-    let names = match call.operands.iter().position(|operand| operand.is_output) {
-        Some(0) => ["dx", "w", "dy"],
-        Some(1) => ["x", "dw", "dy"],
-        _ => ["x", "w", "y"],
-    };
-    for (operand, name) in call.operands.iter().zip(names) {
-        let mut bytes = vec![0; operand.tensor.map_or(0, |tensor| tensor.bytes())];
-        if !bytes.is_empty() {
-            operand.mem.read(engine.queue(), 0, &mut bytes)?;
-        }
-        let mut file = prefix.clone().into_os_string();
-        file.push(format!("_{name}.bin"));
-        match std::fs::write(&file, bytes) {
-            Ok(()) => log::info!("wrote {name} to {}", file.display()),
-            Err(error) => log::warn!("MIOPEN_DUMP_TENSOR_PATH: cannot write {}: {error}", file.display()),
-        }
-    }
-    Ok(())
 }

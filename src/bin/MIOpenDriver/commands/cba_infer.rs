@@ -1,5 +1,5 @@
 use super::conv::layer::{Kind, Layer, FILTER};
-use super::shared::{self, activation_line, FLOATS, NO_EFFECT, PADDING};
+use super::shared::{self, activation_line, FLOATS, NO_EFFECT, PADDING, PRINT};
 use super::Command;
 use crate::api::FusionPlan;
 use crate::failure::Result;
@@ -27,6 +27,8 @@ pub static COMMAND: Command = Command {
             flag("bnMode", 'M', "0", "0: per activation; 1: spatial"),
             flag("pad_mode", 'z', "conv", "same or valid; anything else uses the given pads"),
             flag("dot_graph", 'D', "", NO_EFFECT),
+            flag("search", 's', "0", NO_EFFECT),
+            PRINT,
         ],
     ],
     run,
@@ -36,7 +38,7 @@ fn run(session: &mut Session) -> Result<()> {
     let (device, flags, data_type) = (session.device, session.flags, session.data_type);
     let (chain, spatial) = (CHAINS[flags.within("fusion_mode", 0..=6)?], shared::read_norm_mode(flags, "bnMode")?);
     let function = shared::read_activation(flags, "activMode")?;
-    let kind = Kind { spatial: 2, groups: 1, transposed: false };
+    let kind = Kind { spatial: 2, transposed: false };
     let layer = chain.contains('c').then(|| Layer::read(flags, data_type, kind)).transpose()?;
     let x = session.random(Layout::packed(data_type, &shared::read_lengths(flags, 2)?), SIGNED)?;
     let y = device.output(layer.as_ref().map_or(x.layout(), |layer| &layer.tensors[2]).clone())?;

@@ -53,8 +53,7 @@ fn run(session: &mut Session) -> Result<()> {
     let layout = Layout::packed(data_type, &[longest, batch, classes]);
     let gradients = device.output(layout.clone())?;
     let (steps, lengths) = (flags.list_of("input_len", batch)?, flags.list_of("label_len", batch)?);
-    let (blank, mut generator) =
-        (flags.integer("blank_label_id")?.clamp(0, classes as i64 - 1) as usize, SmallRng::seed_from_u64(0));
+    let (blank, mut generator) = (flags.within("blank_label_id", 0..=classes - 1)?, SmallRng::seed_from_u64(0));
     let label = |(&length, &steps): (&usize, &usize)| {
         random_label(&mut generator, length, steps.saturating_sub(length), classes - 1, blank)
     };

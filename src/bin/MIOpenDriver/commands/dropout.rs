@@ -14,7 +14,7 @@ pub static COMMAND: Command = Command {
         &shared::runs("1"),
         &shared::seed('l', 'm'),
         &[
-            shared::passes("1"),
+            shared::passes("0"),
             flag("input_dim", 'd', "4", "1 to 5 lengths, with commas"),
             flag("dropout", 'p', "0.5", "probability of zeroing an element"),
             flag("use_mask", 'e', "0", "1: take the mask from the reserve buffer"),

@@ -1,4 +1,4 @@
-use super::shared::{self, line_with_error, BLEND, FLOATS, TIME};
+use super::shared::{self, line_with_error, BLEND, FLOATS, TIME, WALL};
 use super::Command;
 use crate::api::Gemm;
 use crate::failure::Result;
@@ -26,6 +26,7 @@ pub static COMMAND: Command = Command {
             shared::iterations("10"),
             shared::verification("0"),
             TIME,
+            WALL,
         ],
     ],
     run,
@@ -54,7 +55,7 @@ fn run(session: &mut Session) -> Result<()> {
     session.pass(Pass::Forward, |session| {
         let stage = Stage { flops: 2.0 * c.layout().count() as f64 * k as f64, ..Stage::over("gemm", &[&a, &b, &c]) };
         let (stage, [result]) = session.measure(stage, [&c], || device.gemm(&gemm, [&a, &b, &c]))?;
-        session.say_time(format_args!("GPU Kernel Time Gemm Elapsed: {:.6} ms", stage.last_kernel_ms));
+        shared::say_times(session, "Gemm", stage.wall_ms, stage.last_kernel_ms);
         if session.verifies {
             let sums = products(&a.host.to_vec(), &b.host.to_vec(), [batch, m, n, k]);
             let reference = |i: usize| blend(sums[i].of_products(k, data_type), gemm.factors, &c.host, i);

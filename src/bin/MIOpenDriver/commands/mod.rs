@@ -13,6 +13,7 @@ mod reduce;
 mod rnn;
 mod shared;
 mod softmax;
+mod tensorop;
 
 use crate::api::Device;
 use crate::failure::{Failure, Result};
@@ -40,6 +41,7 @@ static COMMANDS: &[&Command] = &[
     &gemm::COMMAND,
     &ctc::COMMAND,
     &dropout::COMMAND,
+    &tensorop::COMMAND,
     &reduce::COMMAND,
 ];
 

@@ -84,10 +84,11 @@ fn run(session: &mut Session) -> Result<()> {
             session.dump_reference("outhost_indices", &indices, Type::Int32, position);
         }
         let limit = data_type.limit(if operation == NORM2 { 12.0 * 1.5e-4 } else { 1.5e-4 }, 6e-4);
-        let values = Verdict::new("C", &result, limit, value);
-        let positions = has_indices.then(|| Verdict::new("indices", &indices, 0.0, position));
+        let values = session.judge("C", &result, limit, value);
+        let positions = has_indices.then(|| session.judge("indices", &indices, 0.0, position));
         session.say(line(&values, positions.as_ref()));
-        [values].into_iter().chain(positions).for_each(|verdict| session.record(verdict));
+        session.record(values, &result);
+        positions.into_iter().for_each(|verdict| session.record(verdict, &indices));
         Ok(())
     });
     Ok(())

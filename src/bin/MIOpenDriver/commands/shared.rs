@@ -135,7 +135,7 @@ pub fn activation_line(pass: Pass) -> impl FnOnce(&Verdict) -> String {
     move |verdict| format!("{pass} Activation {}", if verdict.passed { VERIFIES } else { "FAILED" })
 }
 
-/// The timing lines of pool, lrn, softmax and reduce.
+/// The timing lines of pool, lrn, softmax, gemm and reduce.
 pub fn say_times(session: &Session, subject: &str, wall_ms: f64, kernel_ms: f64) {
     session.say_wall_time(format_args!("Wall-clock Time {subject} Elapsed: {wall_ms:.6} ms"));
     session.say_time(format_args!("GPU Kernel Time {subject} Elapsed: {kernel_ms:.6} ms"));

@@ -8,6 +8,7 @@ use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+use super::lines::{commands_in, logical_lines};
 use crate::commands::{self, Invocation};
 use crate::failure::{require, Failure, Result};
 use crate::flags::{Flags, Refusal};
@@ -68,8 +69,9 @@ impl List {
     fn parse(text: &str, adjust: impl Fn(&mut Flags)) -> Self {
         let mut list = Self::default();
         let (mut by_text, mut by_meaning) = (HashMap::new(), HashMap::new());
-        for (line, text) in logical_lines(text) {
-            let Some((prefix, command)) = split_prefix(&text) else { continue };
+        let lines = logical_lines(text);
+        let found = lines.iter().flat_map(|(line, text)| commands_in(text).into_iter().map(|found| (*line, found)));
+        for (line, (prefix, command)) in found {
             // The log does not say in its flags which pass of a pooling ran.
             let passes = [("[miopenPoolingForward]", " -F 1"), ("[miopenPoolingBackward]", " -F 2")];
             let command =
@@ -129,59 +131,16 @@ impl Entry {
     }
 }
 
-/// Each line with its number, without colours or a comment, and joined to the next where it ends in a backslash.
-fn logical_lines(text: &str) -> Vec<(usize, String)> {
-    let (mut lines, mut continues): (Vec<(usize, String)>, _) = (Vec::new(), false);
-    let text = console::strip_ansi_codes(text).replace("\r\n", "\n");
-    for (number, line) in text.split(['\n', '\r']).enumerate() {
-        let line = line.replace(|letter: char| letter.is_whitespace() || letter == '\u{feff}', " ");
-        let line = if ["#", "//"].iter().any(|mark| line.trim().starts_with(mark)) { "" } else { line.trim() };
-        let unfinished = line.strip_suffix('\\');
-        match lines.last_mut().filter(|_| continues) {
-            Some((_, last)) => *last += &format!(" {}", unfinished.unwrap_or(line)),
-            None => lines.push((number + 1, unfinished.unwrap_or(line).to_owned())),
-        }
-        continues = unfinished.is_some();
-    }
-    lines
-}
-
-/// Splits a line that holds a command into what precedes the base argument, and the rest.
-fn split_prefix(line: &str) -> Option<(&str, &str)> {
-    let words: Vec<&str> = line.split(' ').filter(|word| !word.is_empty()).collect();
-    let is_flag = |at: usize| words.get(at).is_some_and(|word| word.len() > 1 && word.starts_with('-'));
-    let is_driver = |word: &str| {
-        let name = word.trim_end_matches([':', '"', '\'']).to_lowercase();
-        name.trim_end_matches(".exe").ends_with("miopendriver")
-    };
-    let is_start = |&at: &usize| {
-        let (is_base, follows_driver) = (commands::find(words[at]).is_some(), at > 0 && is_driver(words[at - 1]));
-        let stands_alone = at + 1 == words.len() || words[at + 1].starts_with('#');
-        // A misspelt base argument must be reported, but other programs' lines must not.
-        let looks_like_one = is_flag(at + 1) && (follows_driver || (at == 0 && is_flag(3) && is_flag(5)));
-        let is_known = is_base && (follows_driver || is_flag(at + 1) || (at == 0 && stands_alone));
-        is_known || (looks_like_one && !is_flag(at) && !is_driver(words[at]) && !super::NAMES.contains(&words[at]))
-    };
-    let start = words[(0..words.len()).find(is_start)?].as_ptr() as usize - line.as_ptr() as usize;
-    let (prefix, command) = line.split_at(start);
-    // A command in quotes, as in a table's cell or in Markdown, ends with them.
-    let open = ['"', '`'].into_iter().find(|&quote| prefix.matches(quote).count() % 2 == 1);
-    Some((prefix, open.and_then(|quote| command.split(quote).next()).unwrap_or(command)))
-}
-
-/// The command's tidy text and its meaning. What a shell would take for a redirection or another command is cut off.
+/// The command's tidy text and its meaning. What a shell would take for a redirection is cut off.
 fn read_command(command: &str) -> std::result::Result<(String, Invocation), String> {
     let mut words = shlex::split(command).ok_or("a quote is not closed")?;
-    let is_shell =
-        |word: &String| word.trim_start_matches(['1', '2']).starts_with(['>', '|', '&', ';']) || word == "//";
-    words.truncate(words.iter().position(is_shell).unwrap_or(words.len()));
+    let redirects = |word: &String| word.trim_start_matches(['1', '2']).starts_with(['>', '<']);
+    words.truncate(words.iter().position(redirects).unwrap_or(words.len()));
     words.retain(|word| word != "--json");
-    if let Some(last) = words.last_mut() {
-        last.truncate(last.trim_end_matches(';').len());
-    }
     let base = words.first().map_or("", String::as_str);
     let (command, data_type) = commands::find(base).ok_or_else(|| format!("Invalid Base Input Argument: {base}"))?;
-    match Flags::parse(&command.flags.concat(), &words[1..]) {
+    // A list checks every command that does not say otherwise, whatever its own default.
+    match Flags::parse(&command.flags.concat(), &[&["--verify=1".to_owned()], &words[1..]].concat()) {
         Ok(flags) => Ok((words.join(" "), Invocation { command, data_type, flags })),
         Err(Refusal::Help) => Err("--help runs nothing".to_owned()),
         Err(Refusal::Unknown(message) | Refusal::Malformed(message)) => Err(message.replace('\n', ": ")),
@@ -210,8 +169,24 @@ mod tests {
             "- `MIOpenDriver conv -n 2 -c 4` is slow",
             "\"./bin/MIOpenDriver conv -n 2 -c 4\",3",
             "  3. conv --in_channels 4 --batchsize=2 -t 1",
+            "conv –n 2 —in_channels 4",
+            "“conv −n 2 -c 4”",
+            "7,conv -n 2 -c 4",
+            "cd build;conv -n 2 -c 4|tee log",
+            "| first | conv -n 2 -c 4 | pool |",
+            "srun sh -c 'conv -n 2 -c 4' &",
         ];
         assert_eq!(read(&spellings.join("\n\n")), (vec![("conv -n 2 -c 4".to_owned(), spellings.len())], vec![]));
+    }
+
+    #[test]
+    fn a_line_may_hold_several_commands() {
+        let texts = ["activ -n 2", "gemm", "pool -j a;b", "lrn -n 3"].map(|text| (text.to_owned(), 1));
+        for joint in [" && ", "&&", "; ", ";", " || ", " & ", " >log 2>&1 && ", "; make -j 2 -C a -f b; "] {
+            let commands = ["MIOpenDriver activ -n 2", "gemm", "./MIOpenDriver pool -j 'a;b'", "lrn -n 3; # ctc -n 1"];
+            assert_eq!(read(&commands.join(joint)), (texts.to_vec(), vec![]), "{joint}");
+        }
+        assert_eq!(read("MIOpenDriver cnov && gemm; pool -n"), (vec![("gemm".to_owned(), 1)], vec![1, 1]));
     }
 
     #[test]

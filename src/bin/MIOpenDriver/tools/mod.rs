@@ -2,6 +2,7 @@
 
 mod cache;
 mod devices;
+mod lines;
 mod list;
 mod profile;
 mod tune;

@@ -59,8 +59,11 @@ pub fn describe(entry: &Entry, report: &Report) -> serde_json::Value {
     object
 }
 
-/// Names each failure, and returns whether there was none.
+/// Prints the notes, names each failure, and returns whether there was none.
 pub fn conclude(list: &List, reports: &[Report]) -> bool {
+    for (entry, report) in list.entries.iter().zip(reports) {
+        report.notes.iter().for_each(|note| print(format_args!("line {}: {note}", entry.line)));
+    }
     let mut failures: Vec<(usize, String)> = list.bad_lines.iter().map(|bad| (bad.line, bad.error.clone())).collect();
     for (entry, report) in list.entries.iter().zip(reports) {
         let wrong = report.checks.iter().filter(|check| !check.passed).map(|check| check.describe_worst());

@@ -10,6 +10,7 @@ use crate::reference::conv::{Axis, Convolution, Window};
 /// The flags that conv and CBAInfer share.
 pub const FILTER: &[Flag] = &[
     flag("out_channels", 'k', "32", "output channels"),
+    flag("group_count", 'g', "1", "groups"),
     flag("fil_h", 'y', "3", "filter height"),
     flag("fil_w", 'x', "3", "filter width"),
     flag("conv_stride_h", 'u', "1", "stride along height"),
@@ -27,17 +28,16 @@ pub struct Layer {
     pub tensors: [Layout; 3],
 }
 
-/// What only conv has flags for.
+/// What conv and CBAInfer read in their own ways.
 pub struct Kind {
     pub spatial: usize,
-    pub groups: usize,
     pub transposed: bool,
 }
 
 impl Layer {
-    pub fn read(flags: &Flags, data_type: Type, Kind { spatial, groups, transposed }: Kind) -> Result<Self> {
+    pub fn read(flags: &Flags, data_type: Type, Kind { spatial, transposed }: Kind) -> Result<Self> {
         let (x, k) = (shared::read_lengths(flags, spatial)?, flags.positive("out_channels")?);
-        let c = flags.positive("in_channels")?;
+        let (c, groups) = (flags.positive("in_channels")?, flags.size("group_count")?.max(1));
         require!(
             c.is_multiple_of(groups) && k.is_multiple_of(groups),
             "Invalid group number: --group_count is {groups}, but must divide both {c} and {k} channels"

@@ -36,7 +36,6 @@ pub static COMMAND: Command = Command {
             flag("trans_output_pad_d", '%', "0", "extra output depth (transposed mode)"),
             flag("trans_output_pad_h", 'Y', "0", "extra output height (transposed mode)"),
             flag("trans_output_pad_w", 'X', "0", "extra output width (transposed mode)"),
-            flag("group_count", 'g', "1", "groups"),
             flag("mode", 'm', "conv", "conv or trans"),
             flag("pad_mode", 'z', "default", "default, same or valid"),
             flag("bias", 'b', "0", "1: run the bias calls too"),
@@ -86,7 +85,6 @@ fn run(session: &mut Session) -> Result<()> {
     let (device, flags, is_int8) = (session.device, session.flags, session.data_type == Type::Int8);
     let kind = Kind {
         spatial: flags.within("spatial_dim", 2..=3)?,
-        groups: flags.size("group_count")?.max(1),
         transposed: flags.choice("mode", &["conv", "trans"], "Incorrect Convolution Mode")? == 1,
     };
     flags.choice("pad_mode", &["default", "same", "valid"], "Incorrect Padding Mode")?;
