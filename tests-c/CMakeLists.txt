@@ -69,3 +69,4 @@ foreach(check abi consumers preload)
 endforeach()
 
 include(driver/driver.cmake)
+include(nvidia/nvidia.cmake)

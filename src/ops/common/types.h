@@ -19,7 +19,20 @@
 #pragma clang diagnostic ignored "-Wpsabi"
 #endif
 
+// Clang's built-ins are known to work only where it emits the CPU's code itself. Mesa exits on one that SPIR-V lacks.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(__SPIR__) && !defined(__SPIRV__)
+#define HAS_CLANG_BUILTINS 1
+#define LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#define HAS_CLANG_BUILTINS 0
+#define LIKELY(condition) (condition)
+#endif
+
+#if defined(__clang__) || DEVICE_PTX
 #define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
 #define UNROLL _Pragma("unroll")
 #define KERNEL(group_size) kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
 
@@ -70,8 +83,10 @@ typedef double storage_f64;
 #endif
 
 // Asks a CPU for a cache line. PoCL's prefetch() does nothing.
-#if DEVICE_CPU && defined(__clang__)
+#if DEVICE_CPU && HAS_CLANG_BUILTINS
 #define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
+#elif DEVICE_CPU
+#define PREFETCH(pointer) prefetch((global const uchar *)(pointer), 1)
 #else
 #define PREFETCH(pointer)
 #endif

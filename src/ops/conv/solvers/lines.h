@@ -132,7 +132,7 @@ INLINE Lane dealt(Lane first, Lane second, int is_odd) {
     INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {   \
         if (row < 0 || row >= grid->height) {                                                                 \
             UNROLL for (int j = 0; j < SPAN; j++) line[j] = 0.0f;                                             \
-        } else if (__builtin_expect(name##_is_safe(grid, plane, row, row, block), 1)) {                       \
+        } else if (LIKELY(name##_is_safe(grid, plane, row, row, block))) {                                    \
             name##_safely(line, data + (plane + row * grid->stride.row), grid, block, true);                  \
         } else {                                                                                              \
             const index_t column = block * STEP + FIRST, start = plane + row * grid->stride.row + column;     \
