@@ -14,6 +14,8 @@ pub enum Failure {
     NotImplemented,
     /// The device will never build or launch this kernel.
     KernelRefused,
+    /// A kernel's work-groups may hold only this many work-items, which is fewer than the device's own limit.
+    GroupTooLarge(usize),
     /// Any other failure of OpenCL, which may pass.
     OpenCl,
     UnsupportedOp,

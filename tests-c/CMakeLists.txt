@@ -12,7 +12,7 @@ target_include_directories(test_runtime PUBLIC runtime)
 target_link_libraries(test_runtime PUBLIC test_support)
 
 # Tests that would learn nothing from a second class of kernels.
-set(single_class_tests ${runtime_tests} convolution_api find find_solutions split_tf32 tf32)
+set(single_class_tests ${runtime_tests} convolution_api find find_solutions overlap split_tf32 tf32)
 # Tests that are too heavy for ctest. scripts/prove runs them.
 set(unregistered_tests huge_tensors)
 
@@ -42,7 +42,10 @@ add_suite_test(convolution.copy_engine "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmHopper)
 add_suite_test(convolution.split_tf32 "test_convolution;in_float"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)
-add_suite_test(faults.tensor_cores test_faults MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
+foreach(program "faults" "fusion;convolution_" "gemm;shapes_and_types" "rnn;all_passes")
+    list(GET program 0 name)
+    add_suite_test(${name}.tensor_cores "test_${program}" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
+endforeach()
 
 # The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.
 foreach(name batch_norm ctc reduce softmax)

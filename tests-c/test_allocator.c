@@ -190,6 +190,23 @@ static void each_null_callback_means_the_opencl_call(void) {
     job_free(job);
 }
 
+static void *allocate_too_little(void *user, size_t bytes) { return (void)bytes, allocate(user, 4); }
+static void *allocate_host_memory(void *user, size_t bytes) { return (void)bytes, user; }
+
+static void a_wrong_buffer_from_the_allocator_is_a_status(void) {
+    Pool *pool = use_pool(new_handle());
+    Job *job = job_batch_norm(pool->handle);
+    CHECK_OK(miopenSetAllocator(pool->handle, allocate_too_little, deallocate, pool));
+    CHECK_STATUS(job->run(job), miopenStatusAllocFailed);
+    CHECK(strstr(miopenExtGetLastError(), "a buffer of 4 bytes"), "%s", miopenExtGetLastError());
+    CHECK_EQUAL(pool->freed, pool->made);
+    CHECK_OK(miopenSetAllocator(pool->handle, allocate_host_memory, NULL, pool));
+    CHECK_STATUS(job->run(job), miopenStatusAllocFailed);
+    CHECK_OK(miopenDestroy(pool->handle));
+    job_free(job);
+}
+
 TEST_MAIN(TEST(scratch_comes_is_reused_and_goes), TEST(queued_work_keeps_its_buffer_across_set_allocator),
           TEST(queued_work_keeps_its_buffer_across_set_stream), TEST(destroy_waits_for_the_work_that_uses_the_buffer),
-          TEST(null_from_the_allocator_is_a_status), TEST(each_null_callback_means_the_opencl_call))
+          TEST(null_from_the_allocator_is_a_status), TEST(each_null_callback_means_the_opencl_call),
+          TEST(a_wrong_buffer_from_the_allocator_is_a_status))

@@ -290,7 +290,8 @@ static void an_empty_batch_has_no_statistics_and_zero_gradients(void) {
     static const Case empty = {"a batch of 0", SHAPE(0, 20, 4, 4), .type = miopenFloat};
     Layer l = layer_make(&empty);
     const Tensor *mean = tensor_fill(parameter(&l), 3), *variance = tensor_fill(parameter(&l), 4);
-    CHECK_OK(train(&l, l.x, mean->mem, variance->mem, mean->mem, variance->mem));
+    CHECK_OK(train(&l, l.x, mean->mem, variance->mem, NULL, NULL));
+    CHECK_OK(train(&l, l.x, NULL, NULL, mean->mem, variance->mem));
     CHECK_OK(infer(&l, l.x, mean->mem, variance->mem));
     CHECK_UNCHANGED(mean);
     CHECK_UNCHANGED(variance);

@@ -49,6 +49,49 @@ static void warnings_are_logged(void) {
 
 static void a_hang_is_an_error(void) { CHECK_PASSED(RUN_CHILD("build_hangs", "MIOPEN_BUILD_TIMEOUT=0.25")); }
 
-static const Test CHILDREN[] = {TEST(build_fails), TEST(build_warns), TEST(build_hangs)};
+static void first_candidate_hangs(void) {
+    shim.hold_one_build = true;
+    CHECK_ONCE(job_convolution(handle, 32));
+}
 
-TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(a_failure_carries_the_log), TEST(warnings_are_logged), TEST(a_hang_is_an_error))
+static void a_candidate_that_hangs_gives_way(void) {
+    const Child *child = RUN_CHILD("first_candidate_hangs", "MIOPEN_BUILD_TIMEOUT=12");
+    CHECK_PASSED(child);
+    CHECK_COUNT(child->err, "gives way", 1);
+}
+
+static void finds_with_a_broken_compiler(void) {
+    shim.source_suffix = "\n#error out of order\n";
+    Job *job = job_find(handle, 32);
+    CHECK_STATUS(job->run(job), miopenStatusUnknownError);
+    CHECK(strstr(miopenExtGetLastError(), "out of order"), "%s", miopenExtGetLastError());
+    job_free(job);
+}
+
+static void finds_with_a_sound_compiler(void) { CHECK_ONCE(job_find(handle, 32)); }
+
+static void a_broken_compiler_leaves_no_trace(void) {
+    const char *const stored = test_format("MIOPEN_USER_DB_PATH=%s", test_folder());
+    CHECK_PASSED(RUN_CHILD("with_a_broken_compiler", "MIOPEN_DEBUG_DISABLE_FIND_DB", stored));
+    CHECK_PASSED(RUN_CHILD("with_a_sound_compiler", "MIOPEN_DEBUG_DISABLE_FIND_DB", stored, "MIOPEN_FIND_MODE=FAST"));
+}
+
+// Nothing runs, so the buffers need not be as large as their descriptors.
+static void relu_on_2_to_the_35_floats(void) {
+    Job *job = job_relu(handle, 100);
+    for (int slot = 0; slot < 2; slot++)
+        CHECK_OK(miopenSet4dTensorDescriptor(job->descs[slot], miopenFloat, 1 << 12, 1 << 12, 1 << 6, 1 << 5));
+    shim.buffers_are_endless = shim.skips_launches = true;
+    CHECK_OK(job->run(job));
+    CHECK(shim.launched_items > UINT32_MAX, "only %ld work-items were launched", shim.launched_items);
+    job_free(job);
+}
+
+static void a_huge_launch_runs_in_pieces(void) { CHECK_PASSED(RUN_CHILD("relu_on_2", "MIOPEN_DEVICE_CLASS=gpu")); }
+
+static const Test CHILDREN[] = {TEST(first_candidate_hangs), TEST(finds_with_a_broken_compiler), TEST(finds_with_a_sound_compiler), TEST(relu_on_2_to_the_35_floats), TEST(build_fails), TEST(build_warns), TEST(build_hangs)};
+
+TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(a_failure_carries_the_log), TEST(warnings_are_logged), TEST(a_hang_is_an_error),
+          TEST(a_candidate_that_hangs_gives_way),
+          TEST(a_broken_compiler_leaves_no_trace),
+          TEST(a_huge_launch_runs_in_pieces))

@@ -178,6 +178,30 @@ static void the_size_limit_drops_kernels_and_keeps_results(void) {
     CHECK_EQUAL(files_in(folder, "tuning")->gl_pathc, 1);
 }
 
+static void only_the_owner_can_supply_kernels(void) {
+    const char *folder = test_folder();
+    const mode_t mask = umask(002);
+    check_says(RUN_CHILD("find", STORING_IN(folder)), "compiled");
+    umask(mask);
+    glob_t all;
+    glob(test_format("%s/miopen-rs{,/*,/*/*,/*/*/*}", folder), GLOB_BRACE, NULL, &all);
+    CHECK(all.gl_pathc >= 7, "only %zu files and folders", all.gl_pathc);
+    for (size_t i = 0; i < all.gl_pathc; i++) {
+        struct stat status = {0};
+        CHECK(!stat(all.gl_pathv[i], &status) && !(status.st_mode & 022), "others may write %s", all.gl_pathv[i]);
+    }
+    globfree(&all);
+    check_is_warm(folder);
+    // Only root can give a file away.
+    for (int gives_away = 0; gives_away <= (geteuid() == 0); gives_away++) {
+        const glob_t *kernels = files_in(folder, "kernels");
+        for (size_t i = 0; i < kernels->gl_pathc; i++)
+            CHECK_EQUAL(gives_away ? chown(kernels->gl_pathv[i], 12345, 12345) : chmod(kernels->gl_pathv[i], 0664), 0);
+        check_says(RUN_CHILD("find", STORING_IN(folder)), "compiled");
+        check_is_warm(folder);
+    }
+}
+
 static const Test CHILDREN[] = {TEST(relu), TEST(find), TEST(on_a_full_disk), TEST(killed_while_writing),
                                 TEST(as_another_device)};
 
@@ -185,4 +209,5 @@ TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(a_second_process_compiles_nothing_unless_
                         TEST(default_folders_are_under_home), TEST(eight_processes_share_an_empty_folder),
                         TEST(without_a_home_there_is_one_warning), TEST(damaged_files_are_ignored_and_rebuilt),
                         TEST(a_full_disk_costs_one_warning), TEST(a_killed_writer_leaves_nothing_that_is_read),
-                        TEST(the_size_limit_drops_kernels_and_keeps_results))
+                        TEST(the_size_limit_drops_kernels_and_keeps_results),
+          TEST(only_the_owner_can_supply_kernels))

@@ -1,7 +1,10 @@
-// Many threads, and a queue that runs out of order.
+// Many threads, a fork, and a queue that runs out of order.
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "job.h"
+#include "shim.h"
 
 enum { THREADS = 16 };
 
@@ -84,4 +87,50 @@ static void out_of_order_queue(void) {
     queue_release(unordered);
 }
 
-TEST_MAIN(TEST(sixteen_threads_on_one_handle), TEST(sixteen_threads_on_their_own_handles), TEST(out_of_order_queue))
+static void *start_cold(void *shared_context) {
+    cl_command_queue own_queue = queue_make(shared_context, 0);
+    miopenHandle_t own;
+    CHECK_OK(miopenCreateWithStream(&own, own_queue));
+    pthread_barrier_wait(&start);
+    CHECK_ONCE(job_relu(own, 100));
+    CHECK_ONCE(job_batch_norm(own));
+    CHECK_ONCE(job_convolution(own, 32));
+    pthread_barrier_wait(&start);
+    CHECK_OK(miopenDestroy(own));
+    queue_release(own_queue);
+    return NULL;
+}
+
+static void handles_on_one_context_share_their_builds(void) {
+    enum { COLD_THREADS = 8 };
+    miopenHandle_t owner;
+    CHECK_OK(miopenCreate(&owner));
+    const long before = shim.from_source;
+    pthread_t threads[COLD_THREADS];
+    pthread_barrier_init(&start, NULL, COLD_THREADS);
+    for (int i = 0; i < COLD_THREADS; i++)
+        if (!CHECK_EQUAL(pthread_create(&threads[i], NULL, start_cold, context_of(queue_of(owner))), 0)) exit(1);
+    for (int i = 0; i < COLD_THREADS; i++) pthread_join(threads[i], NULL);
+    pthread_barrier_destroy(&start);
+    CHECK_EQUAL(shim.from_source - before, 3);
+    CHECK_OK(miopenDestroy(owner));
+}
+
+static void a_forked_child_is_refused(void) {
+    Job *job = job_relu(handle, 100);
+    CHECK_JOB(job);
+    const pid_t child = fork();
+    if (child == 0) {
+        miopenHandle_t own;
+        const bool is_refused = job->run(job) == miopenStatusNotInitialized && strstr(miopenExtGetLastError(), "fork");
+        _exit(!is_refused || miopenCreate(&own) != miopenStatusNotInitialized || miopenDestroy(handle));
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK_EQUAL(status, 0);
+    CHECK_ONCE(job);
+}
+
+TEST_MAIN(TEST(sixteen_threads_on_one_handle), TEST(sixteen_threads_on_their_own_handles), TEST(out_of_order_queue),
+          TEST(handles_on_one_context_share_their_builds),
+          TEST(a_forked_child_is_refused))

@@ -1,4 +1,4 @@
-#include "draw.h"
+#include "special.h"
 
 #define ALGO MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC
 enum { MOST_SEQUENCES = 4 };
@@ -68,7 +68,8 @@ typedef struct {
 // The textbook recursions on plain probabilities, which float64 has the range for.
 static void sequence_reference(const Ctc *ctc, int n, const int *label, Reference want) {
     const int steps = ctc->c.input_lengths[n], states = 2 * ctc->c.label_lengths[n] + 1, classes = ctc->c.classes;
-    const int blank = ctc->c.blank < 0 ? 0 : ctc->c.blank >= classes ? classes - 1 : ctc->c.blank;
+    const int blank = ctc->c.blank;
+    if (steps == 0 && states > 1) want.losses[n].value = INFINITY;
     if (steps == 0) return;
     double(*p)[classes] = test_alloc((size_t)steps, sizeof *p);
     double(*alpha)[states] = test_alloc((size_t)steps, sizeof *alpha);
@@ -96,6 +97,10 @@ static void sequence_reference(const Ctc *ctc, int n, const int *label, Referenc
                     beta[t][s] += beta[t + 1][s + on] * p[t + 1][class_of[s + on]];
         }
     const double total = alpha[steps - 1][states - 1] + (states > 1 ? alpha[steps - 1][states - 2] : 0);
+    if (total == 0) {
+        want.losses[n].value = INFINITY;
+        return;
+    }
     // Each step rounds a logarithm of up to this size twice, and adds a few ulps of exp, log and the softmax.
     const double step_error = FLOAT_EPSILON * (2 * fabs(log(total)) + 32), log_error = 2 * sqrt(steps) * step_error;
     want.losses[n] = (Expected){-log(total), log_error};
@@ -113,7 +118,6 @@ static void sequence_reference(const Ctc *ctc, int n, const int *label, Referenc
 
 static Reference reference(const Ctc *ctc) {
     const Reference want = {expected_make(ctc->losses), expected_make(ctc->gradients)};
-    for (size_t i = 0; i < ctc->gradients->count; i++) want.gradients[i].value = ctc->gradients->values[i];
     const int *label = ctc->labels;
     for (int n = 0; n < ctc->c.batch; label += ctc->c.label_lengths[n++]) sequence_reference(ctc, n, label, want);
     return want;
@@ -131,8 +135,8 @@ static const Case CASES[] = {
     {"empty labels, and an empty input", 4, 3, 5, {0, 2, 0}, {4, 4, 0}, .blank = 0},
     {"the blank is the only class", 3, 2, 1, {0, 0}, {3, 2}, .blank = 0},
     {"a blank in the middle, also used as a label", 9, 2, 5, {3, 3}, {9, 8}, LABELS(0, 4, 0, 1, 2, 3), .blank = 2},
-    {"a blank past the classes is the last", 6, 1, 4, {2}, {6}, LABELS(0, 2), .blank = 99},
-    {"a negative blank is the first", 6, 1, 4, {2}, {6}, .blank = -1},
+    {"the blank is the last class", 6, 1, 4, {2}, {6}, LABELS(0, 2), .blank = 3},
+    {"labels that their steps cannot hold", 6, 4, 4, {2, 3, 2, 1}, {6, 3, 1, 0}, LABELS(1, 3, 2, 2, 2, 1, 2, 3)},
     {"more classes than a work-group, with a ragged vector", 5, 2, 203, {2, 1}, {5, 4}, .blank = 0},
     {"more states than a work-group", 170, 2, 20, {131, 4}, {170, 30}, .blank = 0},
     {"strides", 6, 3, 19, {2, 3, 1}, {6, 6, 2}, .probs = CHANNELS_LAST, .gradients = GAPPED},
@@ -143,12 +147,39 @@ static const Case CASES[] = {
 static void loss_and_gradient_match_the_reference(void) {
     EACH(miopenDataType_t, type, FLOAT_TYPES) EACH(Case, c, CASES) for (int softmax = 0; softmax < 2; softmax++) {
         const Ctc ctc = ctc_make(c, *type, softmax);
+        tensor_fill(ctc.gradients, 777);
         run(&ctc);
         check(&ctc, reference(&ctc));
         const void *first = buffer_read(ctc.gradients->buffer);
         run(&ctc);
         CHECK(!memcmp(first, buffer_read(ctc.gradients->buffer), ctc.gradients->buffer->bytes), "the runs differ");
     }
+}
+
+// Outliers stay within the reference's range. Returns true if some score is NaN or +Inf.
+static bool with_special_scores(const Ctc *ctc) {
+    bool is_spoilt = false;
+    double *scores = with_special(ctc->probs)->values;
+    for (double *x = scores; x < scores + ctc->probs->count; x++) {
+        if (isfinite(*x)) *x = fmax(-60, fmin(*x, ctc->softmax ? 60 : 0));
+        if (*x == INFINITY && !ctc->softmax) *x = -INFINITY;
+        is_spoilt |= isnan(*x) || *x == INFINITY;
+    }
+    tensor_upload(ctc->probs);
+    return is_spoilt;
+}
+
+// A sequence whose loss is NaN may have NaN in any gradient of its own steps. No other sequence may. With the softmax
+// off, a NaN that lies on no whole path may be left out.
+static void excuse_spoilt_sequences(const Ctc *ctc, Reference want) {
+    const double *losses = tensor_read(ctc->losses), *gradients = tensor_read(ctc->gradients);
+    for (size_t i = 0; i < ctc->gradients->count; i++) {
+        const int n = (int)i / ctc->c.classes % ctc->c.batch, t = (int)i / ctc->c.classes / ctc->c.batch;
+        const bool is_excused = isnan(want.losses[n].value) || (!ctc->softmax && isnan(want.gradients[i].value));
+        if (is_excused && t < ctc->c.input_lengths[n]) want.gradients[i] = (Expected){gradients[i], 0};
+    }
+    for (int n = 0; n < ctc->c.batch && !ctc->softmax; n++)
+        if (isnan(want.losses[n].value)) want.losses[n] = (Expected){losses[n], 0};
 }
 
 // A label of at most half the steps fits whatever it repeats.
@@ -166,8 +197,11 @@ static void random_problem(void) {
     c.name = drawn();
     Ctc ctc = ctc_make(&c, type, softmax);
     if (in_place) ctc.gradients = ctc.probs;
+    const bool is_spoilt = with_special_scores(&ctc);
+    const Reference want = reference(&ctc);
     run(&ctc);
-    check(&ctc, reference(&ctc));
+    if (is_spoilt) excuse_spoilt_sequences(&ctc, want);
+    check(&ctc, want);
 }
 
 static void random_problems(void) { check_random_problems(100, random_problem); }
@@ -206,7 +240,7 @@ static void gradients_may_replace_the_scores(void) {
     check(&ctc, reference(&ctc));
 }
 
-static void probabilities_of_zero_stay_finite(void) {
+static void a_label_of_probability_zero_has_an_infinite_loss(void) {
     const Case c = {"class 1 is impossible", 4, 2, 3, {1, 1}, {4, 4}, LABELS(1, 1)};
     for (int softmax = 0; softmax < 2; softmax++) {
         const Ctc ctc = ctc_make(&c, miopenFloat, softmax);
@@ -215,11 +249,7 @@ static void probabilities_of_zero_stay_finite(void) {
         tensor_upload(ctc.probs);
         run(&ctc);
         const Reference want = reference(&ctc);
-        want.losses[0] = (Expected){1e20, 1e14};
-        for (size_t i = 0; i < ctc.probs->count; i++) {
-            const double *row = &ctc.probs->values[i / 3 * 3], p = exp(row[i % 3]) / (exp(row[0]) + exp(row[2]));
-            if (i % 6 < 3) want.gradients[i] = (Expected){softmax * p, softmax * 32 * FLOAT_EPSILON * p};
-        }
+        CHECK(want.losses[0].value == INFINITY && isfinite(want.losses[1].value), "the case misses its point");
         check(&ctc, want);
     }
 }
@@ -273,7 +303,6 @@ static void bad_arguments_change_nothing(void) {
     } while (0)
     REFUSED_AFTER(bad.labels = ((int[]){1, 1, 3}), "labels");
     REFUSED_AFTER(bad.labels = ((int[]){-1, 1, 2}), "labels");
-    REFUSED_AFTER(bad.labels = ((int[]){1, 2, 2}), "labels");  // the repeat needs a third step
     REFUSED_AFTER(bad.labels = NULL, "labels");
     REFUSED_AFTER(bad.c.label_lengths[0] = -1, "labelLengths");
     REFUSED_AFTER(bad.c.label_lengths[1] = INT32_MAX, "labelLengths");
@@ -282,6 +311,9 @@ static void bad_arguments_change_nothing(void) {
     REFUSED_AFTER(bad.probs = good.losses, "probsDesc");
     REFUSED_AFTER(bad.gradients = tensor_make(miopenHalf, good.probs->shape, PACKED), "gradientsDesc");
     REFUSED_AFTER(bad.desc = NULL, "ctcLossDesc");
+    REFUSED_AFTER(miopenSetCTCLossDescriptor(bad.desc, miopenFloat, 99, true), "ctcLossDesc");
+    REFUSED_AFTER(miopenSetCTCLossDescriptor(bad.desc, miopenFloat, -1, true), "ctcLossDesc");
+    CHECK_OK(miopenSetCTCLossDescriptor(good.desc, miopenFloat, 0, true));
     CHECK_EQUAL(bytes, 0);
     CHECK_REFUSED(run_in(&good, buffer_make(workspace->bytes - 1)), "workSpaceSize");
     Ctc without_gradients = good;
@@ -291,7 +323,21 @@ static void bad_arguments_change_nothing(void) {
     CHECK_UNCHANGED(good.gradients);
 }
 
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
+static void a_nan_on_a_path_reaches_the_loss(void) {
+    for (int softmax = 0; softmax < 2; softmax++) {
+        const Ctc ctc = ctc_make(&CASES[1], miopenFloat, softmax);
+        ctc.probs->values[1] = NAN;
+        tensor_upload(ctc.probs);
+        run(&ctc);
+        CHECK(isnan(tensor_read(ctc.losses)[0]) && isnan(tensor_read(ctc.gradients)[1]), "the NaN is lost");
+    }
+}
+
 TEST_MAIN(TEST(descriptor_reads_back), TEST(loss_and_gradient_match_the_reference),
           TEST(gradient_matches_finite_differences), TEST(gradients_may_replace_the_scores),
-          TEST(probabilities_of_zero_stay_finite), TEST(host_arrays_are_free_on_return),
-          TEST(bad_arguments_change_nothing), TEST(random_problems))
+          TEST(a_label_of_probability_zero_has_an_infinite_loss), TEST(host_arrays_are_free_on_return),
+          TEST(bad_arguments_change_nothing), TEST(random_problems),
+          TEST(random_problems_with_special_values),
+          TEST(a_nan_on_a_path_reaches_the_loss))

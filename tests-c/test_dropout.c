@@ -1,4 +1,4 @@
-#include "draw.h"
+#include "special.h"
 #include "xorwow.h"
 
 #define SEED 0x123456789abcdef0u
@@ -95,7 +95,7 @@ static const Case CASES[] = {
 
 static void check_case(const Case *t, bool in_place) {
     const Dropout dropout = dropout_make(t->rate, SEED, false, false);
-    Tensor *x = tensor_make_random(t->type, t->shape, t->from);
+    Tensor *x = with_special(tensor_make_random(t->type, t->shape, t->from));
     const unsigned char *mask = xorwow_mask(host_states(), x->count, t->rate);
     size_t bytes = 1;
     CHECK_OK(miopenDropoutGetReserveSpaceSize(x->desc, &bytes));
@@ -190,6 +190,9 @@ static void bad_arguments_change_nothing(void) {
     CHECK_UNCHANGED(y);
 }
 
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+
 TEST_MAIN(TEST(descriptor_reads_back), TEST(states_are_seeded), TEST(both_directions_match_the_host),
           TEST(evolving_states_can_be_restored), TEST(a_given_mask_needs_no_states), TEST(bad_arguments_change_nothing),
-          TEST(random_problems))
+          TEST(random_problems),
+          TEST(random_problems_with_special_values))

@@ -28,15 +28,26 @@ cl_program clCreateProgramWithSource(cl_context in, cl_uint count, const char **
     return real(in, 1, &text, NULL, code);
 }
 
-// With FAILED_LAUNCH set, the first launch fails with that code.
+static cl_event slow_event;
+
+// With FAILED_LAUNCH set, the first launch fails with that code. With SLOW_LAUNCH, it seems to take a minute.
 cl_int clEnqueueNDRangeKernel(cl_command_queue on, cl_kernel kernel, cl_uint rank, const size_t *offset,
                               const size_t *global, const size_t *local, cl_uint waits, const cl_event *list,
                               cl_event *event) {
     static bool has_launched;
     __typeof__(clEnqueueNDRangeKernel) *real = dlsym(RTLD_NEXT, "clEnqueueNDRangeKernel");
     const char *code = has_launched ? NULL : getenv("FAILED_LAUNCH");
+    const cl_int status = code ? atoi(code) : real(on, kernel, rank, offset, global, local, waits, list, event);
+    if (!has_launched && getenv("SLOW_LAUNCH")) clRetainEvent(slow_event = *event);
     has_launched = true;
-    return code ? atoi(code) : real(on, kernel, rank, offset, global, local, waits, list, event);
+    return status;
+}
+
+cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info name, size_t size, void *to, size_t *got) {
+    __typeof__(clGetEventProfilingInfo) *real = dlsym(RTLD_NEXT, "clGetEventProfilingInfo");
+    const cl_int status = real(event, name, size, to, got);
+    if (event == slow_event && name == CL_PROFILING_COMMAND_END) *(cl_ulong *)to += 60000000000;
+    return status;
 }
 
 static Conv *small(void) { return conv_make(&SMALL, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS); }
@@ -67,7 +78,7 @@ static void find_and_run(const Conv *conv, const Buffer *workspace, bool exhaust
 static void only_runs(void) { check_run(small(), miopenConvolutionFwdAlgoDirect, NULL); }
 static void finds(void) { find_and_run(small(), buffer_make(0), false); }
 
-static void finds_in_fast_mode(void) {
+static void sets_the_fast_mode(void) {
     const Conv *conv = small();
     miopenConvolutionFindMode_t mode;
     CHECK_REFUSED(miopenHiddenSetConvolutionFindMode(conv->desc, 6), "findMode");
@@ -262,7 +273,7 @@ static void stored_results_and_find_modes(void) {
     CHECK_HAS(LOG_OF("is_deterministic", STORE(folder)), estimated);
     CHECK_HAS(LOG_OF("only_runs", test_format("MIOPEN_USER_DB_PATH=%s", folder)), estimated);
     CHECK_HAS(LOG_OF("finds", STORE(folder), "MIOPEN_FIND_MODE=normal"), TIMED);
-    CHECK_COUNT(LOG_OF("finds_in_fast_mode", STORE(test_folder()), "MIOPEN_FIND_MODE=normal"), TIMED, 0);
+    CHECK_COUNT(LOG_OF("sets_the_fast_mode", STORE(test_folder()), "MIOPEN_FIND_MODE=normal"), TIMED, 0);
 
     // A result that no candidate of this process matches neither runs nor answers a Find.
     folder = test_folder();
@@ -337,9 +348,17 @@ static void solvers_are_forced_and_banned(void) {
     LOG_OF("is_refused", "MIOPEN_DEBUG_FIND_ONLY_SOLVER=NoSuchSolver");
 }
 
+// Some drivers compile in a kernel's first launch.
+static void the_first_launch_is_not_timed(void) {
+    const char *log = log_of(RUN_CHILD("finds", INFO, "SLOW_LAUNCH=1", "MIOPEN_FIND_MODE=normal"));
+    CHECK_HAS(log, "measured_us=");
+    for (const char *at = log; (at = strstr(at, "measured_us=")); at++)
+        CHECK(atof(strchr(at, '=') + 1) < 60e6, "the first launch counts in:\n%s", log);
+}
+
 static const Test CHILDREN[] = {
     TEST(only_runs),  TEST(finds),       TEST(searches),          TEST(is_deterministic),     TEST(has_no_solution),
-    TEST(lists_winograd), TEST(finds_in_fast_mode),
+    TEST(lists_winograd), TEST(sets_the_fast_mode),
     TEST(is_refused), TEST(large_layer), TEST(lands_on_fallback), TEST(names_each_algorithm),
 };
 
@@ -347,4 +366,5 @@ TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(immediate_mo
                         TEST(the_fallback_is_the_last_resort), TEST(an_algorithm_counts_once_it_is_reported),
                         TEST(stored_results_and_find_modes), TEST(the_search_and_its_enforcement),
                         TEST(broken_kernels_give_way), TEST(solvers_are_forced_and_banned),
-                        TEST(weight_gradients_of_every_filter_width), TEST(only_a_lasting_failure_is_final))
+                        TEST(weight_gradients_of_every_filter_width), TEST(only_a_lasting_failure_is_final),
+          TEST(the_first_launch_is_not_timed))

@@ -1,6 +1,5 @@
 #include "child.h"
-#include "draw.h"
-#include "tensor.h"
+#include "special.h"
 
 enum { A, B, C };
 
@@ -84,7 +83,8 @@ static Expected *reference(const Product *p, const Tensor *a, const Tensor *b, c
 static void check_product(Product p) {
     for (int integers = 1; integers >= 0; integers--) {
         const void *scope = test_scope();
-        const Tensor *a = make_operand(&p, A, integers), *b = make_operand(&p, B, integers);
+        Tensor *a = make_operand(&p, A, integers), *b = make_operand(&p, B, integers);
+        if (!integers) with_special(a), sometimes_special(b);
         const Tensor *c = make_operand(&p, C, integers);
         if (CHECK_OK(gemm(p))) CHECK_TENSOR(c, reference(&p, a, b, c, integers));
         CHECK_UNCHANGED(a);
@@ -251,8 +251,13 @@ static void is_scanned(void) {
 
 static void numerics_are_checked(void) { CHECK_PASSED(RUN_CHILD("is_scanned", "MIOPEN_CHECK_NUMERICS=4")); }
 
+static void random_problems_with_special_values(void) { for_each_special(random_problems); }
+static void shapes_and_types_with_special_values(void) { for_each_special(shapes_and_types); }
+
 static const Test CHILDREN[] = {TEST(is_scanned)};
 
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(every_order_and_transpose), TEST(shapes_and_types), TEST(alpha_0_reads_no_input),
                         TEST(unusual_strides), TEST(a_batch_too_long_for_one_launch), TEST(parts_of_one_buffer),
-                        TEST(refusals), TEST(random_problems), TEST(numerics_are_checked))
+                        TEST(refusals), TEST(random_problems), TEST(numerics_are_checked),
+          TEST(random_problems_with_special_values),
+          TEST(shapes_and_types_with_special_values))

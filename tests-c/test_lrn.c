@@ -225,6 +225,17 @@ static void refusals(void) {
     CHECK_UNCHANGED(y);
 }
 
+// As MIOpen's own driver calls it.
+static void half_scalars_of_1_and_0_give_the_plain_result(void) {
+    const Case t = {"half scalars", miopenLRNCrossChannel, .n = 3, .b = 0.75};
+    const Tensor *x = tensor_make_random(miopenHalf, (Shape)SHAPE(2, 5, 3, 4), PACKED);
+    const Tensor *y = tensor_make(miopenHalf, x->shape, PACKED);
+    const uint16_t halves[] = {0x3c00, 0x7fff, 0, 0x7fff};  // what follows each would make a float NaN
+    CHECK_OK(miopenLRNForward(handle, describe(&t), halves, x->desc, x->mem, halves + 2, y->desc, y->mem, false, NULL));
+    CHECK_TENSOR(y, outputs(&t, x, scales(&t, x)));
+}
+
 TEST_MAIN(TEST(forward_and_backward), TEST(gradient_matches_finite_differences), TEST(descriptor_and_workspace),
           TEST(refusals), TEST(random_problems), TEST(random_problems_with_special_values),
-          TEST(forward_and_backward_with_special_values))
+          TEST(forward_and_backward_with_special_values),
+          TEST(half_scalars_of_1_and_0_give_the_plain_result))

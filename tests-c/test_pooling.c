@@ -363,7 +363,18 @@ static void refusals(void) {
     CHECK_UNCHANGED(y);
 }
 
+// As MIOpen's own driver calls it.
+static void a_workspace_size_of_0_stands_for_the_buffer(void) {
+    const Case t = {"size 0", MAX, miopenFloat, SHAPE(2, 3, 8, 8), SQUARE(2, 0, 2)};
+    const Tensor *x = tensor_make_random(t.type, t.x, PACKED), *y = tensor_make(t.type, output_shape(&t), PACKED);
+    CHECK_REFUSED(forward(&t, x, y, buffer_make(y->count - 1), 0), "workSpace");
+    CHECK_UNCHANGED(y);
+    CHECK_OK(forward(&t, x, y, buffer_make(y->count), 0));
+    CHECK_TENSOR(y, reference(&t, x, y).y);
+}
+
 TEST_MAIN(TEST(forward_and_backward), TEST(inference_needs_no_workspace), TEST(descriptors), TEST(refusals),
           TEST(random_problems), TEST(random_problems_with_special_values),
           TEST(forward_and_backward_with_special_values), TEST(maximum_keeps_nan_and_infinity),
-          TEST(an_axis_of_length_1_gets_the_first_window), TEST(a_size_query_with_no_output_is_refused))
+          TEST(an_axis_of_length_1_gets_the_first_window), TEST(a_size_query_with_no_output_is_refused),
+          TEST(a_workspace_size_of_0_stands_for_the_buffer))

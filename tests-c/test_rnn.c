@@ -1,9 +1,9 @@
 #include <limits.h>
 #include <malloc.h>
 
-#include "draw.h"
 #include "rnn.h"
 #include "shim.h"
+#include "special.h"
 
 #define RELU miopenRNNRELU
 #define TANH miopenRNNTANH
@@ -22,7 +22,7 @@ static const RnnCase CASES[] = {
     {"a single step", GRU, miopenFloat, 2, 2, 7, 11, .batches = {5}},
     {"steps with no sequences", TANH, miopenFloat, 1, 2, 7, 11, RAGGED, .empty_steps = 2},
     {"no states at all", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .absent = NO_STATES},
-    {"no hx leaves the recurrent bias out", GRU, miopenFloat, 2, 2, 7, 11, RAGGED, .absent = NO_HX},
+    {"no hx is zeros", GRU, miopenFloat, 2, 2, 7, 11, RAGGED, .absent = NO_HX},
     {"cell states without hidden ones", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .absent = NO_HX | NO_DHY | NO_DHX},
     {"hidden states without cell ones", LSTM, miopenFloat, 2, 2, 7, 11, RAGGED, .absent = NO_CX | NO_DCY | NO_CY},
     {"no biases", GRU, miopenFloat, 2, 2, 7, 11, RAGGED, .no_bias = true},
@@ -146,8 +146,15 @@ static void the_dropout_descriptor_is_borrowed(void) {
     CHECK_REFUSED(rnn_train(&rnn), "rnnDesc");
     CHECK_OK(miopenRestoreDropoutDescriptor(d.desc, handle, 0.2f, NULL, 0, 0, false, false, 0));
     CHECK_REFUSED(rnn_train(&rnn), "rnnDesc");
-    rnn.c.dropout = 0.2f;  // use_mask has no effect here
-    CHECK_OK(miopenRestoreDropoutDescriptor(d.desc, handle, 0.2f, d.states->mem, d.states->bytes, 0, true, false, 0));
+    rnn.c.dropout = 0.2f;
+    CHECK_OK(miopenRestoreDropoutDescriptor(d.desc, handle, 0.2f, d.states->mem, d.states->bytes, 0, false, false, 0));
+    rnn_check_all_passes(&rnn);
+
+    // With use_mask there are no states to draw from, and the masks that end the reserve space count.
+    const size_t mask_bytes = rnn.y.all->count, before = rnn.reserve->bytes - mask_bytes;
+    unsigned char *reserve = memset(buffer_read(rnn.reserve), 0xff, before);
+    buffer_write(rnn.reserve, reserve);
+    CHECK_OK(miopenRestoreDropoutDescriptor(d.desc, handle, 0.2f, NULL, 0, 0, true, false, 0));
     rnn_check_all_passes(&rnn);
 }
 
@@ -271,9 +278,29 @@ static void bad_arguments_change_nothing(void) {
     for (size_t i = 0; i < COUNT(outputs); i++) CHECK_UNCHANGED(outputs[i]);
 }
 
+// A saturated gate's slope is lost to rounding, so outliers and infinities are held to the reference going forward only.
+static void special_values(void) {
+    for (int cell = RELU; cell <= GRU; cell++) {
+        const Rnn rnn = rnn_make(&CASES[cell]);
+        with_special(rnn.x.all), sometimes_special(rnn.cx);
+        test_case("%s", rnn.c.name);
+        const RnnReference want = rnn_reference(&rnn, false);
+        CHECK_OK(rnn_infer(&rnn));
+        CHECK_TENSOR(rnn.y.all, want.y);
+        CHECK_TENSOR(rnn.hy, want.hy);
+        if (cell == RELU) continue;
+        const Rnn trained = rnn_make(&CASES[cell]);
+        with_special(trained.dy.all);
+        rnn_check_all_passes(&trained);
+    }
+}
+
+static void every_cell_with_special_values(void) { for_each_special(special_values); }
+
 TEST_MAIN(TEST(all_passes_match_the_reference), TEST(the_reference_notices_one_changed_weight),
           TEST(repeated_runs_give_equal_bits), TEST(steps_may_have_strides_of_their_own),
           TEST(states_may_be_updated_in_place), TEST(the_dropout_descriptor_is_borrowed),
           TEST(gradients_match_finite_differences), TEST(memory_stays_flat_over_many_long_plans),
           TEST(bad_arguments_change_nothing), TEST(random_problems),
-          TEST(a_further_step_adds_one_product_and_one_kernel))
+          TEST(a_further_step_adds_one_product_and_one_kernel),
+          TEST(every_cell_with_special_values))

@@ -26,6 +26,9 @@
 
 /**
  * The result of a call. After a failure, `miopenExtGetLastError` and a line on stderr name the cause.
+ *
+ * An output or a workspace that shares a byte with another argument gives `miopenStatusBadParm`, unless the function
+ * says that the one may be the other. Both must then start at the same byte, and have the same strides.
  */
 typedef enum {
   miopenStatusSuccess = 0,
@@ -42,7 +45,7 @@ typedef enum {
 } miopenStatus_t;
 
 /**
- * What an activation computes from x.
+ * What an activation computes from x. NaN gives NaN in every mode, and the gradient at NaN is PyTorch's.
  */
 typedef enum {
   /**
@@ -289,7 +292,8 @@ typedef enum {
  */
 typedef enum {
   /**
-   * The largest element. NaN is skipped, and a tie goes to the first.
+   * The largest element, or NaN if there is one. The index is that of the first largest, or of the last NaN.
+   * A window that lies wholly in the padding gives the lowest finite value.
    */
   miopenPoolingMax = 0,
   /**
@@ -483,7 +487,7 @@ typedef enum {
 } miopenTensorLayout_t;
 
 /**
- * How `miopenOpTensor` combines two elements.
+ * How `miopenOpTensor` combines two elements. NaN on either side gives NaN.
  */
 typedef enum {
   miopenTensorOpAdd = 0,
@@ -514,7 +518,8 @@ typedef enum {
 typedef struct miopenActivationDescriptor *miopenActivationDescriptor_t;
 
 /**
- * A device, a queue, and the kernels built for them. Threads may share one: their calls take turns.
+ * A device, a queue, and the kernels built for them. Threads may share one: their calls take turns. In a process
+ * that was forked after its parent made a handle, calls that need a device give `miopenStatusNotInitialized`.
  */
 typedef struct miopenHandle *miopenHandle_t;
 
@@ -612,7 +617,7 @@ typedef struct miopenFusionPlanDescriptor *miopenFusionPlanDescriptor_t;
 typedef cl_command_queue miopenAcceleratorQueue_t;
 
 /**
- * Returns a `cl_mem` of at least `sizeBytes`, or null.
+ * Returns a `cl_mem` of at least `sizeBytes` in the handle's context. Anything else gives `miopenStatusAllocFailed`.
  */
 typedef void *(*miopenAllocatorFunction)(void *context, size_t sizeBytes);
 
@@ -671,7 +676,7 @@ MIOPEN_EXPORT miopenStatus_t miopenGetActivationDescriptor(miopenActivationDescr
 MIOPEN_EXPORT miopenStatus_t miopenActivationForward(miopenHandle_t handle, miopenActivationDescriptor_t activDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
 
 /**
- * dx = alpha * dy * f'(x) + beta * dx, where y is the plain forward result. dx may be dy.
+ * dx = alpha * dy * f'(x) + beta * dx, where y is the plain forward result. dx may be dy, x or y.
  */
 MIOPEN_EXPORT miopenStatus_t miopenActivationBackward(miopenHandle_t handle, miopenActivationDescriptor_t activDesc, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx);
 
@@ -699,7 +704,7 @@ MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardInference(miopenHand
 
 /**
  * The gradients of training: dx, blended by the Data scalars, and those of scale and bias, by the Param scalars.
- * If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy.
+ * If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy or x.
  */
 MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationBackward(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, const void *alphaDataDiff, const void *betaDataDiff, const void *alphaParamDiff, const void *betaParamDiff, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, miopenTensorDescriptor_t bnScaleBiasDiffDesc, const void *bnScale, void *resultBnScaleDiff, void *resultBnBiasDiff, double epsilon, const void *savedMean, const void *savedInvVariance);
 
@@ -1018,7 +1023,7 @@ MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossDescriptor(miopenCTCLossDescriptor_
 MIOPEN_EXPORT miopenStatus_t miopenDestroyCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc);
 
 /**
- * Sets the descriptor. A blank outside the classes is clamped when used; the tensors, not dataType, decide the type.
+ * Sets the descriptor. The blank must be one of the classes when it is used. The tensors, not dataType, decide the type.
  */
 MIOPEN_EXPORT miopenStatus_t miopenSetCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc, miopenDataType_t dataType, int blank_label_id, bool apply_softmax_layer);
 
@@ -1030,8 +1035,9 @@ MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossWorkspaceSize(miopenHandle_t handle
 /**
  * losses[n] = -ln P(label n), and its gradient. probs and gradients are time x batch x classes, and may be one buffer.
  * With softmax on, probs holds raw scores. With it off, probs holds log probabilities, and the gradient is with
- * respect to the probabilities. Gradients past inputLengths[n] are not written. labels (joined without padding),
- * labelLengths and inputLengths are host arrays, free to reuse once the call returns.
+ * respect to the probabilities. Gradients past inputLengths[n] are 0. A label of probability 0, such as one that its
+ * steps cannot hold, has the loss Inf and gradients of 0. labels (joined without padding), labelLengths and
+ * inputLengths are host arrays, free to reuse once the call returns.
  */
 MIOPEN_EXPORT miopenStatus_t miopenCTCLoss(miopenHandle_t handle, miopenTensorDescriptor_t probsDesc, const void *probs, const int *labels, const int *labelLengths, const int *inputLengths, void *losses, miopenTensorDescriptor_t gradientsDesc, void *gradients, miopenCTCLossAlgo_t algo, miopenCTCLossDescriptor_t ctcLossDesc, void *workSpace, size_t workSpaceSize);
 
@@ -1203,7 +1209,8 @@ MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormForward(miopenFusionPlanDesc
 MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormBackward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *bnBwdOp, miopenBatchNormMode_t bn_mode);
 
 /**
- * Runs a compiled plan. `inputDesc` must be the plan's own; the output may have any strides.
+ * Runs a compiled plan. `inputDesc` must be the plan's own; the output may have any strides. It may be the
+ * input, unless the plan has a convolution.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExecuteFusionPlan(miopenHandle_t handle, miopenFusionPlanDescriptor_t fusePlanDesc, miopenTensorDescriptor_t inputDesc, const void *input, miopenTensorDescriptor_t outputDesc, void *output, miopenOperatorArgs_t args);
 
@@ -1277,11 +1284,14 @@ MIOPEN_EXPORT miopenStatus_t miopenLRNGetWorkSpaceSize(miopenTensorDescriptor_t 
 
 /**
  * y = alpha * lrn(x) + beta * y; y may not be x. With `do_backward` it saves S; otherwise the workspace may be null.
+ * A null alpha is 1, and a null beta 0. With half tensors they may also point to a half 1 and a half 0; so a float
+ * alpha whose low 16 bits are 0x3c00, with a beta whose low 16 bits are 0, counts as that pair.
  */
 MIOPEN_EXPORT miopenStatus_t miopenLRNForward(miopenHandle_t handle, miopenLRNDescriptor_t lrnDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, bool do_backward, void *workSpace);
 
 /**
- * dx = alpha * gradient + beta * dx, from the plain forward result and its workspace. dx may not be dy or y.
+ * dx = alpha * gradient + beta * dx, from the plain forward result and its workspace. dx may be x, but not dy or y.
+ * alpha and beta are as in miopenLRNForward.
  */
 MIOPEN_EXPORT miopenStatus_t miopenLRNBackward(miopenHandle_t handle, miopenLRNDescriptor_t lrnDesc, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, const void *workSpace);
 
@@ -1326,7 +1336,8 @@ MIOPEN_EXPORT miopenStatus_t miopenSet2dPoolingDescriptor(miopenPoolingDescripto
 MIOPEN_EXPORT miopenStatus_t miopenGet2dPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, miopenPoolingMode_t *mode, int *windowHeight, int *windowWidth, int *pad_h, int *pad_w, int *stride_h, int *stride_w);
 
 /**
- * The lengths of the output of pooling over two axes: rounded down, or with MIOPEN_COMPAT=2.1, up.
+ * The lengths of the output of pooling over two axes: rounded down, or with MIOPEN_COMPAT=2.1, up. An input in which
+ * no window fits is refused.
  */
 MIOPEN_EXPORT miopenStatus_t miopenGetPoolingForwardOutputDim(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t tensorDesc, int *n, int *c, int *h, int *w);
 
@@ -1342,7 +1353,8 @@ MIOPEN_EXPORT miopenStatus_t miopenSetNdPoolingDescriptor(miopenPoolingDescripto
 MIOPEN_EXPORT miopenStatus_t miopenGetNdPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, int nbDimsRequested, miopenPoolingMode_t *mode, int *nbDims, int *windowDimA, int *padA, int *stridesA);
 
 /**
- * The first `dims` lengths of the output, from N on: rounded down, or with MIOPEN_COMPAT=2.1, up.
+ * The first `dims` lengths of the output, from N on: rounded down, or with MIOPEN_COMPAT=2.1, up. An input in which
+ * no window fits is refused.
  */
 MIOPEN_EXPORT miopenStatus_t miopenGetPoolingNdForwardOutputDim(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t tensorDesc, int dims, int *tensorDimArr);
 
@@ -1357,8 +1369,9 @@ MIOPEN_EXPORT miopenStatus_t miopenPoolingGetWorkSpaceSize(miopenTensorDescripto
 MIOPEN_EXPORT miopenStatus_t miopenPoolingGetWorkSpaceSizeV2(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t yDesc, size_t *workSpaceSize);
 
 /**
- * y = alpha * pool(x) + beta * y, where y's lengths may be rounded down or up. With `do_backward`, max pooling saves
- * its indices in the workspace, in packed N, C, [D,] H, W order; otherwise the workspace may be null.
+ * y = alpha * pool(x) + beta * y. Each of y's lengths may be rounded down or up, or be 1 to take the first window.
+ * With `do_backward`, max pooling saves its indices in the workspace, in packed N, C, [D,] H, W order; otherwise the
+ * workspace may be null. A `workSpaceSize` of 0 stands for the buffer's own size.
  */
 MIOPEN_EXPORT miopenStatus_t miopenPoolingForward(miopenHandle_t handle, miopenPoolingDescriptor_t poolDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, bool do_backward, void *workSpace, size_t workSpaceSize);
 
@@ -1442,6 +1455,8 @@ MIOPEN_EXPORT miopenStatus_t miopenSetRNNDescriptor(miopenRNNDescriptor_t rnnDes
 /**
  * The same, with dropout between the layers in training. dropoutDesc is borrowed, so it must outlive its use here, and
  * later changes to it take effect. It may be null. Unless it has state_evo set, all layers and calls share one mask.
+ * The masks are the last bytes of the reserve space's queried size: for each layer but the last, one byte for each
+ * element of its packed output. With use_mask they are read from there, and none is drawn.
  */
 MIOPEN_EXPORT miopenStatus_t miopenSetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc, int hsize, int nlayers, miopenDropoutDescriptor_t dropoutDesc, miopenRNNInputMode_t inMode, miopenRNNDirectionMode_t direction, miopenRNNMode_t rnnMode, miopenRNNBiasMode_t biasMode, miopenRNNAlgo_t algo, miopenDataType_t dataType);
 
@@ -1502,8 +1517,8 @@ MIOPEN_EXPORT miopenStatus_t miopenSetRNNLayerBias(miopenHandle_t handle, miopen
 MIOPEN_EXPORT miopenStatus_t miopenRNNForwardTraining(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, miopenTensorDescriptor_t wDesc, const void *w, const miopenTensorDescriptor_t *yDesc, void *y, miopenTensorDescriptor_t hyDesc, void *hy, miopenTensorDescriptor_t cyDesc, void *cy, void *workSpace, size_t workSpaceNumBytes, void *reserveSpace, size_t reserveSpaceNumBytes);
 
 /**
- * The gradients of x, hx and cx, after miopenRNNForwardTraining with the same w and hx. Null dhy and dcy are zeros;
- * null dhx and dcx are not written. y is not read.
+ * The gradients of x, hx and cx, after miopenRNNForwardTraining with the same w. Null dhy and dcy are zeros;
+ * null dhx and dcx are not written. y, hx and cx are not read. dx, dhx and dcx may overlap dy, dhy and dcy.
  */
 MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardData(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *yDesc, const void *y, const miopenTensorDescriptor_t *dyDesc, const void *dy, miopenTensorDescriptor_t dhyDesc, const void *dhy, miopenTensorDescriptor_t dcyDesc, const void *dcy, miopenTensorDescriptor_t wDesc, const void *w, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, const miopenTensorDescriptor_t *dxDesc, void *dx, miopenTensorDescriptor_t dhxDesc, void *dhx, miopenTensorDescriptor_t dcxDesc, void *dcx, void *workSpace, size_t workSpaceNumBytes, void *reserveSpace, size_t reserveSpaceNumBytes);
 
@@ -1515,8 +1530,8 @@ MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardWeights(miopenHandle_t handle, mio
 /**
  * Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to
  * back. The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers *
- * directions) x batch x units, and each may be null. A null cx is zeros; a null hx leaves the recurrent term, its bias
- * included, out of each sequence's first step. sequenceLen times the layers is at most 1,048,576.
+ * directions) x batch x units, and each may be null. A null hx or cx is zeros. y, hy and cy may overlap x, hx and cx.
+ * sequenceLen times the layers is at most 1,048,576.
  */
 MIOPEN_EXPORT miopenStatus_t miopenRNNForwardInference(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, miopenTensorDescriptor_t wDesc, const void *w, const miopenTensorDescriptor_t *yDesc, void *y, miopenTensorDescriptor_t hyDesc, void *hy, miopenTensorDescriptor_t cyDesc, void *cy, void *workSpace, size_t workSpaceNumBytes);
 
@@ -1546,7 +1561,7 @@ MIOPEN_EXPORT miopenStatus_t miopenGetRNNHiddenTensorSize(miopenHandle_t handle,
 MIOPEN_EXPORT miopenStatus_t miopenSoftmaxForward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
 
 /**
- * dx = alpha * y * (dy - sum(dy * y)) + beta * dx, over the channels. dx may be dy.
+ * dx = alpha * y * (dy - sum(dy * y)) + beta * dx, over the channels. dx may be dy or y.
  */
 MIOPEN_EXPORT miopenStatus_t miopenSoftmaxBackward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx);
 
@@ -1616,8 +1631,8 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyTensorDescriptor(miopenTensorDescripto
 MIOPEN_EXPORT miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t tensorDesc, size_t *numBytes);
 
 /**
- * C = op(alpha1 * A, alpha2 * B) + beta * C, with float scalars. B is repeated along its axes of length 1, and A may
- * be C. If C is 1 x 1 x W and B is 1 x M x W, the results for B's M rows are added up.
+ * C = op(alpha1 * A, alpha2 * B) + beta * C, with float scalars. B is repeated along its axes of length 1. C may be
+ * A or B. If C is 1 x 1 x W and B is 1 x M x W, the results for B's M rows are added up.
  */
 MIOPEN_EXPORT miopenStatus_t miopenOpTensor(miopenHandle_t handle, miopenTensorOp_t tensorOp, const void *alpha1, miopenTensorDescriptor_t aDesc, const void *A, const void *alpha2, miopenTensorDescriptor_t bDesc, const void *B, const void *beta, miopenTensorDescriptor_t cDesc, void *C);
 
@@ -1639,6 +1654,7 @@ MIOPEN_EXPORT miopenStatus_t miopenScaleTensor(miopenHandle_t handle, miopenTens
 /**
  * y = alpha * x + beta * y between any two layouts, with scalars of the tensors' own type. If one tensor is int8, the
  * scalars are floats, the other may be int8x4, and the channels may be padded with zeros to a multiple of 4, or cut.
+ * y may be x only if their descriptors agree.
  */
 MIOPEN_EXPORT miopenStatus_t miopenTransformTensor(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
 

@@ -62,7 +62,9 @@ fn report(function: &str, error: &Error) -> miopenStatus_t {
         Failure::AllocFailed => miopenStatus_t::miopenStatusAllocFailed,
         Failure::Internal => miopenStatus_t::miopenStatusInternalError,
         Failure::NotImplemented => miopenStatus_t::miopenStatusNotImplemented,
-        Failure::KernelRefused | Failure::OpenCl => miopenStatus_t::miopenStatusUnknownError,
+        Failure::KernelRefused | Failure::GroupTooLarge(_) | Failure::OpenCl => {
+            miopenStatus_t::miopenStatusUnknownError
+        }
         Failure::UnsupportedOp => miopenStatus_t::miopenStatusUnsupportedOp,
         Failure::VersionMismatch => miopenStatus_t::miopenStatusVersionMismatch,
     }

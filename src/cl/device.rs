@@ -16,6 +16,7 @@ pub struct Device(pub(super) cl_device_id);
 
 // SAFETY: device queries are thread-safe.
 unsafe impl Send for Device {}
+unsafe impl Sync for Device {}
 
 /// Lists the ids of a `clGet…IDs` call; `none` is the code by which it says that there are none.
 fn ids<T: Copy + Default>(

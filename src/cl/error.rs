@@ -1,7 +1,5 @@
 //! OpenCL failures, with the call and the name of its code.
 
-use std::time::Duration;
-
 use opencl_sys::*;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -10,10 +8,6 @@ pub enum Error {
     Call { call: &'static str, code: cl_int },
     #[error("clBuildProgram failed with {} ({code}): {log}", code_name(*.code))]
     Build { code: cl_int, log: String },
-    #[error("clBuildProgram has not ended after {0:?} (MIOPEN_BUILD_TIMEOUT sets the limit)")]
-    BuildTimeout(Duration),
-    #[error("no thread for clBuildProgram: {0}")]
-    BuildThread(String),
     #[error("the allocator returned {found} for {bytes} bytes")]
     Allocator { bytes: usize, found: String },
     #[error("{0:#x} is no OpenCL object: it may be host memory, or the address of a variable that holds the object")]
@@ -47,7 +41,7 @@ impl Error {
         matches!(
             self,
             Self::Build { code: CL_BUILD_PROGRAM_FAILURE | CL_INVALID_BINARY, .. }
-                | Self::Call { code: CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE, .. }
+                | Self::Call { code: CL_INVALID_BINARY | CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE, .. }
         )
     }
 }

@@ -15,5 +15,5 @@ pub use device::{Device, Platform};
 pub use error::{Error, Result};
 pub use fork::require_same_process;
 pub use memory::{Allocation, Allocator, Location, Mem};
-pub use program::{Build, Kernel, Program};
+pub use program::{Kernel, Program};
 pub use queue::{Context, Event, Queue};

@@ -2,8 +2,6 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
-use std::sync::mpsc::{sync_channel, Receiver};
-use std::time::Duration;
 
 use opencl_sys::*;
 
@@ -18,15 +16,10 @@ pub struct Program {
 
 // SAFETY: OpenCL's calls on a program are thread-safe, and the program keeps its context alive.
 unsafe impl Send for Program {}
-
-/// A build in progress. It cannot be cancelled, so it runs on a thread that owns the program.
-pub struct Build(Receiver<Result<Program>>);
+unsafe impl Sync for Program {}
 
 #[derive(Debug)]
 pub struct Kernel(cl_kernel);
-
-/// Compilers recurse deeply on unrolled kernels; this is the usual size of a main thread's stack, doubled.
-const BUILD_STACK_BYTES: usize = 16 << 20;
 
 impl Program {
     pub fn from_source(context: &Context, device: Device, source: &str) -> Result<Self> {
@@ -43,21 +36,15 @@ impl Program {
         Ok(Self { raw, device })
     }
 
-    /// Starts the build. `then` runs on the build's thread once it has succeeded, within the same time limit.
-    pub fn start_build(self, options: &'static CStr, then: impl FnOnce(&Program) + Send + 'static) -> Result<Build> {
-        let (sender, receiver) = sync_channel(1);
-        let thread = std::thread::Builder::new().name("miopen-build".into()).stack_size(BUILD_STACK_BYTES);
-        thread
-            .spawn(move || _ = sender.send(self.build(options).inspect(then)))
-            .map_err(|error| Error::BuildThread(error.to_string()))?;
-        Ok(Build(receiver))
-    }
-
-    fn build(self, options: &CStr) -> Result<Self> {
+    pub fn build(self, options: &CStr) -> Result<Self> {
         match unsafe { clBuildProgram(self.raw, 1, &self.device.0, options.as_ptr(), None, null_mut()) } {
             CL_SUCCESS => Ok(self),
             code => Err(Error::Build { code, log: self.log().unwrap_or_else(|error| error.to_string()) }),
         }
+    }
+
+    pub fn device(&self) -> Device {
+        self.device
     }
 
     pub fn log(&self) -> Result<String> {
@@ -85,15 +72,23 @@ impl Program {
     }
 }
 
-impl Build {
-    pub fn wait(self, limit: Duration) -> Result<Program> {
-        self.0.recv_timeout(limit).unwrap_or(Err(Error::BuildTimeout(limit)))
-    }
-}
-
 impl Kernel {
     pub(super) fn raw(&self) -> cl_kernel {
         self.0
+    }
+
+    fn limit<T: bytemuck::Pod + Default>(&self, device: Device, name: cl_kernel_work_group_info) -> Result<T> {
+        info::value("clGetKernelWorkGroupInfo", |size, to, got| unsafe {
+            clGetKernelWorkGroupInfo(self.0, device.0, name, size, to, got)
+        })
+    }
+
+    pub fn max_group_size(&self, device: Device) -> Result<usize> {
+        self.limit(device, CL_KERNEL_WORK_GROUP_SIZE)
+    }
+
+    pub fn local_bytes(&self, device: Device) -> Result<usize> {
+        self.limit::<u64>(device, CL_KERNEL_LOCAL_MEM_SIZE).map(|bytes| bytes as usize)
     }
 
     pub fn set_bytes(&self, index: usize, value: &[u8]) -> Result<()> {

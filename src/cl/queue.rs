@@ -21,6 +21,10 @@ pub struct Queue {
 #[derive(Debug)]
 pub struct Event(cl_event);
 
+// SAFETY: OpenCL's calls on a context are thread-safe.
+unsafe impl Send for Context {}
+unsafe impl Sync for Context {}
+
 impl Context {
     pub fn new(device: Device) -> Result<Self> {
         create("clCreateContext", |code| unsafe { clCreateContext(null(), 1, &device.0, None, null_mut(), code) })
@@ -31,6 +35,10 @@ impl Context {
         self.0
     }
 
+    pub fn try_clone(&self) -> Result<Self> {
+        unsafe { Self::retained(self.0) }
+    }
+
     unsafe fn retained(raw: cl_context) -> Result<Self> {
         check("clRetainContext", clRetainContext(raw)).map(|()| Self(raw))
     }
@@ -39,7 +47,7 @@ impl Context {
 impl Queue {
     /// An in-order queue with profiling.
     pub fn new(context: &Context, device: Device) -> Result<Self> {
-        let context = unsafe { Context::retained(context.0) }?;
+        let context = context.try_clone()?;
         let properties = CL_QUEUE_PROFILING_ENABLE;
         let raw = create("clCreateCommandQueue", |code| unsafe {
             clCreateCommandQueue(context.0, device.0, properties, code)

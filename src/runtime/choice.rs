@@ -20,14 +20,20 @@ pub struct Entry {
     platform: String,
     name: String,
     is_gpu: bool,
-    available: bool,
+    unusable: Option<&'static str>,
+}
+
+impl Entry {
+    fn is_usable(&self) -> bool {
+        self.unusable.is_none()
+    }
 }
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let kind = if self.is_gpu { "GPU" } else { "CPU" };
         write!(f, "{}:{} {} ({kind}, {})", self.position.0, self.position.1, self.name, self.platform)?;
-        f.write_str(if self.available { "" } else { " unavailable" })
+        self.unusable.map_or(Ok(()), |why| write!(f, " unavailable: {why}"))
     }
 }
 
@@ -52,10 +58,10 @@ pub fn list() -> Result<Vec<Listed>> {
 
 fn list_platform(platform_index: usize, platform: cl::Platform) -> cl::Result<Vec<Listed>> {
     let describe = |(index, device): (usize, cl::Device)| {
-        let DeviceFacts { platform, name, is_gpu, available, .. } = DeviceFacts::query(device)?;
+        let DeviceFacts { platform, name, is_gpu, unusable, .. } = DeviceFacts::query(device)?;
         let reported = device.text(opencl_sys::CL_DEVICE_NAME)?;
         let name = if reported == name { name } else { format!("{reported} [{name}]") };
-        Ok(Listed { device, entry: Entry { position: (platform_index, index), platform, name, is_gpu, available } })
+        Ok(Listed { device, entry: Entry { position: (platform_index, index), platform, name, is_gpu, unusable } })
     };
     platform.devices()?.into_iter().enumerate().map(describe).collect()
 }
@@ -63,8 +69,10 @@ fn list_platform(platform_index: usize, platform: cl::Platform) -> cl::Result<Ve
 /// The index and device that `selector` names; without one, those of `MIOPEN_DEVICE`, or else the default.
 pub fn choose(selector: Option<&str>) -> Result<(usize, cl::Device)> {
     let (devices, entries): (Vec<_>, Vec<_>) = list()?.into_iter().map(|listed| (listed.device, listed.entry)).unzip();
-    if !entries.iter().any(|entry| entry.available) {
-        let advice = "no OpenCL device is available; install a GPU's OpenCL driver, or PoCL to run on the CPU";
+    if !entries.iter().any(|entry| entry.is_usable()) {
+        let found: String = entries.iter().map(|entry| format!(". Found {entry}")).collect();
+        let advice =
+            format!("no OpenCL device is available; install a GPU's OpenCL driver, or PoCL to run on the CPU{found}");
         return Err(Error::new(Failure::NotInitialized, advice));
     }
     let (argument, selector) = match selector {
@@ -87,8 +95,8 @@ fn select(entries: &[Entry], selector: &str, process_id: usize) -> std::result::
     let numbers: Option<Vec<usize>> = selector.split(':').map(|part| part.trim().parse().ok()).collect();
     let found = match (selector.as_str(), numbers.as_deref()) {
         ("" | "spread", _) => {
-            let has_gpu = entries.iter().any(|entry| entry.available && entry.is_gpu);
-            let best = matching(&|_, entry| entry.available && entry.is_gpu == has_gpu);
+            let has_gpu = entries.iter().any(|entry| entry.is_usable() && entry.is_gpu);
+            let best = matching(&|_, entry| entry.is_usable() && entry.is_gpu == has_gpu);
             vec![best[if selector.is_empty() { 0 } else { process_id % best.len() }]]
         }
         (_, Some(&[wanted])) if wanted < entries.len() => vec![wanted],
@@ -103,7 +111,7 @@ fn select(entries: &[Entry], selector: &str, process_id: usize) -> std::result::
     };
     match found[..] {
         [] => Err("matches no device"),
-        [index] if entries[index].available => Ok(index),
+        [index] if entries[index].is_usable() => Ok(index),
         [_] => Err("names a device that is not available"),
         _ => Err("matches more than one device"),
     }
@@ -114,12 +122,12 @@ mod tests {
     use super::*;
 
     fn entries() -> Vec<Entry> {
-        let entry = |position, platform: &str, name: &str, is_gpu, available| Entry {
+        let entry = |position, platform: &str, name: &str, is_gpu, available: bool| Entry {
             position,
             platform: platform.into(),
             name: name.into(),
             is_gpu,
-            available,
+            unusable: (!available).then_some("it has no compiler"),
         };
         vec![
             entry((0, 0), "Portable Computing Language", "pthread-haswell", false, true),

@@ -33,7 +33,8 @@ pub struct DeviceFacts {
     pub driver_version: String,
     pub language_version: String,
     pub is_gpu: bool,
-    pub available: bool,
+    /// Why the library cannot run on it.
+    pub unusable: Option<&'static str>,
     pub clock_mhz: usize,
     pub compute_units: usize,
     pub global_memory_bytes: usize,
@@ -42,6 +43,9 @@ pub struct DeviceFacts {
     pub local_memory_bytes: usize,
     /// The most work-items in a one-dimensional work-group.
     pub max_group_size: usize,
+    /// The most work-items in a launch.
+    pub max_launch_size: usize,
+    pub max_argument_bytes: usize,
     pub max_image3d_width: usize,
     /// Lanes in a GPU's warp or wavefront, or floats in a CPU's vector. A hint for speed, never for correctness.
     pub simd_width: usize,
@@ -88,15 +92,24 @@ impl DeviceFacts {
             _ => TensorCores::None,
         };
         let longest_group = device.sizes(CL_DEVICE_MAX_WORK_ITEM_SIZES)?.first().copied().unwrap_or(1);
+        let (device_version, language_version) =
+            (device.text(CL_DEVICE_VERSION)?, device.text(CL_DEVICE_OPENCL_C_VERSION)?);
+        let needs = [
+            (uint(CL_DEVICE_AVAILABLE)? != 0, "its driver reports it as unavailable"),
+            (uint(CL_DEVICE_COMPILER_AVAILABLE)? != 0, "it has no compiler"),
+            (version(&device_version).min(version(&language_version)) >= (1, 2), "it lacks OpenCL 1.2"),
+            (device.text(CL_DEVICE_PROFILE)? == "FULL_PROFILE" || has("cles_khr_int64"), "it lacks 64-bit integers"),
+            (uint(CL_DEVICE_ENDIAN_LITTLE)? != 0, "it is big-endian"),
+        ];
         Ok(Self {
             platform,
             vendor: device.text(CL_DEVICE_VENDOR)?,
             name: canonical_name(&device.text(CL_DEVICE_NAME)?).to_owned(),
-            device_version: device.text(CL_DEVICE_VERSION)?,
+            device_version,
             driver_version: device.text(CL_DRIVER_VERSION)?,
-            language_version: device.text(CL_DEVICE_OPENCL_C_VERSION)?,
+            language_version,
             is_gpu,
-            available: uint(CL_DEVICE_AVAILABLE)? != 0 && uint(CL_DEVICE_COMPILER_AVAILABLE)? != 0,
+            unusable: needs.into_iter().find(|(is_met, _)| !is_met).map(|(_, why)| why),
             clock_mhz: uint(CL_DEVICE_MAX_CLOCK_FREQUENCY)? as usize,
             compute_units: uint(CL_DEVICE_MAX_COMPUTE_UNITS)?.max(1) as usize,
             global_memory_bytes: bytes(CL_DEVICE_GLOBAL_MEM_SIZE)?,
@@ -104,6 +117,9 @@ impl DeviceFacts {
             cache_bytes: bytes(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE)?,
             local_memory_bytes: bytes(CL_DEVICE_LOCAL_MEM_SIZE)?,
             max_group_size: device.number::<usize>(CL_DEVICE_MAX_WORK_GROUP_SIZE)?.min(longest_group).max(1),
+            // AMD's runtime refuses 2^32 whatever its address bits.
+            max_launch_size: (u32::MAX >> 32u32.saturating_sub(uint(CL_DEVICE_ADDRESS_BITS)?.max(1))) as usize,
+            max_argument_bytes: device.number(CL_DEVICE_MAX_PARAMETER_SIZE)?,
             max_image3d_width: device.number(CL_DEVICE_IMAGE3D_MAX_WIDTH)?,
             simd_width: simd_width.max(1) as usize,
             has_double: has("cl_khr_fp64"),
@@ -127,6 +143,12 @@ impl DeviceFacts {
             DeviceClass::Gpu => 1 << self.max_group_size.min(256).ilog2(),
         }
     }
+}
+
+/// From a text such as "OpenCL 1.2 CUDA" or "OpenCL C 3.0".
+fn version(text: &str) -> (u32, u32) {
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
 fn canonical_name(name: &str) -> &str {

@@ -4,7 +4,8 @@
 //! payload>`, then the payload. It is written under a temporary name and renamed. A failure costs time, never a result.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::SystemTime;
@@ -15,12 +16,18 @@ use sha2::{Digest, Sha256};
 pub struct Folder {
     path: Option<PathBuf>,
     format_version: u32,
+    holds_code: bool,
 }
 
 impl Folder {
     /// With no path, nothing is found and a write only warns.
     pub fn new(path: Option<PathBuf>, format_version: u32) -> Self {
-        Self { path, format_version }
+        Self { path, format_version, holds_code: false }
+    }
+
+    /// An entry will run in this process, so it is read only if no one but this user or root can have written it.
+    pub fn of_code(self) -> Self {
+        Self { holds_code: true, ..self }
     }
 
     fn file(&self, key: &str) -> Option<PathBuf> {
@@ -34,14 +41,21 @@ impl Folder {
 
     pub fn read(&self, key: &str) -> Option<Vec<u8>> {
         let file = self.file(key)?;
-        let mut header = fs::read(&file).ok()?;
+        let (mut opened, mut header) = (fs::File::open(&file).ok()?, Vec::new());
+        let status = opened.metadata().ok()?;
+        let is_trusted = [0, rustix::process::geteuid().as_raw()].contains(&status.uid()) && status.mode() & 0o022 == 0;
+        if self.holds_code && !is_trusted {
+            log::info!("{} is another user's, or another may write to it, so it is ignored", file.display());
+            return None;
+        }
+        opened.read_to_end(&mut header).ok()?;
         let payload = header.split_off(header.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1));
         let whole = header == self.header(key, &payload).as_bytes();
         if !whole {
             log::info!("{} is damaged or of another format version, and is ignored", file.display());
         }
         // The time of the last use, by which `trim` goes.
-        _ = fs::File::open(&file).and_then(|file| file.set_modified(SystemTime::now()));
+        _ = opened.set_modified(SystemTime::now());
         whole.then_some(payload)
     }
 
@@ -59,9 +73,10 @@ impl Folder {
 
     fn try_write(&self, key: &str, payload: &[u8]) -> io::Result<()> {
         let (folder, file) = self.path.as_ref().zip(self.file(key)).ok_or(io::Error::other("HOME is not set"))?;
-        fs::create_dir_all(folder)?;
-        // Created like any other file, so that the umask decides who shares the cache.
-        let mut temporary = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        // Only the owner may write. The umask decides who may read.
+        fs::DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+        let create = |path: &Path| fs::File::options().write(true).create_new(true).mode(0o644).open(path);
+        let mut temporary = tempfile::Builder::new().make_in(folder, create)?;
         temporary.write_all(self.header(key, payload).as_bytes())?;
         temporary.write_all(payload)?;
         temporary.persist(file)?;

@@ -30,7 +30,7 @@ pub fn launches(launches: &[Launch]) {
     let (origin, mut seen) = (logging::origin(), BTreeSet::new());
     for Launch { program, entry, groups: [x, y, z], group_size, .. } in launches {
         let line = format!("{entry} global={},{y},{z} local={group_size},1,1 {origin}\n", x * group_size);
-        if x * y * z == 0 || !seen.insert((program.to_string(), line.clone())) {
+        if !seen.insert((program.to_string(), line.clone())) {
             continue;
         }
         write(program, "txt", |file| match fs::read_to_string(file).is_ok_and(|known| known.contains(&line)) {

@@ -1,7 +1,7 @@
 //! Caches plans and runs them on a queue.
 
 use std::any::{Any, TypeId};
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use super::programs::Programs;
 use super::scratch::Scratch;
 use super::{dump, settings, Buffer, Call, DeviceFacts, Launch, Plan, TensorCores};
 use crate::cl::{self, Mem};
-use crate::error::{Failure, Result};
+use crate::error::{Error, Failure, Result};
 
 const KEPT_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -60,7 +60,10 @@ fn describe(queue: &cl::Queue) -> Result<DeviceFacts> {
     log::info!(
         "device {name} ({platform}), {compute_units} compute units, class {class:?}, tensor cores {tensor_cores:?}"
     );
-    Ok(device)
+    match device.unusable {
+        Some(why) => Err(Error::bad_parm("stream", format_args!("its device, {name}, cannot be used: {why}"))),
+        None => Ok(device),
+    }
 }
 
 impl Engine {
@@ -140,19 +143,49 @@ impl Engine {
     pub fn ready(&mut self, operation: &impl Operation) -> Result<Rc<Ready>> {
         self.cached(operation, |engine| {
             log::debug!("planning {operation:?}");
-            let plan = operation.plan(&engine.device)?;
-            engine.build([&plan])?;
-            engine.prepare(plan).or_else(|error| {
-                // A failure that may pass must not leave a slower plan on the handle for good.
-                if engine.device.tensor_cores == TensorCores::None || error.failure != Failure::KernelRefused {
-                    return Err(error);
-                }
-                log::warn!("planning again without tensor cores, because of {error}");
-                engine.prepare(
-                    operation.plan(&DeviceFacts { tensor_cores: TensorCores::None, ..(*engine.device).clone() })?,
-                )
+            engine.within_kernel_limits(|engine| {
+                let device = engine.device();
+                let plain = DeviceFacts { tensor_cores: TensorCores::None, ..(*device).clone() };
+                let devices = [("the plan for tensor cores", &*device), ("the plan", &plain)];
+                let devices = devices.into_iter().skip(usize::from(device.tensor_cores == TensorCores::None));
+                Ok(engine.prepare_first(devices.map(|(name, device)| Ok((name, operation.plan(device)?))))?.1)
             })
         })
+    }
+
+    /// The first of these plans whose kernels the device takes. There is at least one.
+    pub fn prepare_first<T: Display>(&mut self, plans: impl Iterator<Item = Result<(T, Plan)>>) -> Result<(T, Ready)> {
+        let mut refused: Option<(T, Error)> = None;
+        for candidate in plans {
+            refused.inspect(|(name, why)| log::warn!("{name} does not build, and gives way to the next: {why}"));
+            let (name, plan) = candidate?;
+            match self.prepare(plan) {
+                // A failure that may pass must not leave a slower plan on the handle for good.
+                Err(error) if error.failure == Failure::KernelRefused => refused = Some((name, error)),
+                outcome => return Ok((name, outcome?)),
+            }
+        }
+        Err(refused.expect("there was a plan").1)
+    }
+
+    /// A kernel's own limit on its work-groups is known only once it is built. While `attempt` meets one, it runs
+    /// again as if that were the device's.
+    pub fn within_kernel_limits<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let actual = self.device();
+        loop {
+            match attempt(self) {
+                Err(Error { failure: Failure::GroupTooLarge(limit @ 1..), message })
+                    if limit < self.device.max_group_size =>
+                {
+                    log::info!("planning again, because {message}");
+                    self.device = Rc::new(DeviceFacts { max_group_size: limit, ..(*actual).clone() });
+                }
+                outcome => {
+                    self.device = actual;
+                    return outcome;
+                }
+            }
+        }
     }
 
     /// The plan kept under `key`; if there is none, the one that `make` returns, which is then kept.
@@ -199,12 +232,13 @@ impl Engine {
     }
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {
-        self.build([&plan])?;
-        dump::launches(&plan.launches);
-        let launches = plan.launches.into_iter().filter(|launch| !launch.groups.contains(&0));
-        let launches =
-            launches.map(|launch| self.programs.kernel(&launch.program, launch.entry).map(|kernel| (launch, kernel)));
-        Ok(Ready { launches: launches.collect::<Result<_>>()?, scratch_bytes: plan.scratch_bytes })
+        let most_items = self.device.max_launch_size;
+        let launches: Vec<Launch> = plan.launches.iter().flat_map(|launch| launch.pieces(most_items)).collect();
+        self.programs.build(&self.queue, launches.iter().map(|launch| &launch.program))?;
+        dump::launches(&launches);
+        let with_kernel = |launch| self.programs.kernel(&launch, &self.device).map(|kernel| (launch, kernel));
+        let launches = launches.into_iter().map(with_kernel).collect::<Result<_>>()?;
+        Ok(Ready { launches, scratch_bytes: plan.scratch_bytes })
     }
 
     /// Enqueues a plan whose call has passed `check`.

@@ -1,5 +1,6 @@
 //! Runs plans: the handle and what it owns. It knows nothing of any one operation.
 
+mod builds;
 mod call;
 pub mod choice;
 mod device;
@@ -13,12 +14,13 @@ mod plan;
 mod programs;
 mod scratch;
 pub mod settings;
+mod sm90a;
 pub mod tuning;
 
+pub use builds::kernel_folder;
 pub use call::{Call, Operand, Scalar};
 pub use device::{DeviceClass, DeviceFacts, TensorCores};
 pub use engine::{Engine, Operation, Ready};
 pub use handle::Handle;
 pub use overlap::overlaps_itself;
 pub use plan::{Buffer, Launch, Place, Plan, Program, Source};
-pub use programs::kernel_folder;

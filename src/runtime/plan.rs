@@ -51,7 +51,7 @@ impl Program {
         self.define(name, u8::from(on))
     }
 
-    /// Marks a program whose inline PTX hides Hopper-only instructions behind `//WG ` (see `programs.rs`).
+    /// Marks a program whose inline PTX hides Hopper-only instructions behind `//WG ` (see `sm90a.rs`).
     pub fn for_sm90a(mut self, resident_groups: usize) -> Self {
         self.sm90a_groups = Some(resident_groups);
         self
@@ -163,6 +163,29 @@ impl Launch {
     pub fn bytes(mut self, bytes: Vec<u8>) -> Self {
         self.args.push(Arg::Bytes(bytes));
         self
+    }
+}
+
+impl Launch {
+    pub(super) fn argument_bytes(&self) -> usize {
+        // No scalar is wider than four floats.
+        let bytes = |arg: &Arg| match arg {
+            Arg::Buffer(_) => size_of::<u64>(),
+            Arg::Scalar(_) => 16,
+            Arg::Bytes(bytes) => bytes.len(),
+        };
+        self.args.iter().map(bytes).sum()
+    }
+
+    /// The same work in launches of at most this many work-items: none if it is empty, and nearly always one.
+    pub(super) fn pieces(&self, most_items: usize) -> impl Iterator<Item = Self> + '_ {
+        let [x, y, z] = self.groups;
+        let (count, step) = (if y * z == 0 { 0 } else { x }, (most_items / (self.group_size * y * z).max(1)).max(1));
+        (0..count).step_by(step).map(move |first| {
+            let mut piece = Self { groups: [step.min(x - first), y, z], ..self.clone() };
+            piece.program.defines.extend((first > 0).then(|| ("FIRST_GROUP", first.to_string())));
+            piece
+        })
     }
 }
 

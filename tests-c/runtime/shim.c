@@ -145,7 +145,8 @@ cl_program clCreateProgramWithBinary(cl_context owner, cl_uint count, const cl_d
 
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                       void (*notify)(cl_program, void *), void *user) {
-    while (shim.hold_builds) usleep(1000);
+    const bool is_held = atomic_exchange(&shim.hold_one_build, false);
+    while (shim.hold_builds || is_held) usleep(1000);
     return STATUS_OF(clBuildProgram, program, count, devices, options, notify, user);
 }
 
@@ -158,6 +159,11 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *code) {
     return CREATED(KERNELS, clCreateKernel, program, name);
 }
 
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name, size_t size,
+                                void *to, size_t *got) {
+    return STATUS_OF(clGetKernelWorkGroupInfo, kernel, device, name, size, to, got);
+}
+
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
     return STATUS_OF(clSetKernelArg, kernel, index, size, value);
 }
@@ -166,6 +172,8 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue on, cl_kernel kernel, cl_uint axe
                               const size_t *global, const size_t *local, cl_uint count, const cl_event *after,
                               cl_event *event) {
     shim.launches++;
+    shim.launched_items += global[0] * global[1] * global[2];
+    if (global[0] * global[1] * global[2] > UINT32_MAX) return CL_INVALID_GLOBAL_WORK_SIZE;  // as AMD's runtime does
     if (shim.skips_launches && !event) return CL_SUCCESS;
     return ENQUEUED(clEnqueueNDRangeKernel, on, kernel, axes, offset, global, local, count, after);
 }

@@ -18,6 +18,7 @@ typedef struct {
 
     const char *source_suffix;  // appended to each program's source
     atomic_bool hold_builds;    // clBuildProgram does not return while this is set
+    atomic_bool hold_one_build;  // the next clBuildProgram never returns
     const char *device_name;    // replaces CL_DEVICE_NAME
     bool refuse_builds;
     size_t largest_buffer;     // if not 0, a larger one cannot be made
@@ -25,7 +26,7 @@ typedef struct {
     bool skips_launches;       // those that ask for no event succeed, and do nothing
     bool every_kernel_takes_1_ms;
 
-    atomic_long from_source, from_binary, launches, waits, buffers_made;
+    atomic_long from_source, from_binary, launches, launched_items, waits, buffers_made;
 } Shim;
 
 extern Shim shim;

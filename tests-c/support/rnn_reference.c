@@ -97,7 +97,7 @@ static Number term(const Layer *l, bool recurrent, int gate, int unit, const Num
     return total(sum);
 }
 
-// Adds what the gradient `d` of that term gives its vector, and unless `dw` is null, its weights.
+// Adds what the gradient `d` of that term gives its vector and its weights.
 static void term_backward(const Layer *l, bool recurrent, int gate, int unit, Number d, const Number *vector,
                           Sum *dvector, Sum *dw) {
     const Rnn *rnn = l->rnn;
@@ -105,10 +105,10 @@ static void term_backward(const Layer *l, bool recurrent, int gate, int unit, Nu
     const int row = rnn_matrix_offset(rnn, l->layer, recurrent, gate) + unit * width;
     for (int k = 0; k < width; k++) {
         add(&dvector[k], times(weight(l, row + k), d));
-        if (dw) add(&dw[row + k], times(vector[k], d));
+        add(&dw[row + k], times(vector[k], d));
     }
     if (!recurrent && l->layer == 0 && rnn->c.skip) add(&dvector[unit], d);
-    if (dw && !rnn->c.no_bias) add(&dw[rnn_bias_offset(rnn, l->layer, recurrent, gate) + unit], d);
+    if (!rnn->c.no_bias) add(&dw[rnn_bias_offset(rnn, l->layer, recurrent, gate) + unit], d);
 }
 
 static Number cell_forward(const Rnn *rnn, Unit *unit, const Number *a, const Number *u) {
@@ -116,6 +116,7 @@ static Number cell_forward(const Rnn *rnn, Unit *unit, const Number *a, const Nu
     for (int g = 0; g < rnn->gates; g++) gate[g] = plus(a[g], u[g]);
     switch (rnn->c.cell) {
     case miopenRNNRELU:
+        if (isnan(gate[0].value)) return gate[0];
         return gate[0].value > -MARGIN * gate[0].error ? (Number){fmax(gate[0].value, 0), gate[0].error} : exact(0);
     case miopenRNNTANH: return gate[0] = squash(gate[0]);
     case miopenLSTM:
@@ -164,7 +165,7 @@ static void track_forward(const Layer *l, Track track, RnnReference want) {
             Number a[4] = {{0}}, u[4] = {{0}};
             for (int g = 0; g < rnn->gates; g++) {
                 a[g] = term(l, false, track.direction * rnn->gates + g, j, l->input + row * l->width);
-                if (step > 0 || rnn->hx->mem) u[g] = term(l, true, track.direction * rnn->gates + g, j, h);
+                u[g] = term(l, true, track.direction * rnn->gates + g, j, h);
             }
             Unit *unit = &l->units[first + j];
             unit->old_h = h[j], unit->old_c = c[j];
@@ -184,7 +185,6 @@ static void track_backward(const Layer *l, Track track, const Number *dy, RnnRef
     for (int j = 0; j < hidden; j++) dh[j] = given(rnn->dhy, track.state + j), dc[j] = given(rnn->dcy, track.state + j);
     for (int step = track.length - 1; step >= 0; step--) {
         const int row = track.rows[step], first = (row * rnn->c.directions + track.direction) * hidden;
-        const bool is_recurrent = step > 0 || rnn->hx->mem;
         Sum dold_h[hidden];
         for (int j = 0; j < hidden; j++) old_h[j] = l->units[first + j].old_h, dold_h[j] = (Sum){0};
         for (int j = 0; j < hidden; j++) {
@@ -195,7 +195,7 @@ static void track_backward(const Layer *l, Track track, const Number *dy, RnnRef
                 const Number du = rnn->c.cell == miopenGRU && g == 2 ? times(da[g], unit->gate[1]) : da[g];
                 const int gate = track.direction * rnn->gates + g, input = row * l->width;
                 term_backward(l, false, gate, j, stored(rnn, da[g]), l->input + input, l->dinput + input, l->dw);
-                term_backward(l, true, gate, j, stored(rnn, du), old_h, dold_h, is_recurrent ? l->dw : NULL);
+                term_backward(l, true, gate, j, stored(rnn, du), old_h, dold_h, l->dw);
             }
         }
         for (int j = 0; j < hidden; j++) dh[j] = total(dold_h[j]);

@@ -173,3 +173,12 @@ fn refusal(error: clap::Error) -> Refusal {
         _ => Refusal::Malformed(format!("{} needs a value", word.split(' ').next().unwrap_or_default())),
     }
 }
+
+/// The words as one line that reads back the same.
+pub fn command_line(words: &[String]) -> String {
+    let quoted = |word: &String| match word.contains(char::is_whitespace) {
+        true => shlex::try_quote(word).map_or(word.clone(), String::from),
+        false => word.clone(),
+    };
+    words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}

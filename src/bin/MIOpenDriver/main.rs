@@ -62,7 +62,7 @@ fn run_command(words: &[String], json: bool) -> Result<bool> {
         return Err(failure::Failure::Usage(format!("Invalid Base Input Argument\n{}", usage())));
     };
     if !json {
-        print(format_args!("MIOpenDriver {}", words.join(" ")));
+        print(format_args!("MIOpenDriver {}", flags::command_line(words)));
     }
     let table = command.flags.concat();
     let flags = match flags::Flags::parse(&table, &words[1..]) {
@@ -83,7 +83,7 @@ fn run_command(words: &[String], json: bool) -> Result<bool> {
     let report = Invocation { command, data_type, flags }.run(&device, !json);
     if json {
         let mut object = json!(report);
-        object["command"] = words.join(" ").into();
+        object["command"] = flags::command_line(words).into();
         object["device"] = device.info.name.clone().into();
         print(object);
     }

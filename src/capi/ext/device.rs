@@ -54,7 +54,7 @@ unsafe fn write_info(device: cl::Device, info: *mut miopenExtDeviceInfo_t, size:
         driverVersion: text(&facts.driver_version),
         languageVersion: text(&facts.language_version),
         isGpu: facts.is_gpu,
-        available: facts.available,
+        available: facts.unusable.is_none(),
         clockMHz: facts.clock_mhz,
         computeUnits: facts.compute_units,
         globalMemoryBytes: facts.global_memory_bytes,

@@ -45,7 +45,7 @@ typedef struct {
 } Cursor;
 
 INLINE Cursor first_cursor(const Walk *walk) {
-    const index_t index = (index_t)get_global_id(0) * RUN;
+    const index_t index = (index_t)GLOBAL_ID * RUN;
     const Cursor cursor = {index, min(index + RUN, (index_t)walk->count), index};
     return cursor;
 }
@@ -90,7 +90,7 @@ INLINE Spot ragged_spot_at(const Walk *walk, index_t index) {
 
 // The body is compiled once for whole vectors and once for the last, so that no branch lies between the former's loads.
 #define FOR_EACH_VECTOR(walk, at)                                                          \
-    const index_t first_index = (index_t)get_global_id(0) * VEC;                           \
+    const index_t first_index = (index_t)GLOBAL_ID * VEC;                           \
     if (first_index >= (index_t)walk.count) return;                                        \
     Spot at = RAGGED ? ragged_spot_at(&walk, first_index) : spot_at(&walk, first_index);   \
     UNROLL for (int cut = 0; cut <= RAGGED; cut++) if ((at.whole = !cut) == (at.lanes == VEC))

@@ -34,7 +34,7 @@ INLINE void transpose_block(float8 *rows) {
 }
 
 KERNEL(1) transpose(Walk tiles, PLACE(to), PLACE(from), Side to_side, Side from_side, float alpha, float beta) {
-    const Offsets tile = walk_to(&tiles, (index_t)get_group_id(0));
+    const Offsets tile = walk_to(&tiles, (index_t)GROUP_ID);
     global STORAGE(TO) *to = AT(STORAGE(TO), to) + tile.of[0];
     global const STORAGE(FROM) *from = AT(STORAGE(FROM), from) + tile.of[1];
     const int columns = columns_in_tile(to_side, tile.of[2]), rows = columns_in_tile(from_side, tile.of[3]);
@@ -86,7 +86,7 @@ INLINE uint next_lane(Access *access, bool wraps) {
 KERNEL(GROUP_SIZE) transpose(Walk tiles, PLACE(to), PLACE(from), Side to_side, Side from_side, float alpha,
                              float beta) {
     local float staged[STAGED_FLOATS];
-    const Offsets tile = walk_to(&tiles, (index_t)get_group_id(0));
+    const Offsets tile = walk_to(&tiles, (index_t)GROUP_ID);
     global STORAGE(TO) *to = AT(STORAGE(TO), to) + tile.of[0];
     global const STORAGE(FROM) *from = AT(STORAGE(FROM), from) + tile.of[1];
     const int to_columns = columns_in_tile(to_side, tile.of[2]), from_columns = columns_in_tile(from_side, tile.of[3]);

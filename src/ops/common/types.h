@@ -36,6 +36,13 @@
 #define UNROLL _Pragma("unroll")
 #define KERNEL(group_size) kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
 
+// A launch that is too large for the device runs in pieces, and each piece's program defines FIRST_GROUP.
+#ifndef FIRST_GROUP
+#define FIRST_GROUP 0
+#endif
+#define GROUP_ID (get_group_id(0) + FIRST_GROUP)
+#define GLOBAL_ID (get_global_id(0) + FIRST_GROUP * get_local_size(0))
+
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define JOIN3(a, b, c) JOIN(JOIN(a, b), c)

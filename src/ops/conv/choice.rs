@@ -10,7 +10,7 @@ use super::request::{Request, Workspace};
 use super::results::Record;
 use super::solvers::Algorithm;
 use crate::cl::Mem;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::runtime::{Call, Engine, Ready};
 
 /// The fallback draws a warning on a problem of more operations than this.
@@ -54,7 +54,7 @@ impl Choice {
     }
 
     pub fn ready(&self, engine: &mut Engine) -> Result<Rc<Ready>> {
-        engine.cached(self, |engine| self.prepare(engine))
+        engine.cached(self, |engine| engine.within_kernel_limits(|engine| self.prepare(engine)))
     }
 
     pub fn run(&self, engine: &mut Engine, call: &Call) -> Result<()> {
@@ -104,25 +104,13 @@ impl Choice {
             entries.push(Entry::fallback(problem, &device));
         }
         let workspace = (self.offer != Offer::Scratch).then(|| Workspace::ROLE.into());
-        let mut refusals: Vec<(u64, Error)> = Vec::new();
-        for entry in &entries {
-            if refusals.iter().filter(|(id, _)| *id == entry.solver.id).count() >= MOST_REFUSALS {
-                continue;
-            }
-            let plan = entry.plan(&device, workspace);
-            engine.build([&plan])?;
-            match engine.prepare(plan) {
-                Ok(ready) => {
-                    self.announce(entry);
-                    return Ok(ready);
-                }
-                Err(error) => {
-                    log::warn!("{entry} does not build, and gives way to the next candidate: {error}");
-                    refusals.push((entry.solver.id, error));
-                }
-            }
-        }
-        Err(refusals.pop().expect("there was an entry").1)
+        let is_tried = |&(rank, entry): &(usize, &Entry)| {
+            entries[..rank].iter().filter(|earlier| earlier.solver.id == entry.solver.id).count() < MOST_REFUSALS
+        };
+        let plans = entries.iter().enumerate().filter(is_tried).map(|(_, it)| Ok((it, it.plan(&device, workspace))));
+        let (entry, ready) = engine.prepare_first(plans)?;
+        self.announce(entry);
+        Ok(ready)
     }
 
     fn announce(&self, entry: &Entry) {

@@ -42,6 +42,10 @@ pub struct Find<'a> {
 impl Find<'_> {
     /// At least one entry, fastest first. Each was measured, unless the find mode is `FAST` and none is stored.
     pub fn run(&self, engine: &mut Engine) -> Result<Vec<Entry>> {
+        engine.within_kernel_limits(|engine| self.attempt(engine))
+    }
+
+    fn attempt(&self, engine: &mut Engine) -> Result<Vec<Entry>> {
         let (problem, settings) = (&self.request.problem, settings::get());
         let operands = self.request.operands(self.buffers, self.workspace);
         let call = Call { operands: &operands, scalars: &[("alpha", 1f32.into()), ("beta", 0f32.into())] };
@@ -58,13 +62,16 @@ impl Find<'_> {
         let tuned = entries.iter().filter(|entry| !entry.is_fallback()).count();
         let preferred = if self.request.deterministic { 1 } else { tuned.max(1) };
         if self.request.find_mode != FindMode::Fast && self.try_out(engine, &call, &entries, preferred, &mut record)? {
-            tuning::store(&engine.device(), &problem.to_string(), &record);
+            record.store(&engine.device());
             *Record::of(engine, problem) = record.clone();
             Choice::forget(engine, problem);
             Listing::forget_all(engine);
         }
 
-        entries.retain(|entry| works(&record, entry));
+        // If all have failed, the fault was not theirs.
+        let any_works = entries.iter().any(|entry| works(&record, entry));
+        entries
+            .retain(|entry| works(&record, entry) || !(any_works || outcome(&record, entry) == Some(Outcome::Wrong)));
         if self.request.deterministic {
             entries.truncate(1);
         }
@@ -173,7 +180,7 @@ fn outcome(record: &Record, entry: &Entry) -> Option<Outcome> {
 
 /// As far as is known.
 fn works(record: &Record, entry: &Entry) -> bool {
-    !matches!(outcome(record, entry), Some(Outcome::Failed | Outcome::Wrong))
+    !matches!(outcome(record, entry), Some(Outcome::Failed | Outcome::Unbuilt | Outcome::Wrong))
 }
 
 /// `entries` are in the order of their estimates.
@@ -207,12 +214,16 @@ impl<'a> Trial<'a> {
         let plans: Vec<Plan> = entries.iter().map(|entry| entry.plan(&device, Some(Workspace::ROLE.into()))).collect();
         engine.build(&plans)?;
         let trial = |(&entry, plan): (&&'a Entry, Plan)| {
-            let prepared = engine.prepare(plan);
-            let retry = prepared.as_ref().is_err_and(may_pass);
-            let state = prepared.map_err(|error| failed(entry, &error));
-            Self { entry, state, microseconds: f64::INFINITY, spent_microseconds: 0.0, verified: false, retry }
+            let (state, retry) = match engine.prepare(plan) {
+                Ok(ready) => (Ok(ready), false),
+                Err(error) if entry.is_fallback() || matches!(error.failure, Failure::GroupTooLarge(_)) => {
+                    return Err(error)
+                }
+                Err(error) => (Err(left_out(entry, &error, Outcome::Unbuilt)), may_pass(&error)),
+            };
+            Ok(Self { entry, state, microseconds: f64::INFINITY, spent_microseconds: 0.0, verified: false, retry })
         };
-        Ok(entries.iter().zip(plans).map(trial).collect())
+        entries.iter().zip(plans).map(trial).collect()
     }
 
     /// A kernel that the device will not launch is out. Any other error ends the Find.
@@ -222,7 +233,7 @@ impl<'a> Trial<'a> {
             Err(error)
                 if matches!(error.failure, Failure::KernelRefused | Failure::OpenCl) && !self.entry.is_fallback() =>
             {
-                (self.state, self.retry) = (Err(failed(self.entry, &error)), may_pass(&error));
+                (self.state, self.retry) = (Err(left_out(self.entry, &error, Outcome::Failed)), may_pass(&error));
                 Ok(None)
             }
             result => result.map(Some),
@@ -267,21 +278,24 @@ fn may_pass(error: &Error) -> bool {
     error.failure != Failure::KernelRefused
 }
 
-fn failed(entry: &Entry, error: &Error) -> Outcome {
+fn left_out(entry: &Entry, error: &Error, outcome: Outcome) -> Outcome {
     log::warn!("{entry} does not run, and is left out: {error}");
-    Outcome::Failed
+    outcome
 }
 
 fn time(engine: &mut Engine, call: &Call, trials: &mut [Trial]) -> Result<()> {
-    // The warm-up, which also tells how many runs fill a turn.
-    trials.iter_mut().try_for_each(|trial| trial.measure(engine, call, 1.0))?;
+    for trial in trials.iter_mut() {
+        // The first run is not timed, since some drivers compile in it. The second tells how many runs fill a turn.
+        trial.attempt(|ready| engine.measure(ready, call, 1))?;
+        trial.measure(engine, call, 1.0)?;
+    }
     for turn in 0..TURNS {
         let running = trials.iter().filter(|trial| trial.state.is_ok());
         let best = running.map(|trial| trial.microseconds).fold(f64::INFINITY, f64::min);
         for trial in trials.iter_mut() {
             let is_close = trial.microseconds <= HOPELESS * best;
             let has_time = trial.spent_microseconds < ENOUGH_MICROSECONDS;
-            if (is_close && has_time) || (turn == 0 && (is_close || has_time)) {
+            if (is_close || turn == 0) && has_time {
                 let runs = (TURN_MICROSECONDS / trial.microseconds).clamp(1.0, MOST_RUNS_IN_A_TURN).floor();
                 trial.measure(engine, call, runs)?;
             }

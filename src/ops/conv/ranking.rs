@@ -191,7 +191,7 @@ pub(super) fn by_results(mut entries: Vec<Entry>, record: &Record) -> Vec<Entry>
     }
     let tier = |entry: &Entry| match entry.outcome {
         _ if entry.is_fallback() => 3,
-        Some(Outcome::Failed) => 2,
+        Some(Outcome::Failed | Outcome::Unbuilt) => 2,
         None if entry.candidate.microseconds >= anchor_estimate => 1,
         _ => 0,
     };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::Problem;
 use super::solvers::Algorithm;
-use crate::runtime::{tuning, Engine};
+use crate::runtime::{tuning, DeviceFacts, Engine};
 
 pub const KEPT_PROBLEMS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -16,8 +16,11 @@ pub const KEPT_PROBLEMS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 pub enum Outcome {
     /// `verified` once a search has checked its output.
     Timed { microseconds: f64, verified: bool },
-    /// It did not build, or did not launch.
+    /// It did not launch.
     Failed,
+    /// Never stored: the next process may have a sound compiler, and a call gives way by itself where it has not.
+    #[serde(skip)]
+    Unbuilt,
     /// A search found its output wrong.
     Wrong,
 }
@@ -74,6 +77,12 @@ impl Record {
         let before = self.trials.len();
         self.trials.retain(|trial| !trial.retry);
         self.trials.len() < before
+    }
+
+    pub fn store(&self, device: &DeviceFacts) {
+        let mut lasting = self.clone();
+        lasting.trials.retain(|trial| trial.outcome != Outcome::Unbuilt);
+        tuning::store(device, &self.problem, &lasting);
     }
 
     pub fn clear(&mut self) {

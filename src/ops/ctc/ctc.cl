@@ -87,7 +87,7 @@ INLINE void clear_row(const Shape *shape, global STORAGE(DATA) *gradients) {
 KERNEL(GROUP_SIZE)
 ctc_emit(Shape shape, global float *workspace, global const STORAGE(DATA) *scores, global STORAGE(DATA) *gradients) {
     local float tops[GROUP_SIZE], sums[GROUP_SIZE], bests[GROUP_SIZE];
-    const long t = get_group_id(0) / shape.batch, n = get_group_id(0) % shape.batch;
+    const long t = GROUP_ID / shape.batch, n = GROUP_ID % shape.batch;
     const Sequence sequence = sequence_at(&shape, workspace, n);
     // Steps past the input's end loop over nothing, since no work-item may leave before a barrier.
     const long classes = t < sequence.steps ? shape.classes : 0;
@@ -122,7 +122,7 @@ ctc_emit(Shape shape, global float *workspace, global const STORAGE(DATA) *score
 }
 
 KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global STORAGE(DATA) *losses) {
-    const long n = get_group_id(0);
+    const long n = GROUP_ID;
     const bool is_forward = get_group_id(1) == 0;
     const Sequence sequence = sequence_at(&shape, workspace, n);
     // The backward sweep sees the lattice turned round: `way` is the distance to the next state, and so on.
@@ -165,7 +165,7 @@ KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global 
 }
 
 KERNEL(GROUP_SIZE) ctc_gradient(Shape shape, global const float *workspace, global STORAGE(DATA) *gradients) {
-    const long t = get_group_id(0) / shape.batch, n = get_group_id(0) % shape.batch;
+    const long t = GROUP_ID / shape.batch, n = GROUP_ID % shape.batch;
     const Sequence sequence = sequence_at(&shape, workspace, n);
     const float total = workspace[shape.totals + n];
     if (t >= sequence.steps) return;

@@ -18,7 +18,7 @@ typedef struct {
 } Jumps;
 
 KERNEL(GROUP_SIZE) xorwow_seed(global uint *states, ulong count, ulong seed, Jumps jumps) {
-    const ulong index = get_global_id(0);
+    const ulong index = GLOBAL_ID;
     if (index >= count) return;
     const uint a = 1228688033u * ((uint)seed ^ 0x2c7f967fu), b = 2073658381u * ((uint)(seed >> 32) ^ 0xa03697cbu);
     uint s[STATE_WORDS] = {123456789u + a, 362436069u ^ a, 521288629u + b,
@@ -55,7 +55,7 @@ INLINE void store_states(const Words s[STATE_WORDS], int lanes, global uint *sta
 }
 
 KERNEL(GROUP_SIZE) xorwow_mask(global uint *states, PLACE(mask), long count, long streams, float rate, int evolve) {
-    long element = get_global_id(0) * LANES;
+    long element = GLOBAL_ID * LANES;
     states += element * STATE_WORDS;
     Words s[STATE_WORDS];
     UNROLL for (int w = 0; w < STATE_WORDS; w++) {

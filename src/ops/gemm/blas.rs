@@ -108,30 +108,20 @@ impl Problem {
         Self { lengths: [m, n, 0], matrices: [Storage::default(), Storage::default(), c], ..self }
     }
 
-    /// An operand from the product with this number on.
-    fn matrix(&self, operand: usize, first: usize) -> Matrix {
+    fn matrix(&self, operand: usize) -> Matrix {
         let Storage { by_columns, offset, leading, batch_stride } = self.matrices[operand];
         let (row_stride, column_stride) = if by_columns { (1, leading) } else { (leading, 1) };
-        let bytes = (offset + first * batch_stride) * self.data_type.bytes();
-        let place = Place::from(["a", "b", "c"][operand]).after(bytes);
+        let place = Place::from(["a", "b", "c"][operand]).after(offset * self.data_type.bytes());
         Matrix { place, data_type: self.data_type, row_stride, column_stride, batch_stride }
     }
 }
 
 impl Operation for Problem {
     fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
-        // A launch has under 2^32 work-items, and even a tiny matrix takes a whole work-group.
-        const MOST_TILES: usize = 1 << 22;
-        const LEAST_TILE: usize = 32;
-        let [rows, columns, depth] = self.lengths;
-        let tiles = rows.div_ceil(LEAST_TILE) * columns.div_ceil(LEAST_TILE);
-        let at_once = MOST_TILES.div_ceil(tiles.max(1));
-        let mut plan = Plan::default();
-        for first in (0..self.batch).step_by(at_once) {
-            let ([a, b, c], batch) = ([0, 1, 2].map(|i| self.matrix(i, first)), at_once.min(self.batch - first));
-            let gemm = Gemm { rows, columns, depth, batch, a, b, c, alpha: "alpha".into(), beta: "beta".into() };
-            gemm.append_to(&mut plan, device);
-        }
+        let ([rows, columns, depth], [a, b, c]) = (self.lengths, [0, 1, 2].map(|i| self.matrix(i)));
+        let (batch, mut plan) = (self.batch, Plan::default());
+        let gemm = Gemm { rows, columns, depth, batch, a, b, c, alpha: "alpha".into(), beta: "beta".into() };
+        gemm.append_to(&mut plan, device);
         Ok(plan)
     }
 }

@@ -69,7 +69,7 @@ INLINE Tile tile_at(const Contraction *c, index_t n) {
     return tile;
 }
 
-INLINE Tile own_tile(const Contraction *c) { return tile_at(c, get_group_id(0)); }
+INLINE Tile own_tile(const Contraction *c) { return tile_at(c, GROUP_ID); }
 
 // An operand's element is at the sum of two positions: that of its outer index (row or column), and that of its depth.
 typedef struct {

@@ -11,7 +11,7 @@ finish_splits(Contraction contraction, PLACE(skip), PLACE(parts), int count, lon
     // Where there are few sums and many parts, `sharers` work-items take each sum's parts in turn. `run` is then 1.
     const int across = THREADS / sharers, item = get_local_id(0);
     _Pragma("nounroll") for (int done = 0; done < run; done++) {
-        const index_t vector = ((index_t)get_group_id(0) * run + done) * across + item % across;
+        const index_t vector = ((index_t)GROUP_ID * run + done) * across + item % across;
         Sums sum = 0.0f;
         if (vector < vectors) {
             global const float *start = AT(float, parts) + vector * OUT_VEC;

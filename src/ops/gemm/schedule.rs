@@ -53,7 +53,6 @@ impl Schedule {
             depths.dedup_by_key(|depth| (steps * tile.depth).div_ceil(*depth));
             all.extend(depths.into_iter().map(|split_depth| Self { split_depth, ..whole.clone() }));
         }
-        all.retain(|schedule| schedule.work_groups() * schedule.tile.threads <= u32::MAX as usize);
         all
     }
 

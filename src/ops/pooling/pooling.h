@@ -153,7 +153,7 @@ KERNEL(GROUP_SIZE) pool(Geometry g, global data_t *image, global data_t *pooled,
     const Item origin = {image, pooled, indices, 0, 0, 0, {0, 0, 0}};
     const int item_columns = COLUMN_LANES ? VEC : 1;
 #if DEVICE_CPU
-    const index_t first = (index_t)(get_global_id(0) * g.run), end = (index_t)min(first + g.run, g.count);
+    const index_t first = (index_t)(GLOBAL_ID * g.run), end = (index_t)min(first + g.run, g.count);
     for (index_t row = first; row < end; row++) {
         Item item = at_row(&g, origin, row, 0);
         for (; item.of[W] < (index_t)g.digits[COLUMNS].value * item_columns; item.of[W] += item_columns)
@@ -161,7 +161,7 @@ KERNEL(GROUP_SIZE) pool(Geometry g, global data_t *image, global data_t *pooled,
                 pool_item(&g, at_channel(&g, item, 0, neighbour * VEC), alpha, beta);
     }
 #else
-    index_t number = (index_t)get_global_id(0);
+    index_t number = (index_t)GLOBAL_ID;
     if (number >= (index_t)g.count) return;
     const index_t neighbour = COLUMN_LANES ? 0 : take_digit(&number, g.digits[NEIGHBOURS]);
     const index_t column = take_digit(&number, g.digits[COLUMNS]);

@@ -34,7 +34,7 @@ typedef struct {
 INLINE Item this_item(const Step *step) {
     Item item = {.hidden = step->hidden.value, .direction = get_group_id(1)};
     item.sequences = item.direction ? step->reverse : step->forward;
-    index_t sequence = (index_t)get_global_id(0);
+    index_t sequence = (index_t)GLOBAL_ID;
     item.first_unit = DEVICE_CPU ? 0 : take_digit(&sequence, step->hidden);
     item.end_unit = DEVICE_CPU ? (index_t)item.hidden : item.first_unit + 1;
     item.sequence = sequence;

@@ -16,7 +16,9 @@ const ELU: usize = 9;
 /// `function` of a positive base, and else 0; either, if rounding could make the base positive.
 fn where_positive(base: Real, function: impl Fn(Real) -> Real) -> Real {
     match base.value {
-        value if value <= 0.0 && -value < base.bound() => Real::from(0.0).disturbed(function(base.bound().into()).value),
+        value if value <= 0.0 && -value < base.bound() => {
+            Real::from(0.0).disturbed(function(base.bound().into()).value)
+        }
         value if value <= 0.0 => 0.0.into(),
         _ => function(base),
     }

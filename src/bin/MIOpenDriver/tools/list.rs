@@ -141,7 +141,7 @@ fn read_command(command: &str) -> std::result::Result<(String, Invocation), Stri
     let (command, data_type) = commands::find(base).ok_or_else(|| format!("Invalid Base Input Argument: {base}"))?;
     // A list checks every command that does not say otherwise, whatever its own default.
     match Flags::parse(&command.flags.concat(), &[&["--verify=1".to_owned()], &words[1..]].concat()) {
-        Ok(flags) => Ok((words.join(" "), Invocation { command, data_type, flags })),
+        Ok(flags) => Ok((crate::flags::command_line(&words), Invocation { command, data_type, flags })),
         Err(Refusal::Help) => Err("--help runs nothing".to_owned()),
         Err(Refusal::Unknown(message) | Refusal::Malformed(message)) => Err(message.replace('\n', ": ")),
     }

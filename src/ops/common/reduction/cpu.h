@@ -68,7 +68,7 @@ INLINE void apply_run(const Stage *stage, const Memory *memory, const Arguments 
 #endif
 
 INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *arguments, local Partial *exchange) {
-    index_t split = get_group_id(0);
+    index_t split = GROUP_ID;
     const index_t first_output = take_digit(&split, stage->tiles) * stage->columns;
     const int columns = min((index_t)stage->columns, (index_t)stage->kept.count - first_output);
     const index_t first = split * (index_t)stage->slice;

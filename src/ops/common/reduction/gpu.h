@@ -116,7 +116,7 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
     const int member = ACROSS ? item >> column_bits : item & (team - 1);
     const int column = ACROSS ? item & (columns - 1) : item >> team_bits;
     // Gathering runs backwards through the grid too, so that a later launch starts on what the L2 cache still holds.
-    index_t split = stage->gathers ? get_num_groups(0) - 1 - get_group_id(0) : get_group_id(0);
+    index_t split = stage->gathers ? FIRST_GROUP + get_num_groups(0) - 1 - get_group_id(0) : GROUP_ID;
     const index_t output = take_digit(&split, stage->tiles) * columns + column;
     const bool exists = output < (index_t)stage->kept.count;
     const index_t slice = stage->slice, first = split * slice + member;

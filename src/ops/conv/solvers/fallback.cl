@@ -3,7 +3,7 @@
 KERNEL(GROUP_SIZE) conv_fallback(Shape shape, Input a, Input b, EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
     const Storage to = DIRECTION == FORWARD ? shape.y : DIRECTION == BACKWARD_DATA ? shape.x : shape.w;
-    const long first = (long)get_global_id(0) * shape.run, end = min(first + shape.run, shape.count);
+    const long first = (long)GLOBAL_ID * shape.run, end = min(first + shape.run, shape.count);
     for (long index = first; index < end; index++) {
         long at[5], rest = index;
         UNROLL for (int axis = 4; axis >= 0; axis--) {

@@ -20,6 +20,9 @@ const TILES: [Tile; 10] = [
     Tile::new(32, 32, 16, 64, 2),
 ];
 
+/// For a device whose work-groups are too small for those.
+const SPARE_TILES: [Tile; 3] = [Tile::new(16, 32, 8, 32, 2), Tile::new(16, 16, 4, 16, 2), Tile::new(4, 4, 1, 1, 2)];
+
 /// Local-memory tiles and register blocks, in plain OpenCL C.
 pub struct Portable;
 
@@ -40,7 +43,7 @@ fn local_bytes(tile: &Tile) -> usize {
 fn accesses(c: &Contraction, tile: &Tile) -> [Access; 2] {
     [(A, tile.rows), (B, tile.columns)].map(|(operand, outer)| {
         let widths: &[usize] = if outer * tile.depth >= 4 * tile.threads { &[4] } else { &[] };
-        Access::of(c, operand, widths, widths)
+        Access::of(c, operand, if tile.depth >= 4 { widths } else { &[] }, widths)
     })
 }
 
@@ -56,7 +59,11 @@ impl Loop for Portable {
     fn tiles(&self, _: &Contraction, device: &DeviceFacts) -> Vec<Tile> {
         let fits =
             |tile: &Tile| tile.threads <= device.max_group_size && local_bytes(tile) <= device.local_memory_bytes;
-        TILES.into_iter().filter(fits).collect()
+        let tiles: Vec<Tile> = TILES.into_iter().filter(fits).collect();
+        if tiles.is_empty() {
+            return SPARE_TILES.into_iter().find(fits).into_iter().collect();
+        }
+        tiles
     }
 
     // Beside tensor cores, it is commonly left only the shallow products.

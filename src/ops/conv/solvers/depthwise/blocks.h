@@ -23,7 +23,7 @@ typedef struct {
 
 INLINE Share share_of(const Shape *s) {
     Share share;
-    share.slice = get_group_id(0);
+    share.slice = GROUP_ID;
     share.group_channel = take_digit(&share.slice, s->channel_groups) * s->group_channels * CHANNEL_LANES;
     index_t slow = get_local_id(0);
     const index_t fast = take_digit(&slow, s->fastest);

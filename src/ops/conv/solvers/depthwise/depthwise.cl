@@ -107,7 +107,7 @@ KERNEL(GROUP_SIZE) depthwise_add_slices(Shape s, PLACE(partial), EPILOGUE_PARAME
     local float shares[GROUP_SIZE];
     const Epilogue epilogue = EPILOGUE;
     const int item = get_local_id(0), across = GROUP_SIZE / SHARERS;
-    const index_t i = get_group_id(0) * across + item % across, count = s.channels * TAPS;
+    const index_t i = GROUP_ID * across + item % across, count = s.channels * TAPS;
     index_t slab = get_group_id(1);
     const index_t input = take_digit(&slab, s.inputs);
     float sum = 0.0f;

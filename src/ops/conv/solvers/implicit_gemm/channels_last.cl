@@ -80,7 +80,7 @@ INLINE void copy_block(const Copy *copy, index_t block, global ushort *to, globa
 
 KERNEL(THREADS) channels_last(Copy first, PLACE(first_to), PLACE(first_from), Copy second, PLACE(second_to),
                               PLACE(second_from)) {
-    const index_t group = get_group_id(0);
+    const index_t group = GROUP_ID;
     if (group < first.groups)
         copy_block(&first, group, AT(ushort, first_to), AT(ushort, first_from));
     else

@@ -31,7 +31,7 @@ INLINE Reach reach_of(const Axis *axis, index_t position) {
 
 KERNEL(THREADS) fold(Fold shape, PLACE(shares), EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
-    const index_t first = get_global_id(0) * RUN;
+    const index_t first = GLOBAL_ID * RUN;
     _Pragma("nounroll") for (index_t element = first; element < first + RUN && element < shape.count; element++) {
         index_t image = element, offset = 0;
         Reach reach[3];

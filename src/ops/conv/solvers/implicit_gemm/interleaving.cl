@@ -32,7 +32,7 @@ KERNEL(THREADS) interleave(Weave weave, PLACE(phases), EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
     const index_t width = weave.lengths[2].value, stride = weave.strides[2].value;
     const index_t positions = weave.lengths[0].value * weave.lengths[1].value * width;
-    const index_t first_plane = get_global_id(0) * PLANES, end = min(first_plane + PLANES, (index_t)weave.planes);
+    const index_t first_plane = GLOBAL_ID * PLANES, end = min(first_plane + PLANES, (index_t)weave.planes);
     const index_t woven = OUT_VEC == 8 && stride == 2 ? width / 8 * 8 : 0;
     for (index_t number = first_plane; number < end; number++) {
         index_t image = number;
@@ -63,7 +63,7 @@ KERNEL(THREADS) interleave(Weave weave, PLACE(phases), EPILOGUE_PARAMETERS) {
 // A work-item takes one vector of a plane, works out where its elements lie, and does the same vector of each plane.
 KERNEL(THREADS) interleave(Weave weave, PLACE(phases), EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
-    index_t first_plane = get_global_id(0);
+    index_t first_plane = GLOBAL_ID;
     const index_t position = take_digit(&first_plane, weave.vectors) * OUT_VEC;
     first_plane *= PLANES;
     index_t sources[OUT_VEC];

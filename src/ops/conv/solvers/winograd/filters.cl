@@ -8,7 +8,7 @@ typedef struct {
 } Filters;
 
 #define EACH_LANE(index) \
-    for (index_t index = get_global_id(0) * f.run, end = min(index + f.run, f.count); index < end; index++)
+    for (index_t index = GLOBAL_ID * f.run, end = min(index + f.run, f.count); index < end; index++)
 
 INLINE index_t tap_at(const Filters *f, index_t output, index_t input, int row, int column) {
     if (f->is_flipped) row = FILTER - 1 - row, column = FILTER - 1 - column;

@@ -31,7 +31,7 @@ INLINE Tile tile_at(const Chunk *chunk, index_t index) {
 }
 
 #define EACH_TILE(index)                                                                                               \
-    for (index_t index = get_global_id(0) * chunk.run, end = min(index + chunk.run, chunk.count); index < end; index++)
+    for (index_t index = GLOBAL_ID * chunk.run, end = min(index + chunk.run, chunk.count); index < end; index++)
 
 #if STAGE != OUTPUT
 #if STAGE == INPUT

@@ -3,7 +3,7 @@
 KERNEL(GROUP_SIZE)
 winograd_judge(PLACE(measures), long point_stride, long rows, long pitch, int length, Divisor row_items, int run,
                float allowance, PLACE(flags)) {
-    index_t row = get_global_id(0);
+    index_t row = GLOBAL_ID;
     const int first = take_digit(&row, row_items) * run, end = row < rows ? first + min(run, length - first) : 0;
     global const float *lower = AT(float, measures) + row * pitch, *squared_error = lower + point_stride;
     bool holds = true;

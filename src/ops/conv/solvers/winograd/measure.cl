@@ -31,7 +31,7 @@ INLINE void measure_windows(const Chunk *chunk, Input image, const Tile *tile, c
 
 // These run first, so they also set the flags to "Winograd runs" and "the implicit GEMM is skipped".
 #define MEASURE(target, places)                                                                      \
-    if (get_global_id(0) == 0) AT(int, flags)[0] = 0, AT(int, flags)[1] = 1;                         \
+    if (GLOBAL_ID == 0) AT(int, flags)[0] = 0, AT(int, flags)[1] = 1;                         \
     EACH_TILE(index) {                                                                               \
         const Tile tile = tile_at(&chunk, index);                                                    \
         measure_windows(&chunk, image, &tile, target, AT(float, measures) + tile.offset, places);    \

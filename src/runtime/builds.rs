@@ -1,0 +1,165 @@
+//! One program's build, from the disk cache or from source. All the handles on a context share it.
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::sync::{Arc, LazyLock, Once, Weak};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::disk::Folder;
+use super::{dump, settings, sm90a, DeviceClass, DeviceFacts, Program};
+use crate::cl;
+use crate::error::{Error, Failure, Result};
+
+const FORMAT_VERSION: u32 = 1;
+const OPTIONS: &CStr = c"-cl-std=CL1.2";
+
+/// Compilers recurse deeply on unrolled kernels; this is the usual size of a main thread's stack, doubled.
+const STACK_BYTES: usize = 16 << 20;
+
+/// By the addresses of the context and the device. It owns nothing, so a context can still be destroyed.
+type Registry = HashMap<([usize; 2], Program), Weak<Build>>;
+static BUILDS: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+
+/// It has a subfolder for each device.
+pub fn kernel_folder() -> Option<std::path::PathBuf> {
+    settings::get().cache_folder.as_ref().map(|root| root.join("kernels"))
+}
+
+/// What the builds for one device have in common.
+pub struct Compiler {
+    disk: Option<Folder>,
+    /// Defines that every kernel gets.
+    prelude: String,
+    /// What a binary depends on beside its source.
+    toolchain: String,
+}
+
+/// A build cannot be cancelled, so it runs on a thread of its own, and callers wait for it within a time limit.
+pub struct Build {
+    program: Program,
+    /// Keeps the registry's key from being reused.
+    context: cl::Context,
+    started: Instant,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    outcome: Mutex<Option<Result<Built>>>,
+    ended: Condvar,
+    reported: Once,
+}
+
+#[derive(Clone)]
+struct Built {
+    program: Arc<cl::Program>,
+    was_cached: bool,
+}
+
+impl Compiler {
+    pub fn new(device: &DeviceFacts) -> Arc<Self> {
+        let folder = kernel_folder().map(|folder| folder.join(device.storage_name()));
+        let prelude = format!(
+            // Users can do nothing about a loop that the optimiser would not unroll.
+            "#pragma clang diagnostic ignored \"-Wpass-failed\"\n\
+             #define DEVICE_CPU {}\n#define DEVICE_DOUBLE {}\n#define DEVICE_PTX {}\n",
+            u8::from(device.class == DeviceClass::Cpu),
+            u8::from(device.has_double),
+            device.compute_capability.map_or(0, |(major, minor)| major * 10 + minor),
+        );
+        Arc::new(Self {
+            disk: (!settings::get().disable_cache).then(|| Folder::new(folder, FORMAT_VERSION).of_code()),
+            prelude,
+            toolchain: format!("{}|{}|{}|{OPTIONS:?}|", device.platform, device.device_version, device.driver_version),
+        })
+    }
+
+    /// Joins another handle's build of the program, or starts one.
+    pub fn start(self: &Arc<Self>, queue: &cl::Queue, program: &Program) -> Result<Arc<Build>> {
+        let (device, mut builds) = (queue.device(), BUILDS.lock());
+        let key = ([queue.context().raw() as usize, device.raw() as usize], program.clone());
+        if let Some(build) = builds.get(&key).and_then(Weak::upgrade).filter(|build| !build.deserves_another_try()) {
+            return Ok(build);
+        }
+        let build = Arc::new(Build {
+            program: program.clone(),
+            context: queue.context().try_clone()?,
+            started: Instant::now(),
+            thread: Mutex::default(),
+            outcome: Mutex::default(),
+            ended: Condvar::new(),
+            reported: Once::new(),
+        });
+        let (compiler, shared, source) = (Arc::clone(self), Arc::clone(&build), self.prelude.clone() + &program.text());
+        dump::source(program, &source);
+        let work = move || {
+            let outcome = compiler.build(&shared, device, &source);
+            *shared.outcome.lock() = Some(outcome);
+            shared.ended.notify_all();
+        };
+        let thread = std::thread::Builder::new().name("miopen-build".into()).stack_size(STACK_BYTES).spawn(work);
+        let no_thread = |error| Error::new(Failure::OpenCl, format_args!("no thread for clBuildProgram: {error}"));
+        *build.thread.lock() = Some(thread.map_err(no_thread)?);
+        builds.retain(|_, build| build.strong_count() > 0);
+        builds.insert(key, Arc::downgrade(&build));
+        Ok(build)
+    }
+
+    fn build(&self, build: &Build, device: cl::Device, source: &str) -> Result<Built> {
+        let from_binary = |binary: &[u8]| cl::Program::from_binary(&build.context, device, binary)?.build(OPTIONS);
+        let key = self.toolchain.clone() + source;
+        if let Some(Ok(cached)) = self.disk.as_ref().and_then(|disk| disk.read(&key)).map(|it| from_binary(&it)) {
+            return Ok(Built { program: Arc::new(cached), was_cached: true });
+        }
+        let mut built = cl::Program::from_source(&build.context, device, source)?.build(OPTIONS)?;
+        if let Some(occupancy) = build.program.sm90a_groups {
+            built = from_binary(sm90a::enable(&built.binary()?, occupancy)?.as_bytes())?;
+        }
+        // Within the time limit, because some implementations do most of their compiling when asked for the binary.
+        match self.disk.as_ref().map(|disk| (disk, built.binary())) {
+            Some((disk, Ok(binary))) if !binary.is_empty() => {
+                disk.write(&key, &binary);
+                disk.trim(settings::get().cache_limit_bytes);
+            }
+            Some(_) => log::info!("the OpenCL driver gives no binary to cache"),
+            None => {}
+        }
+        Ok(Built { program: Arc::new(built), was_cached: false })
+    }
+}
+
+impl Build {
+    /// It has failed for a reason that may pass, such as a lack of memory.
+    pub fn deserves_another_try(&self) -> bool {
+        matches!(&*self.outcome.lock(), Some(Err(error)) if error.failure != Failure::KernelRefused)
+    }
+
+    /// A build that is past its time counts as refused for as long as it goes on.
+    pub fn wait(&self) -> Result<Arc<cl::Program>> {
+        let (limit, mut outcome) = (settings::get().build_timeout, self.outcome.lock());
+        self.ended.wait_while_for(&mut outcome, |it| it.is_none(), limit.saturating_sub(self.started.elapsed()));
+        let ended = outcome.clone();
+        drop(outcome);
+        let blame = |failure, why| Error::new(failure, format_args!("kernel {}: {why}", self.program));
+        let Some(ended) = ended else {
+            let why = format!("clBuildProgram has not ended after {limit:?} (MIOPEN_BUILD_TIMEOUT sets the limit)");
+            return Err(blame(Failure::KernelRefused, why));
+        };
+        // The thread's references to the context must be gone before the caller can destroy the handle.
+        _ = self.thread.lock().take().map(JoinHandle::join);
+        let built = ended.map_err(|error| blame(error.failure, error.message))?;
+        self.reported.call_once(|| self.report(&built));
+        Ok(built.program)
+    }
+
+    fn report(&self, built: &Built) {
+        let (program, how) = (&self.program, if built.was_cached { "loaded from the cache" } else { "compiled" });
+        log::info!("kernel {program}: {how} in {:.3} s", self.started.elapsed().as_secs_f64());
+        let log = built.program.log().unwrap_or_default();
+        // NVIDIA's compiler says this of every kernel.
+        for line in log.lines().filter(|it| !it.trim().is_empty() && !it.contains("overriding noinline attribute")) {
+            // Intel's compiler for CPUs ignores the prelude's pragma.
+            let is_warning = line.to_lowercase().contains("warning") && !line.contains("loop not unrolled");
+            log::log!(if is_warning { log::Level::Warn } else { log::Level::Info }, "kernel {program}: {line}");
+        }
+    }
+}
