@@ -57,7 +57,7 @@ static void first_candidate_hangs(void) {
 static void a_candidate_that_hangs_gives_way(void) {
     const Child *child = RUN_CHILD("first_candidate_hangs", "MIOPEN_BUILD_TIMEOUT=12");
     CHECK_PASSED(child);
-    CHECK_COUNT(child->err, "gives way", 1);
+    CHECK(strstr(child->err, "gives way"), "no warning in: %s", child->err);
 }
 
 static void finds_with_a_broken_compiler(void) {

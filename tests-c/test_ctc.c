@@ -80,7 +80,7 @@ static void sequence_reference(const Ctc *ctc, int n, const int *label, Referenc
         double sum = 0;
         for (int c = 0; c < classes; c++)
             sum += p[t][c] = exp(ctc->probs->values[(t * ctc->c.batch + n) * classes + c]);
-        for (int c = 0; c < classes && ctc->softmax; c++) p[t][c] /= sum;
+        for (int c = 0; c < classes && ctc->softmax; c++) p[t][c] /= isinf(sum) ? NAN : sum;
     }
     for (int t = 0; t < steps; t++)
         for (int s = 0; s < states; s++) {

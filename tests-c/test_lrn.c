@@ -227,8 +227,8 @@ static void refusals(void) {
 
 // As MIOpen's own driver calls it.
 static void half_scalars_of_1_and_0_give_the_plain_result(void) {
-    const Case t = {"half scalars", miopenLRNCrossChannel, .n = 3, .b = 0.75};
-    const Tensor *x = tensor_make_random(miopenHalf, (Shape)SHAPE(2, 5, 3, 4), PACKED);
+    const Case t = {"half scalars", miopenLRNCrossChannel, 3, 0.75, .shape = SHAPE(2, 5, 3, 4)};
+    const Tensor *x = tensor_make_random(miopenHalf, t.shape, PACKED);
     const Tensor *y = tensor_make(miopenHalf, x->shape, PACKED);
     const uint16_t halves[] = {0x3c00, 0x7fff, 0, 0x7fff};  // what follows each would make a float NaN
     CHECK_OK(miopenLRNForward(handle, describe(&t), halves, x->desc, x->mem, halves + 2, y->desc, y->mem, false, NULL));

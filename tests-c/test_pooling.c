@@ -367,9 +367,9 @@ static void refusals(void) {
 static void a_workspace_size_of_0_stands_for_the_buffer(void) {
     const Case t = {"size 0", MAX, miopenFloat, SHAPE(2, 3, 8, 8), SQUARE(2, 0, 2)};
     const Tensor *x = tensor_make_random(t.type, t.x, PACKED), *y = tensor_make(t.type, output_shape(&t), PACKED);
-    CHECK_REFUSED(forward(&t, x, y, buffer_make(y->count - 1), 0), "workSpace");
+    CHECK_REFUSED(forward(&t, x, y, buffer_make(y->count - 1)->mem, 0), "workSpace");
     CHECK_UNCHANGED(y);
-    CHECK_OK(forward(&t, x, y, buffer_make(y->count), 0));
+    CHECK_OK(forward(&t, x, y, buffer_make(y->count)->mem, 0));
     CHECK_TENSOR(y, reference(&t, x, y).y);
 }
 

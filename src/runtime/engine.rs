@@ -21,6 +21,9 @@ const KEPT_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 /// A recurrent network's plan has launches for each time step, and each batch of lengths has a plan of its own.
 const KEPT_LAUNCHES: usize = 1 << 15;
 
+/// Each piece of a launch costs a build. No device has the memory for tensors that need this many.
+const MOST_PIECES: usize = 256;
+
 /// A checked problem. It holds all that its plan depends on, and nothing that a `Call` carries.
 pub trait Operation: Any + Clone + Debug + Eq + Hash {
     /// A pure function: no OpenCL call and no state.
@@ -233,7 +236,15 @@ impl Engine {
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {
         let most_items = self.device.max_launch_size;
-        let launches: Vec<Launch> = plan.launches.iter().flat_map(|launch| launch.pieces(most_items)).collect();
+        let mut launches = Vec::with_capacity(plan.launches.len());
+        for launch in &plan.launches {
+            let pieces = launch.pieces(most_items);
+            if pieces.len() > MOST_PIECES {
+                let why = format_args!("{} needs over {MOST_PIECES} times {most_items} work-items", launch.entry);
+                return Err(Error::new(Failure::KernelRefused, why));
+            }
+            launches.extend(pieces);
+        }
         self.programs.build(&self.queue, launches.iter().map(|launch| &launch.program))?;
         dump::launches(&launches);
         let with_kernel = |launch| self.programs.kernel(&launch, &self.device).map(|kernel| (launch, kernel));

@@ -178,7 +178,7 @@ impl Launch {
     }
 
     /// The same work in launches of at most this many work-items: none if it is empty, and nearly always one.
-    pub(super) fn pieces(&self, most_items: usize) -> impl Iterator<Item = Self> + '_ {
+    pub(super) fn pieces(&self, most_items: usize) -> impl ExactSizeIterator<Item = Self> + '_ {
         let [x, y, z] = self.groups;
         let (count, step) = (if y * z == 0 { 0 } else { x }, (most_items / (self.group_size * y * z).max(1)).max(1));
         (0..count).step_by(step).map(move |first| {

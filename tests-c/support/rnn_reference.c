@@ -19,10 +19,12 @@ static Number times(Number a, Number b) {
 }
 static Number from_one(Number a) { return plus(exact(1), (Number){-a.value, a.error}); }
 // OpenCL allows 5 ulps for tanh, 3 for exp and 2.5 for a division; an ulp is up to two roundings.
-static Number squash(Number a) { return rounded(tanh(a.value), a.error / pow(cosh(a.value), 2), 10); }
+static Number squash(Number a) {
+    return rounded(tanh(a.value), isinf(a.value) ? 0 : a.error / pow(cosh(a.value), 2), 10);
+}
 static Number logistic(Number a) {
     const double y = 1 / (1 + exp(-a.value));
-    return rounded(y, a.error * y * (1 - y), 12);
+    return rounded(y, isinf(a.value) ? 0 : a.error * y * (1 - y), 12);
 }
 static Number logistic_slope(Number y) { return times(y, from_one(y)); }
 static Number squash_slope(Number y) { return from_one(times(y, y)); }
