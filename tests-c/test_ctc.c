@@ -110,9 +110,11 @@ static void sequence_reference(const Ctc *ctc, int n, const int *label, Referenc
             for (int s = 0; s < states; s++) share += class_of[s] == c ? alpha[t][s] * beta[t][s] / total : 0;
             if (!ctc->softmax && share > 0) share /= p[t][c];
             const double softmax = ctc->softmax ? p[t][c] : 0;
+            // The softmax is the exponential of a rounded difference, or of a sum of two.
+            const double softmax_error = softmax > 0 ? (32 - 2 * log(softmax)) * FLOAT_EPSILON * softmax : 0;
             // A share is the exponential of three such logarithms; one far below 1 may underflow in float.
             want.gradients[(t * ctc->c.batch + n) * classes + c] =
-                (Expected){softmax - share, 32 * FLOAT_EPSILON * softmax + 2 * log_error * share + (share > 0) * 1e-12};
+                (Expected){softmax - share, softmax_error + 2 * log_error * share + (share > 0) * 1e-12};
         }
 }
 
