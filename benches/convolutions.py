@@ -2,22 +2,23 @@
 """Times a workload's convolutions through the library and through PyTorch, after checking that they agree."""
 
 import argparse
-import csv
 import ctypes
 import json
 import os
+import re
+import statistics
 import time
 from collections.abc import Callable
 from ctypes import byref, c_bool, c_int, c_size_t
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
 import torch
-from harness import LAYOUTS, TOLERANCES, TYPES, Bench, add_common_arguments
-from library import ONE, ZERO, Buffer, Tensor
+from harness import LAYOUTS, TOLERANCES, TYPES, Bench, add_common_arguments, arranged
+from library import ONE, ZERO, Buffer, Tensor, ints
+from workload import Layer, read_workload
 
-WORKLOADS = Path(__file__).parent / "workloads"
 # Each direction's name in the interface, and its inputs and output.
 DIRECTIONS = {
     "fwd": ("Forward", ("x", "w", "y")),
@@ -28,27 +29,8 @@ IMPLICIT_GEMM = 5
 
 
 @dataclass(frozen=True)
-class Layer:
-    count: int
-    c: int
-    hw: int
-    k: int
-    filter: int
-    stride: int
-    pad: int
-    groups: int
-
-    def __str__(self) -> str:
-        groups = f" g{self.groups}" if self.groups > 1 else ""
-        return f"{self.c}x{self.hw}x{self.hw} k{self.k} {self.filter}x{self.filter}/{self.stride}{groups}"
-
-    @property
-    def output_hw(self) -> int:
-        return (self.hw + 2 * self.pad - self.filter) // self.stride + 1
-
-
-@dataclass(frozen=True)
 class Row:
+    family: str
     layer: str
     direction: str
     count: int
@@ -64,17 +46,6 @@ class AlgorithmPerf(ctypes.Structure):
     _fields_ = (("algorithm", c_int), ("time", ctypes.c_float), ("memory", c_size_t))
 
 
-def read_workload(name: str) -> list[Layer]:
-    path = Path(name) if Path(name).is_file() else WORKLOADS / f"{name}.csv"
-    columns = [field.name for field in fields(Layer)]
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [{str(key).strip().lower(): value for key, value in row.items()} for row in csv.DictReader(file)]
-        return [Layer(*(int(row[column]) for column in columns)) for row in rows if any(row.values())]
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise SystemExit(f"{path}: needs whole numbers under the header {','.join(columns)} ({error!r})") from error
-
-
 def seconds_of(call: Callable[[], None], bench: Bench) -> float:
     start = time.perf_counter()
     call()
@@ -87,26 +58,23 @@ class Convolution:
 
     def __init__(self, bench: Bench, layer: Layer, options: argparse.Namespace) -> None:
         self.bench, self.layer, self.options = bench, layer, options
-        shapes = {
-            "x": (options.batch, layer.c, layer.hw, layer.hw),
-            "w": (layer.k, layer.c // layer.groups, layer.filter, layer.filter),
-            "y": (options.batch, layer.k, layer.output_hw, layer.output_hw),
-        }
-        dtype, layout = TYPES[options.type], LAYOUTS[options.layout]
-        self.peers = {name: bench.random(*shape, dtype=dtype).contiguous(memory_format=layout) for name, shape in shapes.items()}
+        batch = options.batch or layer.batch or (128 if bench.library.is_gpu else 4)
+        filters = (layer.c, layer.k // layer.groups) if layer.transposed else (layer.k, layer.c // layer.groups)
+        shapes = {"x": (batch, layer.c, *layer.size), "w": (*filters, *layer.filter), "y": (batch, layer.k, *layer.output_size)}
+        self.peers = {name: arranged(bench.random(*shape, dtype=TYPES[options.type]), options.layout) for name, shape in shapes.items()}
         self.ours = {name: Tensor(bench.library, values) for name, values in self.peers.items()}
         self.descriptor = bench.library.create("ConvolutionDescriptor")
-        geometry = (layer.pad, layer.pad, layer.stride, layer.stride, 1, 1)
-        bench.library.call("miopenInitConvolutionDescriptor", self.descriptor, 0, *geometry)
+        geometry = (len(layer.size), ints(layer.pad), ints(layer.stride), ints(layer.dilation), int(layer.transposed))
+        bench.library.call("miopenInitConvolutionNdDescriptor", self.descriptor, *geometry)
         bench.library.call("miopenSetConvolutionGroupCount", self.descriptor, layer.groups)
 
     def peer(self, direction: str, dtype: torch.dtype | None = None) -> Callable[[], torch.Tensor]:
-        x, w, y = (tensor.to(dtype=dtype) for tensor in self.peers.values())
-        geometry = ([self.layer.stride] * 2, [self.layer.pad] * 2, [1, 1])
+        layer, (x, w, y) = self.layer, (tensor.to(dtype=dtype) for tensor in self.peers.values())
+        geometry = (layer.stride, layer.pad, layer.dilation, layer.transposed, [0] * len(layer.size), layer.groups)
         if direction == "fwd":
-            return partial(torch.conv2d, x, w, None, *geometry, self.layer.groups)
+            return partial(torch.convolution, x, w, None, *geometry)
         wanted = [direction == "bwd", direction == "wrw", False]
-        backward = partial(torch.ops.aten.convolution_backward.default, y, x, w, None, *geometry, False, [0, 0], self.layer.groups, wanted)
+        backward = partial(torch.ops.aten.convolution_backward.default, y, x, w, None, *geometry, wanted)
         return lambda: backward()[wanted.index(True)]
 
     def measure(self, direction: str) -> Row:
@@ -140,9 +108,9 @@ class Convolution:
             find_s = seconds_of(find, bench)
             output.write(torch.full_like(want, float("nan")))
             ours_ms = check_and_time(bind(best.algorithm))
-        gflop = 2e-9 * self.peers["y"].numel() * self.peers["w"][0].numel()
+        gflop = 2e-9 * self.peers["x" if self.layer.transposed else "y"].numel() * self.peers["w"][0].numel()
         timings = (ours_ms, bench.time_peer(peer), without_find_ms, first_call_s, find_s)
-        return Row(str(self.layer), direction, self.layer.count, gflop, *timings)
+        return Row(self.layer.family, str(self.layer), direction, self.layer.count, gflop, *timings)
 
 
 def print_row(label: str, gflop: float, ours_ms: float, peer_ms: float, without_find_ms: float) -> None:
@@ -156,6 +124,10 @@ def print_totals(rows: list[Row]) -> None:
         columns = ("gflop", "ours_ms", "peer_ms", "without_find_ms")
         if group:
             print_row(f"total {label}", *(sum(row.count * getattr(row, column) for row in group) for column in columns))
+    for family in dict.fromkeys([*(row.family for row in rows), ""]):
+        speeds = [row.peer_ms / row.ours_ms for row in rows if family in ("", row.family)]
+        behind = f"{sum(speed < 0.9 for speed in speeds)} of {len(speeds)} under 0.9"
+        print(f"geometric mean of {family or 'all'}: {statistics.geometric_mean(speeds):.2f}; {behind}")
     worst = min(rows, key=lambda row: row.peer_ms / row.ours_ms)
     print(f"worst: {worst.layer} {worst.direction} at {worst.peer_ms / worst.ours_ms:.2f}")
     print(f"first calls: {sum(row.first_call_s for row in rows):.2f} s; Find: {sum(row.find_s for row in rows):.2f} s")
@@ -166,9 +138,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("workload", nargs="?", default="resnet50", help="a name in benches/workloads, or a CSV file like those")
     add_common_arguments(parser)
     parser.add_argument("--layout", choices=LAYOUTS, default="NCHW")
-    parser.add_argument("--batch", type=int, help="default: 128 on a GPU, 4 on a CPU")
+    parser.add_argument("--batch", type=int, help="default: the table's, or else 128 on a GPU and 4 on a CPU")
     parser.add_argument("--directions", nargs="+", choices=DIRECTIONS, default=list(DIRECTIONS))
-    parser.add_argument("--layers", default="", help="only those whose printed name contains this, such as ' g' or 3x3/1")
+    parser.add_argument("--layers", default="", help="a pattern for the family or the printed name, such as ' g' or 3x3/1")
     parser.add_argument("--find", choices=("none", "normal", "exhaustive"), default="normal")
     parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
@@ -181,14 +153,14 @@ def main() -> None:
     os.environ["MIOPEN_ALLOW_TF32"] = str(options.tf32)
     os.environ["MIOPEN_DEBUG_DISABLE_FIND_DB"] = "1"  # or earlier runs would count as this one's Find
     bench = Bench(options.seconds, options.tf32)
-    options.batch = options.batch or (128 if bench.library.is_gpu else 4)
-    title = f"{Path(options.workload).stem}, {options.type}{' with TF32' * options.tf32}, {options.layout}, batch {options.batch}"
+    title = f"{Path(options.workload).stem}, {options.type}{' with TF32' * options.tf32}, {options.layout}"
+    title += f", batch {options.batch}" if options.batch else ""
     print(f"{title}\n{'count, layer, direction':<40} {'ours ms':>9} {'TFLOP/s':>8} {'peer ms':>9} {'ratio':>6} {'no Find':>7}")
     rows = []
-    for layer in (layer for layer in layers if options.layers in str(layer)):
+    for layer in (layer for layer in layers if re.search(options.layers, f"{layer.family} {layer}")):
         convolution = Convolution(bench, layer, options)
-        # Nothing needs the gradient of a network's input.
-        for direction in (d for d in options.directions if d != "bwd" or layer is not layers[0]):
+        # So few channels are a network's input, whose gradient nothing needs.
+        for direction in (d for d in options.directions if d != "bwd" or layer.c > 4):
             row = convolution.measure(direction)
             print_row(f"{row.count} {row.layer} {direction}", row.gflop, row.ours_ms, row.peer_ms, row.without_find_ms)
             rows.append(row)

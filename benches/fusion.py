@@ -7,9 +7,10 @@ from collections.abc import Callable
 from ctypes import byref, c_double, c_void_p
 
 import torch
-from convolutions import Convolution, read_workload
+from convolutions import Convolution
 from harness import LAYOUTS, Bench, add_common_arguments
 from library import ONE, ZERO, Tensor
+from workload import read_workload
 
 VERTICAL_FUSION, RELU = 0, 3
 

@@ -16,6 +16,11 @@ LAYOUTS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 
 
+def arranged(tensor: torch.Tensor, layout: str) -> torch.Tensor:
+    is_volume = layout == "NHWC" and tensor.dim() == 5
+    return tensor.contiguous(memory_format=torch.channels_last_3d if is_volume else LAYOUTS[layout])
+
+
 def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--type", choices=TYPES, default="float32")
     parser.add_argument("--seconds", type=float, help="time for each measurement (default: 0.02 on a GPU, 0.3 on a CPU)")

@@ -8,14 +8,15 @@ import tempfile
 from pathlib import Path
 
 import torch
-from convolutions import DIRECTIONS, Convolution, Layer
+from convolutions import DIRECTIONS, Convolution
 from harness import LAYOUTS, Bench, add_common_arguments
+from workload import Layer
 
 # From ResNet-50: one that memory bounds, one that arithmetic bounds, and one with few pixels.
 LAYERS = (
-    Layer(count=1, c=64, hw=56, k=64, filter=1, stride=1, pad=0, groups=1),
-    Layer(count=1, c=128, hw=28, k=128, filter=3, stride=1, pad=1, groups=1),
-    Layer(count=1, c=2048, hw=7, k=512, filter=1, stride=1, pad=0, groups=1),
+    Layer.square(c=64, side=56, k=64, window=1),
+    Layer.square(c=128, side=28, k=128, window=3),
+    Layer.square(c=2048, side=7, k=512, window=1),
 )
 TILE_DEFINES = ("TILE_", "ITEM_", "THREADS", "STAGES")
 
