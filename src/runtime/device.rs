@@ -45,7 +45,6 @@ pub struct DeviceFacts {
     pub max_group_size: usize,
     /// The most work-items in a launch.
     pub max_launch_size: usize,
-    pub max_argument_bytes: usize,
     pub max_image3d_width: usize,
     /// Lanes in a GPU's warp or wavefront, or floats in a CPU's vector. A hint for speed, never for correctness.
     pub simd_width: usize,
@@ -119,7 +118,6 @@ impl DeviceFacts {
             max_group_size: device.number::<usize>(CL_DEVICE_MAX_WORK_GROUP_SIZE)?.min(longest_group).max(1),
             // AMD's runtime refuses 2^32 whatever its address bits.
             max_launch_size: (u32::MAX >> 32u32.saturating_sub(uint(CL_DEVICE_ADDRESS_BITS)?.max(1))) as usize,
-            max_argument_bytes: device.number(CL_DEVICE_MAX_PARAMETER_SIZE)?,
             max_image3d_width: device.number(CL_DEVICE_IMAGE3D_MAX_WIDTH)?,
             simd_width: simd_width.max(1) as usize,
             has_double: has("cl_khr_fp64"),

@@ -167,16 +167,6 @@ impl Launch {
 }
 
 impl Launch {
-    pub(super) fn argument_bytes(&self) -> usize {
-        // No scalar is wider than four floats.
-        let bytes = |arg: &Arg| match arg {
-            Arg::Buffer(_) => size_of::<u64>(),
-            Arg::Scalar(_) => 16,
-            Arg::Bytes(bytes) => bytes.len(),
-        };
-        self.args.iter().map(bytes).sum()
-    }
-
     /// The same work in launches of at most this many work-items: none if it is empty, and nearly always one.
     pub(super) fn pieces(&self, most_items: usize) -> impl ExactSizeIterator<Item = Self> + '_ {
         let [x, y, z] = self.groups;

@@ -75,7 +75,6 @@ fn check_limits(launch: &Launch, kernel: &cl::Kernel, id: cl::Device, device: &D
         let why = format_args!("kernel {entry} of {program} needs {needed} {what}, but the device allows it {limit}");
         (needed <= limit).then_some(()).ok_or_else(|| Error::new(failure, why))
     };
-    within(Failure::KernelRefused, "bytes of arguments", launch.argument_bytes(), device.max_argument_bytes)?;
     // NVIDIA's driver reports 256 work-items and 48 KiB for every kernel, and runs more of both.
     if device.compute_capability.is_some() {
         return Ok(());

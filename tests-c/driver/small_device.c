@@ -53,6 +53,13 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
     return REAL(clCreateProgramWithSource)(context, 2, both, (size_t[]){strlen(both[0]), lengths[0]}, code);
 }
 
+// The library sets a kernel's arguments in order. OpenCL promises room for 1 KiB of them.
+cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
+    static size_t total;
+    total = index == 0 ? size : total + size;
+    return total > 1024 ? CL_OUT_OF_RESOURCES : REAL(clSetKernelArg)(kernel, index, size, value);
+}
+
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset,
                               const size_t *global, const size_t *local, cl_uint count, const cl_event *after,
                               cl_event *event) {

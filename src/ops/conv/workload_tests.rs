@@ -32,7 +32,6 @@ fn hopper() -> DeviceFacts {
         local_memory_bytes: 48 << 10,
         max_group_size: 1024,
         max_launch_size: u32::MAX as usize,
-        max_argument_bytes: 4352,
         max_image3d_width: 16384,
         simd_width: 32,
         has_double: true,

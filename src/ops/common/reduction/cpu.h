@@ -67,6 +67,10 @@ INLINE void apply_run(const Stage *stage, const Memory *memory, const Arguments 
 }
 #endif
 
+// Steps that are summed by themselves. Equal terms, such as a run of zeros gives, all round the same way, so the error
+// of a chain grows with its length and not with the root of that.
+#define CHAIN 64
+
 INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *arguments, local Partial *exchange) {
     index_t split = GROUP_ID;
     const index_t first_output = take_digit(&split, stage->tiles) * stage->columns;
@@ -83,10 +87,17 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
         states[c] = empty_state();
     }
     for (index_t step = first; stage->gathers && step < end;) {
-        const Run run = run_from(stage, step, end);
-        for (int c = 0; c < columns; c++)
-            states[c] = gather_run(states[c], stage, memory, arguments, &spots[c], &constants[c], &run);
-        step += run.steps;
+        const index_t chain_end = step + min(end - step, (index_t)CHAIN);
+        const bool is_first = step == first;
+        State chains[MOST_COLUMNS];
+        for (int c = 0; c < columns; c++) chains[c] = empty_state();
+        while (step < chain_end) {
+            const Run run = run_from(stage, step, chain_end);
+            for (int c = 0; c < columns; c++)
+                chains[c] = gather_run(chains[c], stage, memory, arguments, &spots[c], &constants[c], &run);
+            step += run.steps;
+        }
+        for (int c = 0; c < columns; c++) states[c] = is_first ? chains[c] : merge(states[c], chains[c], arguments);
     }
     for (int c = 0; c < columns; c++) {
         State state = stage->gathers ? fold(states[c], arguments) : states[c];
