@@ -12,7 +12,7 @@ target_include_directories(test_runtime PUBLIC runtime)
 target_link_libraries(test_runtime PUBLIC test_support)
 
 # Tests that would learn nothing from a second class of kernels.
-set(single_class_tests ${runtime_tests} convolution_api find find_solutions overlap split_tf32 tf32)
+set(single_class_tests ${runtime_tests} convolution_api find find_solutions overlap released_data split_tf32 tf32)
 # Tests that are too heavy for ctest. scripts/prove runs them.
 set(unregistered_tests huge_tensors)
 

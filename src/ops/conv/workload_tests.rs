@@ -13,6 +13,7 @@ use crate::tensor::{packed_strides, DataType};
 
 const RESNET_50: &str = include_str!("../../../benches/workloads/resnet50.csv");
 const MOBILENET_V2: &str = include_str!("../../../benches/workloads/mobilenet_v2.csv");
+const FIELD: &str = include_str!("../../../benches/workloads/field.csv");
 
 fn hopper() -> DeviceFacts {
     DeviceFacts {
@@ -42,16 +43,39 @@ fn hopper() -> DeviceFacts {
     }
 }
 
-/// Every layer in NCHW and in three directions, but for the gradient of the network's input.
+/// Every layer in three directions, but for the gradient of a network's input. `batch` is for a table that has none.
 fn problems(workload: &str, data_type: DataType, batch: usize) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    for line in workload.lines().skip(1) {
-        let numbers: Vec<usize> = line.split(',').map(|number| number.parse().unwrap()).collect();
-        let [_, c, input, k, filter, stride, pad, groups] = numbers[..] else { panic!("{line}") };
-        let output = (input + 2 * pad - filter) / stride + 1;
-        let axis = SpatialAxis { input, output, filter, pad, stride, dilation: 1 };
-        let packed = |n, c, side| {
-            let strides = packed_strides(&[n, c, 1, side, side])[..].try_into().unwrap();
+    problems_in(workload, data_type, batch, false)
+}
+
+fn problems_in(workload: &str, data_type: DataType, batch: usize, is_channels_last: bool) -> Vec<Problem> {
+    let (mut lines, mut problems) = (workload.lines(), Vec::new());
+    let header = lines.next().unwrap();
+    for line in lines {
+        let numbers = |column: &str| -> Option<Vec<usize>> {
+            let (_, cell) = header.split(',').zip(line.split(',')).find(|(name, _)| *name == column)?;
+            Some(cell.split('x').map(|number| number.parse().unwrap()).collect())
+        };
+        let number = |column, default| numbers(column).map_or(default, |numbers| numbers[0]);
+        let size = numbers("size").unwrap_or_else(|| vec![number("hw", 0); 2]);
+        let (batch, groups, is_transposed) = (number("batch", batch), number("groups", 1), number("transposed", 0) == 1);
+        let axes: [SpatialAxis; 3] = std::array::from_fn(|axis| {
+            let Some(axis) = (axis + size.len()).checked_sub(3) else { return SpatialAxis::UNIT };
+            let along = |column| numbers(column).map_or(1, |numbers| numbers[axis % numbers.len()]);
+            let [filter, stride, pad, dilation] = ["filter", "stride", "pad", "dilation"].map(along);
+            let reach = dilation * (filter - 1) + 1;
+            let (input, output) = match is_transposed {
+                true => (stride * (size[axis] - 1) + reach - 2 * pad, size[axis]),
+                false => (size[axis], (size[axis] + 2 * pad - reach) / stride + 1),
+            };
+            SpatialAxis { input, output, filter, pad, stride, dilation }
+        });
+        let [c, k] = if is_transposed { ["k", "c"] } else { ["c", "k"] }.map(|column| number(column, 0));
+        let packed = |n, c, [d, h, w]: [usize; 3]| {
+            let strides = match is_channels_last {
+                true => [d * h * w * c, 1, h * w * c, w * c, c],
+                false => packed_strides(&[n, c, d, h, w])[..].try_into().unwrap(),
+            };
             Storage { data_type, strides, channel_vector: 1 }
         };
         let problem = |direction| Problem {
@@ -60,17 +84,38 @@ fn problems(workload: &str, data_type: DataType, batch: usize) -> Vec<Problem> {
             groups,
             inputs: c / groups,
             outputs: k / groups,
-            axes: [SpatialAxis::UNIT, axis, axis],
-            x: packed(batch, c, input),
-            w: packed(k, c / groups, filter),
-            y: packed(batch, k, output),
+            axes,
+            x: packed(batch, c, axes.map(|axis| axis.input)),
+            w: packed(k, c / groups, axes.map(|axis| axis.filter)),
+            y: packed(batch, k, axes.map(|axis| axis.output)),
             epilogue: Default::default(),
             accumulates: false,
         };
         problems.extend([Direction::Forward, Direction::BackwardWeights].map(problem));
-        problems.extend((c > 3).then(|| problem(Direction::BackwardData)));
+        problems.extend((c > 4).then(|| problem(Direction::BackwardData)));
     }
     problems
+}
+
+#[test]
+fn dump_choices() {
+    use std::fmt::Write;
+    let mut out = String::new();
+    for (name, workload) in [("resnet", RESNET_50), ("mobile", MOBILENET_V2), ("field", FIELD)] {
+        for (data_type, last, tf32) in [(DataType::Float, false, false), (DataType::Float, false, true), (DataType::Half, false, false), (DataType::Half, true, false)] {
+            let device = DeviceFacts { allows_tf32: tf32, ..hopper() };
+            let mut all = HashSet::new();
+            for problem in problems_in(workload, data_type, 128, last) {
+                let entries = ranking::fitting(&problem, &device, usize::MAX).unwrap();
+                all.extend(entries[0].plan(&device, None).programs().cloned());
+                let tried: Vec<String> = shortlist(&entries, &Record::default(), FindMode::Hybrid).iter().map(|it| it.to_string()).collect();
+                let each: Vec<String> = entries.iter().map(|it| format!("{it}={:.1}", it.candidate.microseconds)).collect();
+                writeln!(out, "{name} {data_type} {last} {tf32}|{problem}|{}|{}|{}", entries[0], tried.join(" "), each.join(" ")).unwrap();
+            }
+            println!("{name} {data_type} {last} {tf32} {}", all.len());
+        }
+    }
+    std::fs::write("/tmp/choices", out).unwrap();
 }
 
 /// The kernels of the candidates that `pick` takes for each problem.
