@@ -146,10 +146,10 @@ int main(void) {
         CHECK(miopenCTCLoss(handle, over_time, y.value, labels, label_lengths, input_lengths, loss.value, over_time,
                             y.gradient, MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC, ctc, ctc_work, ctc_bytes));
 
-        CHECK(miopenConvolutionBackwardData(handle, &ONE, GRADIENT(y), VALUE(v), dense, 0, &ZERO, GRADIENT(h),
-                                            NULL, 0));
-        CHECK(miopenConvolutionBackwardWeights(handle, &ONE, GRADIENT(y), VALUE(h), dense, 0, &ZERO, GRADIENT(v),
-                                               NULL, 0));
+        CHECK(
+            miopenConvolutionBackwardData(handle, &ONE, GRADIENT(y), VALUE(v), dense, 0, &ZERO, GRADIENT(h), NULL, 0));
+        CHECK(miopenConvolutionBackwardWeights(handle, &ONE, GRADIENT(y), VALUE(h), dense, 0, &ZERO, GRADIENT(v), NULL,
+                                               0));
         CHECK(miopenRNNBackwardData(handle, lstm, STEPS, h_steps, h.value, h_steps, h.gradient, NO_STATE, NO_STATE,
                                     VALUE(w), NO_STATE, NO_STATE, x_steps, x.gradient, NO_STATE, NO_STATE, work,
                                     work_bytes, reserve, reserve_bytes));
@@ -165,8 +165,8 @@ int main(void) {
         right += count_decoded();
         if (round % REPORT_EVERY) continue;
         accuracy = 100.0 * right / (REPORT_EVERY * BATCH);
-        printf("batch %4d: loss %6.3f, %5.1f%% of sequences decoded\n", round,
-               loss_sum / (REPORT_EVERY * BATCH), accuracy);
+        printf("batch %4d: loss %6.3f, %5.1f%% of sequences decoded\n", round, loss_sum / (REPORT_EVERY * BATCH),
+               accuracy);
         loss_sum = right = 0;
     }
     CHECK(miopenDestroy(handle));

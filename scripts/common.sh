@@ -97,5 +97,11 @@ configure() {
         -DMIOPEN_CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$root/target}" "${@:2}"
 }
 
+# One build of the Rust code serves both suites. It is the debug build, where an overflow fails its test.
+configure_tests() {
+    configure test -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-g -O1" -DMIOPEN_CARGO_FLAGS=--all-targets \
+        -DMIOPEN_BUILD_TESTS=ON -DMIOPEN_BUILD_EXAMPLES=ON
+}
+
 # build NAME [--target TARGET...]
 build() { cmake --build "$root/build/$1" --parallel "$(nproc)" "${@:2}"; }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt::Display;
 
-use crate::cl;
+use crate::backend::opencl as cl;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {

@@ -1,10 +1,13 @@
-//! MIOpen's C interface on any OpenCL 1.2 device. The interface is `include/miopen`; there is no Rust API.
+//! MIOpen's C interface on any OpenCL 1.2 device. The interface is `include/miopen`; Rust programs use the crate
+//! `miopen-rs`.
 #![allow(non_snake_case)] // the crate is named after the library that it replaces
 
-#[doc(hidden)] // public only so that MIOpenDriver can call the C interface
+mod backend;
+#[doc(hidden)] // public only so that the bindings can call the C interface
 pub mod capi;
-mod cl;
 mod error;
+mod gemm;
+mod kernel;
 mod ops;
 mod runtime;
 mod tensor;

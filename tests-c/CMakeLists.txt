@@ -38,7 +38,7 @@ endforeach()
 # The tensor-core solvers alone, with plain OpenCL C standing in for their instructions.
 add_suite_test(convolution.tensor_cores "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmTensorCore)
-add_suite_test(convolution.copy_engine "test_convolution;16_bits"
+add_suite_test(convolution.tma "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmHopper)
 add_suite_test(convolution.split_tf32 "test_convolution;in_float"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)

@@ -9,11 +9,11 @@ typedef struct {
 
 // Parameters are exact in float, and so is POWER's base for inputs that are multiples of 1 / 64.
 static const Function FUNCTIONS[] = {
-    {miopenActivationPASTHRU, 0, 0, 0},        {miopenActivationLOGISTIC, 0, 0, 0},
-    {miopenActivationTANH, 0.75, 1.5, 0},      {miopenActivationRELU, 0.5, 0, 0},
-    {miopenActivationSOFTRELU, 0, 0, 0},       {miopenActivationABS, 0, 0, 0},
-    {miopenActivationPOWER, 0.5, 0.25, 2},     {miopenActivationCLIPPEDRELU, 1.5, 0, 0},
-    {miopenActivationLEAKYRELU, 0.125, 0, 0},  {miopenActivationELU, 0.75, 0, 0},
+    {miopenActivationPASTHRU, 0, 0, 0},       {miopenActivationLOGISTIC, 0, 0, 0},
+    {miopenActivationTANH, 0.75, 1.5, 0},     {miopenActivationRELU, 0.5, 0, 0},
+    {miopenActivationSOFTRELU, 0, 0, 0},      {miopenActivationABS, 0, 0, 0},
+    {miopenActivationPOWER, 0.5, 0.25, 2},    {miopenActivationCLIPPEDRELU, 1.5, 0, 0},
+    {miopenActivationLEAKYRELU, 0.125, 0, 0}, {miopenActivationELU, 0.75, 0, 0},
 };
 
 // OpenCL allows pow 16 ulps, tanh 5, exp 3 and a division 2.5; an ulp is at most two roundoffs.
@@ -21,16 +21,16 @@ static const double ROUNDOFFS = 36 * FLOAT_EPSILON;
 
 static double activate(const Function *f, double x) {
     switch (f->mode) {
-    case miopenActivationLOGISTIC: return 1 / (1 + exp(-x));
-    case miopenActivationTANH: return f->b * tanh(f->a * x);
-    case miopenActivationRELU: return isnan(x) ? x : fmax(x, 0);
-    case miopenActivationSOFTRELU: return x > 700 ? x : log1p(exp(x));
-    case miopenActivationABS: return fabs(x);
-    case miopenActivationPOWER: return f->a + f->b * x <= 0 ? 0 : pow(f->a + f->b * x, f->g);
-    case miopenActivationCLIPPEDRELU: return isnan(x) ? x : fmin(f->a, fmax(x, 0));
-    case miopenActivationLEAKYRELU: return x > 0 ? x : f->a * x;
-    case miopenActivationELU: return x > 0 ? x : f->a * expm1(x);
-    default: return x;
+        case miopenActivationLOGISTIC: return 1 / (1 + exp(-x));
+        case miopenActivationTANH: return f->b * tanh(f->a * x);
+        case miopenActivationRELU: return isnan(x) ? x : fmax(x, 0);
+        case miopenActivationSOFTRELU: return x > 700 ? x : log1p(exp(x));
+        case miopenActivationABS: return fabs(x);
+        case miopenActivationPOWER: return f->a + f->b * x <= 0 ? 0 : pow(f->a + f->b * x, f->g);
+        case miopenActivationCLIPPEDRELU: return isnan(x) ? x : fmin(f->a, fmax(x, 0));
+        case miopenActivationLEAKYRELU: return x > 0 ? x : f->a * x;
+        case miopenActivationELU: return x > 0 ? x : f->a * expm1(x);
+        default: return x;
     }
 }
 
@@ -39,16 +39,17 @@ static double gradient(const Function *f, miopenDataType_t type, double x, doubl
     const double base = f->a + f->b * x;
     const bool is_y_lost = y < (type == miopenHalf ? 0x1p-14 : FLT_MIN) || y == INFINITY;
     switch (f->mode) {
-    case miopenActivationLOGISTIC: return dy * y * (1 - y);
-    case miopenActivationTANH: return f->b == 0 ? dy * y : dy * f->a * (f->b - y * y / f->b);
-    case miopenActivationRELU: return x <= 0 ? 0 : dy;
-    case miopenActivationSOFTRELU: return dy / (1 + exp(-x));
-    case miopenActivationABS: return dy * (isnan(x) ? 0 : x > 0 ? 1 : -1);
-    case miopenActivationPOWER: return base <= 0 ? 0 : dy * f->g * f->b * (is_y_lost ? pow(base, f->g - 1) : y / base);
-    case miopenActivationCLIPPEDRELU: return x <= 0 || x > f->a ? 0 : dy;
-    case miopenActivationLEAKYRELU: return x > 0 ? dy : f->a * dy;
-    case miopenActivationELU: return x <= 0 ? dy * (y + f->a) : dy;
-    default: return dy;
+        case miopenActivationLOGISTIC: return dy * y * (1 - y);
+        case miopenActivationTANH: return f->b == 0 ? dy * y : dy * f->a * (f->b - y * y / f->b);
+        case miopenActivationRELU: return x <= 0 ? 0 : dy;
+        case miopenActivationSOFTRELU: return dy / (1 + exp(-x));
+        case miopenActivationABS: return dy * (isnan(x) ? 0 : x > 0 ? 1 : -1);
+        case miopenActivationPOWER:
+            return base <= 0 ? 0 : dy * f->g * f->b * (is_y_lost ? pow(base, f->g - 1) : y / base);
+        case miopenActivationCLIPPEDRELU: return x <= 0 || x > f->a ? 0 : dy;
+        case miopenActivationLEAKYRELU: return x > 0 ? dy : f->a * dy;
+        case miopenActivationELU: return x <= 0 ? dy * (y + f->a) : dy;
+        default: return dy;
     }
 }
 
@@ -200,23 +201,24 @@ static void nan_and_extremes(void) {
 // The references here do not go through y, which underflows or overflows for some of these inputs.
 static void power_has_no_threshold(void) {
     static const double VALUES[] = {1e-30, 1e-12, 1e-6, 5e-5, 1e-4, 1e-3, 0.5, 300}, EXPONENTS[] = {0.5, 2};
-    EACH(miopenDataType_t, type, FLOAT_TYPES) EACH(double, g, EXPONENTS) {
-        test_case("%s, exponent %g", type_name(*type), *g);
-        const Function f = {miopenActivationPOWER, 0, 1, *g};
-        const Tensor *x = listed(*type, VALUES, COUNT(VALUES)), *y = tensor_make(*type, x->shape, PACKED);
-        const Tensor *dy = tensor_fill(tensor_make(*type, x->shape, PACKED), 1);
-        const Tensor *dx = tensor_make(*type, x->shape, PACKED);
-        CHECK_OK(forward(&f, 1, x, 0, y));
-        CHECK_TENSOR(y, outputs(&f, x));
-        CHECK_OK(backward(&f, 1, y, dy, x, 0, dx));
-        const double y_rounding = *type == miopenFloat ? FLOAT_EPSILON : *type == miopenHalf ? 0x1p-11 : 0x1p-8;
-        Expected *want = expected_make(x);
-        for (size_t i = 0; i < x->count; i++) {
-            want[i].value = x->values[i] > 0 ? *g * pow(x->values[i], *g - 1) : 0;
-            want[i].bound = (ROUNDOFFS + y_rounding) * want[i].value;
+    EACH(miopenDataType_t, type, FLOAT_TYPES)
+        EACH(double, g, EXPONENTS) {
+            test_case("%s, exponent %g", type_name(*type), *g);
+            const Function f = {miopenActivationPOWER, 0, 1, *g};
+            const Tensor *x = listed(*type, VALUES, COUNT(VALUES)), *y = tensor_make(*type, x->shape, PACKED);
+            const Tensor *dy = tensor_fill(tensor_make(*type, x->shape, PACKED), 1);
+            const Tensor *dx = tensor_make(*type, x->shape, PACKED);
+            CHECK_OK(forward(&f, 1, x, 0, y));
+            CHECK_TENSOR(y, outputs(&f, x));
+            CHECK_OK(backward(&f, 1, y, dy, x, 0, dx));
+            const double y_rounding = *type == miopenFloat ? FLOAT_EPSILON : *type == miopenHalf ? 0x1p-11 : 0x1p-8;
+            Expected *want = expected_make(x);
+            for (size_t i = 0; i < x->count; i++) {
+                want[i].value = x->values[i] > 0 ? *g * pow(x->values[i], *g - 1) : 0;
+                want[i].bound = (ROUNDOFFS + y_rounding) * want[i].value;
+            }
+            CHECK_TENSOR(dx, want);
         }
-        CHECK_TENSOR(dx, want);
-    }
 }
 
 static void tanh_has_no_threshold(void) {

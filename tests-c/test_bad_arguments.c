@@ -33,8 +33,10 @@ typedef struct {
     const char *type, *create, *destroy, *setters[4];  // names, less "miopen"
 } ObjectType;
 
-#define DESCRIPTOR(name, ...) \
-    {"miopen" name "Descriptor_t", "Create" name "Descriptor", "Destroy" name "Descriptor", {__VA_ARGS__}}
+#define DESCRIPTOR(name, ...)                                                                                  \
+    {                                                                                                          \
+        "miopen" name "Descriptor_t", "Create" name "Descriptor", "Destroy" name "Descriptor", { __VA_ARGS__ } \
+    }
 static const ObjectType OBJECT_TYPES[] = {
     DESCRIPTOR("Tensor", "SetTensorDescriptor", "SetNdTensorDescriptorWithLayout", "Set4dTensorDescriptorEx"),
     DESCRIPTOR("Convolution", "InitConvolutionDescriptor", "InitConvolutionNdDescriptor", "SetConvolutionGroupCount",
@@ -46,12 +48,16 @@ static const ObjectType OBJECT_TYPES[] = {
     DESCRIPTOR("CTCLoss", "SetCTCLossDescriptor"),
     DESCRIPTOR("Dropout", "RestoreDropoutDescriptor"),
     DESCRIPTOR("ReduceTensor", "SetReduceTensorDescriptor"),
-    {"miopenFusionPlanDescriptor_t", "CreateFusionPlan", "DestroyFusionPlan",
+    {"miopenFusionPlanDescriptor_t",
+     "CreateFusionPlan",
+     "DestroyFusionPlan",
      {"CreateOpConvForward", "CreateOpBiasForward", "CreateOpBatchNormInference", "CreateOpActivationForward"}},
     {"miopenFusionOpDescriptor_t", NULL, NULL, {0}},
     {"miopenOperatorArgs_t", "CreateOperatorArgs", "DestroyOperatorArgs", {"SetOpArgsConvForward"}},
     {"miopenProblem_t", "CreateConvProblem", "DestroyProblem", {"SetProblemTensorDescriptor"}},
-    {"miopenFindOptions_t", "CreateFindOptions", "DestroyFindOptions",
+    {"miopenFindOptions_t",
+     "CreateFindOptions",
+     "DestroyFindOptions",
      {"SetFindOptionWorkspaceLimit", "SetFindOptionPreallocatedTensor", "SetFindOptionPreallocatedWorkspace"}},
     {"miopenSolution_t", "FindSolutions", "DestroySolution", {0}},
 };
@@ -64,10 +70,22 @@ static const char *const OPERATIONS[] = {
 
 // All unspoilt tensors of a call share one of these, which is what lets many calls pass their checks.
 static const int SHAPES[][6] = {
-    {4, 1, 1, 1, 1}, {4, 2, 2, 1, 1}, {4, 0, 0, 1, 1}, {5, 1, 1, 1, 1, 1}, {2, 1, 1}, {3, 1, 1, 1}, {3, 2, 2, 2},
+    {4, 1, 1, 1, 1},
+    {4, 2, 2, 1, 1},
+    {4, 0, 0, 1, 1},
+    {5, 1, 1, 1, 1, 1},
+    {2, 1, 1},
+    {3, 1, 1, 1},
+    {3, 2, 2, 2},
     // From here on they are huge.
-    {4, 65536, 65536, 1, 1}, {4, 1 << 30, 1 << 30, 1, 1}, {4, 1, 1, 1 << 30, 1 << 30}, {4, INT_MAX, 1, 1, 1},
-    {4, 1, INT_MAX, 1, 1}, {5, 0, INT_MAX, INT_MAX, INT_MAX, INT_MAX}, {2, INT_MAX, 1}, {3, 1, INT_MAX, 1},
+    {4, 65536, 65536, 1, 1},
+    {4, 1 << 30, 1 << 30, 1, 1},
+    {4, 1, 1, 1 << 30, 1 << 30},
+    {4, INT_MAX, 1, 1, 1},
+    {4, 1, INT_MAX, 1, 1},
+    {5, 0, INT_MAX, INT_MAX, INT_MAX, INT_MAX},
+    {2, INT_MAX, 1},
+    {3, 1, INT_MAX, 1},
 };
 enum { SMALL_SHAPES = 7, GOOD = 0, NOTHING = 1, SPOILINGS = 8 };
 
@@ -94,7 +112,8 @@ static bool starts_with_any(const char *name, const char *const *prefixes) {
 #define TELL(...) snprintf(story + strlen(story), sizeof story - strlen(story), __VA_ARGS__)
 
 static const Export *export_named(const char *name) {
-    EACH(Export, function, EXPORTS) if (name && is(function->name + strlen("miopen"), name)) return function;
+    EACH(Export, function, EXPORTS)
+        if (name && is(function->name + strlen("miopen"), name)) return function;
     return NULL;
 }
 
@@ -223,14 +242,16 @@ static intptr_t call(const Export *function, const int *spoilings, const ObjectT
         return 0;
     }
     intptr_t result = 0;
-    EACH(ObjectType, known, OBJECT_TYPES) for (int i = 0; i < function->count; i++) {
-        const char *own = function->parameters[i].type;
-        if (!STARTS(own, known->type) || !strchr(own, '*')) continue;
-        if (known == type) result = rooms[i][0];
-        if (function != export_named(known->create)) continue;
-        for (int slot = 0; rooms[i][slot] != before[i][slot]; slot++)
-            made[made_count].destroy = export_named(known->destroy), made[made_count++].object.word = rooms[i][slot];
-    }
+    EACH(ObjectType, known, OBJECT_TYPES)
+        for (int i = 0; i < function->count; i++) {
+            const char *own = function->parameters[i].type;
+            if (!STARTS(own, known->type) || !strchr(own, '*')) continue;
+            if (known == type) result = rooms[i][0];
+            if (function != export_named(known->create)) continue;
+            for (int slot = 0; rooms[i][slot] != before[i][slot]; slot++)
+                made[made_count].destroy = export_named(known->destroy),
+                made[made_count++].object.word = rooms[i][slot];
+        }
     return result;
 }
 

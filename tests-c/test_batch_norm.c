@@ -273,7 +273,8 @@ static void a_constant_channel_gives_exactly_the_bias(void) {
     const Tensor *y = output(&l);
     tensor_fill(l.x, 1234.567);
     Expected *want = expected_make(y);
-    for (size_t g = 0; g < l.groups.count; g++) EACH_MEMBER(i, l.groups, g) want[i].value = l.bias->values[g];
+    for (size_t g = 0; g < l.groups.count; g++)
+        EACH_MEMBER(i, l.groups, g) want[i].value = l.bias->values[g];
     CHECK_OK(train(&l, y, NULL, NULL, NULL, NULL));
     CHECK_TENSOR(y, want);
 }

@@ -89,9 +89,14 @@ static void relu_on_2_to_the_35_floats(void) {
 
 static void a_huge_launch_runs_in_pieces(void) { CHECK_PASSED(RUN_CHILD("relu_on_2", "MIOPEN_DEVICE_CLASS=gpu")); }
 
-static const Test CHILDREN[] = {TEST(first_candidate_hangs), TEST(finds_with_a_broken_compiler), TEST(finds_with_a_sound_compiler), TEST(relu_on_2_to_the_35_floats), TEST(build_fails), TEST(build_warns), TEST(build_hangs)};
+static const Test CHILDREN[] = {TEST(first_candidate_hangs),
+                                TEST(finds_with_a_broken_compiler),
+                                TEST(finds_with_a_sound_compiler),
+                                TEST(relu_on_2_to_the_35_floats),
+                                TEST(build_fails),
+                                TEST(build_warns),
+                                TEST(build_hangs)};
 
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(a_failure_carries_the_log), TEST(warnings_are_logged), TEST(a_hang_is_an_error),
-          TEST(a_candidate_that_hangs_gives_way),
-          TEST(a_broken_compiler_leaves_no_trace),
-          TEST(a_huge_launch_runs_in_pieces))
+                        TEST(a_candidate_that_hangs_gives_way), TEST(a_broken_compiler_leaves_no_trace),
+                        TEST(a_huge_launch_runs_in_pieces))

@@ -209,5 +209,4 @@ TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(a_second_process_compiles_nothing_unless_
                         TEST(default_folders_are_under_home), TEST(eight_processes_share_an_empty_folder),
                         TEST(without_a_home_there_is_one_warning), TEST(damaged_files_are_ignored_and_rebuilt),
                         TEST(a_full_disk_costs_one_warning), TEST(a_killed_writer_leaves_nothing_that_is_read),
-                        TEST(the_size_limit_drops_kernels_and_keeps_results),
-          TEST(only_the_owner_can_supply_kernels))
+                        TEST(the_size_limit_drops_kernels_and_keeps_results), TEST(only_the_owner_can_supply_kernels))

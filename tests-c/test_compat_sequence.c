@@ -4,10 +4,11 @@
 __attribute__((constructor)) static void choose_the_older_version(void) { setenv("MIOPEN_COMPAT", "2.1", 1); }
 
 static void rnn_size_queries_count_four_bytes(void) {
-    EACH(miopenDataType_t, type, FLOAT_TYPES) for (miopenRNNMode_t cell = miopenRNNRELU; cell <= miopenGRU; cell++) {
-        const Rnn rnn = rnn_make(&(RnnCase){type_name(*type), cell, *type, 2, 2, 7, 5, .batches = {40, 30, 10}});
-        rnn_check_sizes(&rnn, 4, false);
-    }
+    EACH(miopenDataType_t, type, FLOAT_TYPES)
+        for (miopenRNNMode_t cell = miopenRNNRELU; cell <= miopenGRU; cell++) {
+            const Rnn rnn = rnn_make(&(RnnCase){type_name(*type), cell, *type, 2, 2, 7, 5, .batches = {40, 30, 10}});
+            rnn_check_sizes(&rnn, 4, false);
+        }
 }
 
 static void half_weights_stay_two_bytes_apart(void) {

@@ -132,5 +132,4 @@ static void a_forked_child_is_refused(void) {
 }
 
 TEST_MAIN(TEST(sixteen_threads_on_one_handle), TEST(sixteen_threads_on_their_own_handles), TEST(out_of_order_queue),
-          TEST(handles_on_one_context_share_their_builds),
-          TEST(a_forked_child_is_refused))
+          TEST(handles_on_one_context_share_their_builds), TEST(a_forked_child_is_refused))

@@ -28,10 +28,15 @@ enum { F = 1, F_LAST = 2, F_GAPS = 4, F_MIXED = 8, H = 16, H_LAST = 32, H_GAPS =
 enum { FLOATS = F | F_LAST | F_GAPS | F_MIXED, SIXTEEN_BIT = H | H_LAST | H_GAPS | B | B_LAST };
 #define MORE(formats) ((formats) << 16)
 static const ConvFormat FORMATS[] = {
-    FORMAT(miopenFloat, PACKED), FORMAT(miopenFloat, CHANNELS_LAST), FORMAT(miopenFloat, GAPPED),
+    FORMAT(miopenFloat, PACKED),
+    FORMAT(miopenFloat, CHANNELS_LAST),
+    FORMAT(miopenFloat, GAPPED),
     {miopenFloat, CHANNELS_LAST, PACKED, GAPPED},
-    FORMAT(miopenHalf, PACKED), FORMAT(miopenHalf, CHANNELS_LAST), FORMAT(miopenHalf, GAPPED),
-    FORMAT(miopenBFloat16, PACKED), FORMAT(miopenBFloat16, CHANNELS_LAST),
+    FORMAT(miopenHalf, PACKED),
+    FORMAT(miopenHalf, CHANNELS_LAST),
+    FORMAT(miopenHalf, GAPPED),
+    FORMAT(miopenBFloat16, PACKED),
+    FORMAT(miopenBFloat16, CHANNELS_LAST),
 };
 
 static const Row ROWS[] = {
@@ -89,7 +94,8 @@ static const Row ROWS[] = {
     {CONV("transposed, cut by its padding", 1, 4, 3, {9, 9}, {1, 1}, {2, 2}, .transposed = true), F},
     {CONV("transposed, doubling", 2, 16, 8, {8, 8}, {4, 4}, {1, 1}, {2, 2}, .transposed = true), F | MORE(H_LAST)},
     {CONV("transposed in groups, with output padding", 2, 6, 9, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .groups = 3,
-          .transposed = true, .output_pad = {1, 2}), F},
+          .transposed = true, .output_pad = {1, 2}),
+     F},
     {CONV("transposed 3-D", 1, 3, 2, {3, 4, 5}, {2, 3, 2}, {0, 1, 0}, {2, 2, 1}, .transposed = true), F},
     {CONV("transposed, padded down to one element", 2, 3, 4, {7, 7}, {1, 1}, {3, 3}, .transposed = true), F},
 };
@@ -160,11 +166,12 @@ static void check_every_solution(const Conv *conv, ConvData data) {
 }
 
 static void check_shape(const ConvShape *shape, ConvFormat format) {
-    EACH_DIRECTION(direction) for (ConvData data = SMALL_INTEGERS; data <= RANDOM_REALS; data++) {
-        const void *scope = test_scope();
-        check_every_solution(conv_make(shape, format, direction, data), data);
-        end_test_scope(scope);
-    }
+    EACH_DIRECTION(direction)
+        for (ConvData data = SMALL_INTEGERS; data <= RANDOM_REALS; data++) {
+            const void *scope = test_scope();
+            check_every_solution(conv_make(shape, format, direction, data), data);
+            end_test_scope(scope);
+        }
 }
 
 static unsigned formats_of(const Row *row) {
@@ -173,41 +180,22 @@ static unsigned formats_of(const Row *row) {
 }
 
 static void check_rows(unsigned formats) {
-    EACH(Row, row, ROWS) for (size_t i = 0; i < COUNT(FORMATS); i++)
-        if ((formats & formats_of(row)) >> i & 1) check_shape(&row->shape, FORMATS[i]);
+    EACH(Row, row, ROWS)
+        for (size_t i = 0; i < COUNT(FORMATS); i++)
+            if ((formats & formats_of(row)) >> i & 1) check_shape(&row->shape, FORMATS[i]);
     check_that_cases_ran();
 }
 
 static void rows_in_float(void) { check_rows(FLOATS); }
 static void rows_in_16_bits(void) { check_rows(SIXTEEN_BIT); }
 
-static int random_channels(int most, int multiple) { return multiple * random_int(1, most / multiple + 1); }
-
-// A third have channel counts in whole vectors; the others, and all the image sizes, are anything.
-static ConvShape random_shape(void) {
-    const int kind = random_int(0, 9), multiple = random_int(0, 2) ? 1 : 8, axes = random_int(0, 5) ? 2 : 3;
-    ConvShape s = {.name = "random", .n = random_int(1, 4), .groups = kind < 7 ? 1 : random_int(2, 4)};
-    s.c = s.groups * random_channels(70 / s.groups, multiple);
-    s.k = s.groups * random_channels(70 / s.groups, multiple);
-    if (kind == 9) s.c = s.k = s.groups = random_channels(40, multiple);
-    s.transposed = random_int(0, 5) == 0;
-    const int square = random_int(0, 2) == 0 ? 0 : random_int(0, 1) * 2 + 1, square_stride = random_int(0, 3) ? 1 : 2;
-    for (int axis = 0; axis < axes; axis++) {
-        s.input[axis] = random_int(1, axes == 3 ? 6 : 19);
-        s.filter[axis] = square ? square : random_int(1, axes == 3 ? 3 : 5);
-        s.pad[axis] = square ? square / 2 : random_int(0, 3);
-        s.stride[axis] = square ? square_stride : random_int(1, 3);
-        s.dilation[axis] = square || random_int(0, 2) ? 1 : random_int(2, 3);
-        s.output_pad[axis] = random_int(0, s.stride[axis] - 1);
-    }
-    return conv_with_output(s);
-}
-
 // The default run keeps to the first of the formats, which the rows have built most kernels for.
 static void check_random_shapes(int default_count, size_t first_format, size_t format_count) {
     const int count = number_from_environment("CONV_RANDOM_SHAPES", default_count);
     for (int i = 0; i < count || (solutions_listed == 0 && i < 100); i++) {
-        const ConvShape shape = random_shape();
+        ConvShape shape = conv_draw_shape();
+        putchar('\n');
+        shape.name = "random";
         check_shape(&shape, FORMATS[first_format + (i < default_count ? 0 : (size_t)i % format_count)]);
     }
     check_that_cases_ran();
@@ -239,12 +227,13 @@ static void check_non_finite_inputs(const ConvShape *shape, ConvFormat format) {
 }
 
 static void check_non_finite_rows(unsigned formats) {
-    EACH(Row, row, ROWS) for (size_t i = 0; i < COUNT(FORMATS); i++) {
-        const void *scope = test_scope();
-        const bool is_small = row->shape.c * row->shape.k <= 2048;
-        if (is_small && (formats & formats_of(row)) >> i & 1) check_non_finite_inputs(&row->shape, FORMATS[i]);
-        end_test_scope(scope);
-    }
+    EACH(Row, row, ROWS)
+        for (size_t i = 0; i < COUNT(FORMATS); i++) {
+            const void *scope = test_scope();
+            const bool is_small = row->shape.c * row->shape.k <= 2048;
+            if (is_small && (formats & formats_of(row)) >> i & 1) check_non_finite_inputs(&row->shape, FORMATS[i]);
+            end_test_scope(scope);
+        }
     check_that_cases_ran();
 }
 
@@ -259,14 +248,15 @@ static void empty_tensors(void) {
         CONV("no rows", 2, 3, 4, {0, 5}, {3, 3}, {1, 1}),
         CONV("no rows but the padding's", 2, 3, 4, {0, 5}, {3, 3}, {2, 1}),
     };
-    EACH(ConvShape, shape, SHAPES) EACH_DIRECTION(direction) {
-        const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, SMALL_INTEGERS);
-        miopenConvAlgoPerf_t result;
-        int count = 0;
-        CHECK_OK(conv_find(conv, 1, &count, &result, NULL, true));
-        CHECK_EQUAL(count, 1);
-        check_every_solution(conv, SMALL_INTEGERS);
-    }
+    EACH(ConvShape, shape, SHAPES)
+        EACH_DIRECTION(direction) {
+            const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, SMALL_INTEGERS);
+            miopenConvAlgoPerf_t result;
+            int count = 0;
+            CHECK_OK(conv_find(conv, 1, &count, &result, NULL, true));
+            CHECK_EQUAL(count, 1);
+            check_every_solution(conv, SMALL_INTEGERS);
+        }
     check_that_cases_ran();
 }
 
@@ -282,22 +272,23 @@ static void the_bound_rejects_near_misses(void) {
         CONV("deep sums over channels", 1, 512, 512, {3, 3}, {3, 3}, {1, 1}),
         CONV("deep sums over pixels", 32, 4, 4, {56, 56}, {3, 3}, {1, 1}),
     };
-    EACH(ConvShape, shape, SHAPES) EACH_DIRECTION(direction) {
-        const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS);
-        double *dropped = &conv->a->values[conv->a->count / 2];
-        *dropped = 0.5;
-        const Expected *want = conv_reference(conv);
-        CHECK_EQUAL(rejected(conv, want, want), 0);
-        *dropped = 0;
-        CHECK(rejected(conv, want, conv_reference(conv)) > 0, "sums that lack one term pass");
-        *dropped = 0.5;
-        // TF32 has half's 11 digits. The factor keeps these numbers clear of half's subnormal range.
-        for (size_t i = 0; i < conv->a->count; i++)
-            conv->a->values[i] = type_round(miopenHalf, conv->a->values[i] * 4096) / 4096;
-        for (size_t i = 0; i < conv->b->count; i++)
-            conv->b->values[i] = type_round(miopenHalf, conv->b->values[i] * 4096) / 4096;
-        CHECK(rejected(conv, want, conv_reference(conv)) > 0, "inputs rounded to TF32 pass");
-    }
+    EACH(ConvShape, shape, SHAPES)
+        EACH_DIRECTION(direction) {
+            const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS);
+            double *dropped = &conv->a->values[conv->a->count / 2];
+            *dropped = 0.5;
+            const Expected *want = conv_reference(conv);
+            CHECK_EQUAL(rejected(conv, want, want), 0);
+            *dropped = 0;
+            CHECK(rejected(conv, want, conv_reference(conv)) > 0, "sums that lack one term pass");
+            *dropped = 0.5;
+            // TF32 has half's 11 digits. The factor keeps these numbers clear of half's subnormal range.
+            for (size_t i = 0; i < conv->a->count; i++)
+                conv->a->values[i] = type_round(miopenHalf, conv->a->values[i] * 4096) / 4096;
+            for (size_t i = 0; i < conv->b->count; i++)
+                conv->b->values[i] = type_round(miopenHalf, conv->b->values[i] * 4096) / 4096;
+            CHECK(rejected(conv, want, conv_reference(conv)) > 0, "inputs rounded to TF32 pass");
+        }
 }
 
 TEST_MAIN(TEST(rows_in_float), TEST(rows_in_16_bits), TEST(random_shapes_in_float), TEST(random_shapes_in_16_bits),

@@ -74,7 +74,8 @@ static void output_lengths(void) {
         {CONV("3-D", 1, 2, 3, {4, 5, 6}, {2, 2, 2}, {0, 1, 0}, {1, 1, 2}), SHAPE(1, 3, 3, 6, 3)},
         {CONV("transposed", 1, 4, 3, {9, 9}, {1, 1}, {2, 2}, .transposed = true), SHAPE(1, 3, 5, 5)},
         {CONV("output padding", 2, 6, 9, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .groups = 3, .transposed = true,
-              .output_pad = {1, 2}), SHAPE(2, 9, 10, 14)},
+              .output_pad = {1, 2}),
+         SHAPE(2, 9, 10, 14)},
     };
     for (size_t i = 0; i < COUNT(CASES); i++) {
         const Conv *conv = conv_make(&CASES[i].shape, NCHW, FORWARD, SMALL_INTEGERS);
@@ -163,23 +164,25 @@ static void vector_layouts(void) {
     static const struct {
         miopenTensorLayout_t data, weights;
         int width;
-    } LAYOUTS[] = {{miopenTensorCHWN, miopenTensorCHWN, 1}, {miopenTensorNCHWc4, miopenTensorCHWNc4, 4},
+    } LAYOUTS[] = {{miopenTensorCHWN, miopenTensorCHWN, 1},
+                   {miopenTensorNCHWc4, miopenTensorCHWNc4, 4},
                    {miopenTensorCHWNc8, miopenTensorNCHWc8, 8}};
-    for (size_t i = 0; i < COUNT(LAYOUTS); i++) EACH_DIRECTION(direction) {
-        Conv *conv = conv_make(&PLAIN, NCHW, direction, SMALL_INTEGERS);
-        const Expected *want = conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, WINOGRAD_ID);
-        const int width = LAYOUTS[i].width;
-        test_case("%s, vectors of %d", conv->text, width);
-        conv->x = in_vectors(conv->x, miopenFloat, LAYOUTS[i].data, width);
-        conv->w = in_vectors(conv->w, miopenFloat, LAYOUTS[i].weights, width);
-        conv->y = in_vectors(conv->y, miopenFloat, LAYOUTS[i].data, width);
-        conv->out = direction == FORWARD ? conv->y : direction == BACKWARD_DATA ? conv->x : conv->w;
-        CHECK_OK(conv_run(conv, 0, 1, 0, NULL));
-        CHECK_TENSOR(conv->out, want);
-        int n, k, h, w;
-        CHECK_OK(miopenGetConvolutionForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, &n, &k, &h, &w));
-        CHECK(n == 2 && k == 16 / width && h == 5 && w == 6, "the output is %d x %d x %d x %d", n, k, h, w);
-    }
+    for (size_t i = 0; i < COUNT(LAYOUTS); i++)
+        EACH_DIRECTION(direction) {
+            Conv *conv = conv_make(&PLAIN, NCHW, direction, SMALL_INTEGERS);
+            const Expected *want = conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, WINOGRAD_ID);
+            const int width = LAYOUTS[i].width;
+            test_case("%s, vectors of %d", conv->text, width);
+            conv->x = in_vectors(conv->x, miopenFloat, LAYOUTS[i].data, width);
+            conv->w = in_vectors(conv->w, miopenFloat, LAYOUTS[i].weights, width);
+            conv->y = in_vectors(conv->y, miopenFloat, LAYOUTS[i].data, width);
+            conv->out = direction == FORWARD ? conv->y : direction == BACKWARD_DATA ? conv->x : conv->w;
+            CHECK_OK(conv_run(conv, 0, 1, 0, NULL));
+            CHECK_TENSOR(conv->out, want);
+            int n, k, h, w;
+            CHECK_OK(miopenGetConvolutionForwardOutputDim(conv->desc, conv->x->desc, conv->w->desc, &n, &k, &h, &w));
+            CHECK(n == 2 && k == 16 / width && h == 5 && w == 6, "the output is %d x %d x %d x %d", n, k, h, w);
+        }
 }
 
 static void int8x4(void) {
@@ -197,13 +200,13 @@ static void int8x4(void) {
 
 static void any_algorithm_of_the_direction_runs(void) {
     static const char *const VALUES[] = {"012356", "012345", "0135"};
-    EACH_DIRECTION(direction) for (int algorithm = -1; algorithm <= 7; algorithm++) {
-        const Conv *conv = conv_make(&PLAIN, NCHW, direction, RANDOM_REALS);
-        if (!strchr(VALUES[direction], '0' + algorithm))
-            CHECK_REFUSED(conv_run(conv, algorithm, 1, 0, NULL), "algo");
-        else if (CHECK_OK(conv_run(conv, algorithm, 1, 0, NULL)))
-            CHECK_TENSOR(conv->out, conv_reference(conv));
-    }
+    EACH_DIRECTION(direction)
+        for (int algorithm = -1; algorithm <= 7; algorithm++) {
+            const Conv *conv = conv_make(&PLAIN, NCHW, direction, RANDOM_REALS);
+            if (!strchr(VALUES[direction], '0' + algorithm))
+                CHECK_REFUSED(conv_run(conv, algorithm, 1, 0, NULL), "algo");
+            else if (CHECK_OK(conv_run(conv, algorithm, 1, 0, NULL))) CHECK_TENSOR(conv->out, conv_reference(conv));
+        }
 }
 
 static void immediate_mode_lists_and_compiles(void) {
@@ -283,7 +286,8 @@ static void refusals(void) {
     check_refused_everywhere(good, "xDesc");
 }
 
-TEST_MAIN(TEST(descriptor_reads_back), TEST(attributes), TEST(output_lengths), TEST(a_convolution_with_no_output_is_refused),
-         
+TEST_MAIN(TEST(descriptor_reads_back), TEST(attributes), TEST(output_lengths),
+          TEST(a_convolution_with_no_output_is_refused),
+
           TEST(a_transposed_run_needs_no_output_padding), TEST(int8_sums_are_exact), TEST(vector_layouts), TEST(int8x4),
           TEST(any_algorithm_of_the_direction_runs), TEST(immediate_mode_lists_and_compiles), TEST(refusals))

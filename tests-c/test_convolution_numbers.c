@@ -32,10 +32,11 @@ static void check_winograd(const Conv *conv) {
     }
 }
 
-#define EACH_TILED(conv)                                                                \
-    EACH(ConvShape, shape, TILED) EACH_DIRECTION(direction)                             \
-        if (shape->filter[0] == 3 || direction != BACKWARD_WEIGHTS)                     \
-            for (const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS); conv; conv = NULL)
+#define EACH_TILED(conv)                                                \
+    EACH(ConvShape, shape, TILED)                                       \
+        EACH_DIRECTION(direction)                                       \
+            if (shape->filter[0] == 3 || direction != BACKWARD_WEIGHTS) \
+                for (const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS); conv; conv = NULL)
 
 static void one_among(Tensor *tensor, double one, double others) {
     for (size_t i = 0; i < tensor->count; i++) tensor->values[i] = others;
@@ -90,13 +91,14 @@ static void special_values_in_every_method(void) { for_each_special(special_valu
 
 // The guard decides before anything is written, so beta reads the caller's own output.
 static void giving_way_keeps_alpha_and_beta(void) {
-    EACH_TILED(conv) EACH_SPECIAL(kind) {
-        tensor_add_special(tensor_random(conv->a, -1, 1), kind);
-        if (direction == BACKWARD_WEIGHTS) tensor_add_special(tensor_random(conv->b, -1, 1), kind);
-        tensor_random(conv->out, -1, 1);
-        CHECK_OK(conv_run(conv, miopenConvolutionAlgoWinograd, 0.5f, 2, conv_workspace(conv)));
-        CHECK_TENSOR(conv->out, expected_blend(conv_own_terms(conv), conv->out, 0.5f, 2));
-    }
+    EACH_TILED(conv)
+        EACH_SPECIAL(kind) {
+            tensor_add_special(tensor_random(conv->a, -1, 1), kind);
+            if (direction == BACKWARD_WEIGHTS) tensor_add_special(tensor_random(conv->b, -1, 1), kind);
+            tensor_random(conv->out, -1, 1);
+            CHECK_OK(conv_run(conv, miopenConvolutionAlgoWinograd, 0.5f, 2, conv_workspace(conv)));
+            CHECK_TENSOR(conv->out, expected_blend(conv_own_terms(conv), conv->out, 0.5f, 2));
+        }
 }
 
 // One NaN makes the whole call give way. If the outputs far from it then change their last bits, it had not before.

@@ -71,9 +71,9 @@ static void sequence_reference(const Ctc *ctc, int n, const int *label, Referenc
     const int blank = ctc->c.blank;
     if (steps == 0 && states > 1) want.losses[n].value = INFINITY;
     if (steps == 0) return;
-    double(*p)[classes] = test_alloc((size_t)steps, sizeof *p);
-    double(*alpha)[states] = test_alloc((size_t)steps, sizeof *alpha);
-    double(*beta)[states] = test_alloc((size_t)steps, sizeof *beta);
+    double (*p)[classes] = test_alloc((size_t)steps, sizeof *p);
+    double (*alpha)[states] = test_alloc((size_t)steps, sizeof *alpha);
+    double (*beta)[states] = test_alloc((size_t)steps, sizeof *beta);
     int class_of[states];
     for (int s = 0; s < states; s++) class_of[s] = s % 2 ? label[s / 2] : blank;
     for (int t = 0; t < steps; t++) {
@@ -130,7 +130,8 @@ static void check(const Ctc *ctc, Reference want) {
     CHECK_TENSOR(ctc->gradients, want.gradients);
 }
 
-#define LABELS(...) .labels = (const int[]){__VA_ARGS__}
+#define LABELS(...) \
+    .labels = (const int[]) { __VA_ARGS__ }
 static const Case CASES[] = {
     {"inputs and labels of several lengths", 12, 4, 7, {3, 5, 1, 2}, {12, 11, 1, 6}, .blank = 0},
     {"repeats that leave a single path", 5, 1, 3, {3}, {5}, LABELS(1, 1, 1)},
@@ -147,15 +148,18 @@ static const Case CASES[] = {
 };
 
 static void loss_and_gradient_match_the_reference(void) {
-    EACH(miopenDataType_t, type, FLOAT_TYPES) EACH(Case, c, CASES) for (int softmax = 0; softmax < 2; softmax++) {
-        const Ctc ctc = ctc_make(c, *type, softmax);
-        tensor_fill(ctc.gradients, 777);
-        run(&ctc);
-        check(&ctc, reference(&ctc));
-        const void *first = buffer_read(ctc.gradients->buffer);
-        run(&ctc);
-        CHECK(!memcmp(first, buffer_read(ctc.gradients->buffer), ctc.gradients->buffer->bytes), "the runs differ");
-    }
+    EACH(miopenDataType_t, type, FLOAT_TYPES)
+        EACH(Case, c, CASES)
+            for (int softmax = 0; softmax < 2; softmax++) {
+                const Ctc ctc = ctc_make(c, *type, softmax);
+                tensor_fill(ctc.gradients, 777);
+                run(&ctc);
+                check(&ctc, reference(&ctc));
+                const void *first = buffer_read(ctc.gradients->buffer);
+                run(&ctc);
+                CHECK(!memcmp(first, buffer_read(ctc.gradients->buffer), ctc.gradients->buffer->bytes),
+                      "the runs differ");
+            }
 }
 
 // Outliers stay within the reference's range. Returns true if some score is NaN or +Inf.
@@ -247,7 +251,7 @@ static void a_label_of_probability_zero_has_an_infinite_loss(void) {
     for (int softmax = 0; softmax < 2; softmax++) {
         const Ctc ctc = ctc_make(&c, miopenFloat, softmax);
         for (int t = 0; t < 4; t++) ctc.probs->values[t * 6 + 1] = -INFINITY;  // at every step of the first sequence
-        ctc.probs->values[6 + 3 + 1] = -INFINITY;                             // at one step of the second
+        ctc.probs->values[6 + 3 + 1] = -INFINITY;                              // at one step of the second
         tensor_upload(ctc.probs);
         run(&ctc);
         const Reference want = reference(&ctc);
@@ -340,6 +344,5 @@ static void a_nan_on_a_path_reaches_the_loss(void) {
 TEST_MAIN(TEST(descriptor_reads_back), TEST(loss_and_gradient_match_the_reference),
           TEST(gradient_matches_finite_differences), TEST(gradients_may_replace_the_scores),
           TEST(a_label_of_probability_zero_has_an_infinite_loss), TEST(host_arrays_are_free_on_return),
-          TEST(bad_arguments_change_nothing), TEST(random_problems),
-          TEST(random_problems_with_special_values),
+          TEST(bad_arguments_change_nothing), TEST(random_problems), TEST(random_problems_with_special_values),
           TEST(a_nan_on_a_path_reaches_the_loss))

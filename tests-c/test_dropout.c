@@ -114,7 +114,9 @@ static void check_case(const Case *t, bool in_place) {
     check_bytes(dropout.states, host_states(), "the states");
 }
 
-static void both_directions_match_the_host(void) { EACH(Case, t, CASES) check_case(t, false); }
+static void both_directions_match_the_host(void) {
+    EACH(Case, t, CASES) check_case(t, false);
+}
 
 static void random_problem(void) {
     Case t = {.type = draw_float_type()};
@@ -194,5 +196,4 @@ static void random_problems_with_special_values(void) { for_each_special(random_
 
 TEST_MAIN(TEST(descriptor_reads_back), TEST(states_are_seeded), TEST(both_directions_match_the_host),
           TEST(evolving_states_can_be_restored), TEST(a_given_mask_needs_no_states), TEST(bad_arguments_change_nothing),
-          TEST(random_problems),
-          TEST(random_problems_with_special_values))
+          TEST(random_problems), TEST(random_problems_with_special_values))

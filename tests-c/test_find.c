@@ -287,9 +287,15 @@ static void the_search_and_its_enforcement(void) {
         const char *child, *enforce;
         int searches;
     } STEPS[] = {
-        {"finds", "NONE", 0},        {"searches", "NONE", 1},      {"searches", "NONE", 0},
-        {"finds", "SEARCH", 0},      {"finds", "DB_UPDATE", 0},    {"searches", "DB_UPDATE", 1},
-        {"finds", "SEARCH_DB_UPDATE", 1}, {"searches", "DB_CLEAN", 0}, {"finds", "SEARCH", 1},
+        {"finds", "NONE", 0},
+        {"searches", "NONE", 1},
+        {"searches", "NONE", 0},
+        {"finds", "SEARCH", 0},
+        {"finds", "DB_UPDATE", 0},
+        {"searches", "DB_UPDATE", 1},
+        {"finds", "SEARCH_DB_UPDATE", 1},
+        {"searches", "DB_CLEAN", 0},
+        {"finds", "SEARCH", 1},
     };
     kernel_cache = test_folder();
     const char *folder = test_folder();
@@ -343,7 +349,7 @@ static void solvers_are_forced_and_banned(void) {
               "leave no solver");
     CHECK_HAS(RUN_CHILD("only_runs", "MIOPEN_LOG_LEVEL=6", "MIOPEN_DEBUG_CONV_WINOGRAD=0")->err,
               "MIOPEN_DEBUG_CONV_WINOGRAD is off");
-    CHECK_HAS(RUN_CHILD("lists_winograd", "MIOPEN_LOG_LEVEL=6", "MIOPEN_DEBUG_BAN_SOLVER=7")->err,
+    CHECK_HAS(RUN_CHILD("lists_winograd", "MIOPEN_LOG_LEVEL=6", "MIOPEN_DEBUG_BAN_SOLVER=10")->err,
               "ConvWinograd6x6:f4-chunks2 is left out by MIOPEN_DEBUG_BAN_SOLVER");
     LOG_OF("is_refused", "MIOPEN_DEBUG_FIND_ONLY_SOLVER=NoSuchSolver");
 }
@@ -357,9 +363,17 @@ static void the_first_launch_is_not_timed(void) {
 }
 
 static const Test CHILDREN[] = {
-    TEST(only_runs),  TEST(finds),       TEST(searches),          TEST(is_deterministic),     TEST(has_no_solution),
-    TEST(lists_winograd), TEST(sets_the_fast_mode),
-    TEST(is_refused), TEST(large_layer), TEST(lands_on_fallback), TEST(names_each_algorithm),
+    TEST(only_runs),
+    TEST(finds),
+    TEST(searches),
+    TEST(is_deterministic),
+    TEST(has_no_solution),
+    TEST(lists_winograd),
+    TEST(sets_the_fast_mode),
+    TEST(is_refused),
+    TEST(large_layer),
+    TEST(lands_on_fallback),
+    TEST(names_each_algorithm),
 };
 
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(immediate_mode_learns_from_find),
@@ -367,4 +381,4 @@ TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(immediate_mo
                         TEST(stored_results_and_find_modes), TEST(the_search_and_its_enforcement),
                         TEST(broken_kernels_give_way), TEST(solvers_are_forced_and_banned),
                         TEST(weight_gradients_of_every_filter_width), TEST(only_a_lasting_failure_is_final),
-          TEST(the_first_launch_is_not_timed))
+                        TEST(the_first_launch_is_not_timed))

@@ -69,25 +69,26 @@ static void check_run(const Conv *conv, miopenSolution_t solution, size_t worksp
 }
 
 static void every_solution_runs(void) {
-    EACH_DIRECTION(direction) for (int transposed = 0; transposed < 2; transposed++) {
-        const Conv *conv = seeded(transposed ? &TRANSPOSED : &PLAIN, direction);
-        const Found found = find(conv, NULL);
-        miopenConvSolution_t listed[MOST_SOLUTIONS];
-        size_t count = 0, bytes;
-        CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, listed));
-        for (size_t i = 0; i < found.count; i++) {
-            CHECK(found.times[i] > 0 && found.times[i] >= found.times[i ? i - 1 : 0], "time %zu is %g", i,
-                  found.times[i]);
-            uint64_t id = 0;
-            miopenConvAlgorithm_t algorithm;
-            CHECK_OK(miopenGetSolutionSolverId(found.solutions[i], &id));
-            CHECK_OK(miopenGetSolverIdConvAlgorithm(id, &algorithm));
-            CHECK_OK(conv_solution_workspace_size(conv, id, &bytes));
-            for (size_t j = 0; j < count; j++)
-                if (listed[j].solution_id == id) CHECK_EQUAL(algorithm, listed[j].algorithm);
-            check_run(conv, found.solutions[i], found.bytes[i], false);
+    EACH_DIRECTION(direction)
+        for (int transposed = 0; transposed < 2; transposed++) {
+            const Conv *conv = seeded(transposed ? &TRANSPOSED : &PLAIN, direction);
+            const Found found = find(conv, NULL);
+            miopenConvSolution_t listed[MOST_SOLUTIONS];
+            size_t count = 0, bytes;
+            CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, listed));
+            for (size_t i = 0; i < found.count; i++) {
+                CHECK(found.times[i] > 0 && found.times[i] >= found.times[i ? i - 1 : 0], "time %zu is %g", i,
+                      found.times[i]);
+                uint64_t id = 0;
+                miopenConvAlgorithm_t algorithm;
+                CHECK_OK(miopenGetSolutionSolverId(found.solutions[i], &id));
+                CHECK_OK(miopenGetSolverIdConvAlgorithm(id, &algorithm));
+                CHECK_OK(conv_solution_workspace_size(conv, id, &bytes));
+                for (size_t j = 0; j < count; j++)
+                    if (listed[j].solution_id == id) CHECK_EQUAL(algorithm, listed[j].algorithm);
+                check_run(conv, found.solutions[i], found.bytes[i], false);
+            }
         }
-    }
 }
 
 static void a_run_may_describe_its_own_buffers(void) {

@@ -49,11 +49,11 @@ static void append_activation(Plan plan, miopenActivationMode_t mode) {
 
 static double activate(miopenActivationMode_t mode, double x) {
     switch (mode) {
-    case miopenActivationRELU: return x <= 0 ? 0 : x;
-    case miopenActivationCLIPPEDRELU: return x <= 0 ? 0 : x > A ? A : x;
-    case miopenActivationLEAKYRELU: return x > 0 ? x : A * x;
-    case miopenActivationTANH: return B * tanh(A * x);
-    default: return x;
+        case miopenActivationRELU: return x <= 0 ? 0 : x;
+        case miopenActivationCLIPPEDRELU: return x <= 0 ? 0 : x > A ? A : x;
+        case miopenActivationLEAKYRELU: return x > 0 ? x : A * x;
+        case miopenActivationTANH: return B * tanh(A * x);
+        default: return x;
     }
 }
 
@@ -81,7 +81,8 @@ static Groups parameter_groups(const Tensor *data, miopenBatchNormMode_t mode) {
 static Tensor *add_bias(Expected *want, const Tensor *y, miopenDataType_t type, Arrangement arrangement) {
     const Groups channels = parameter_groups(y, miopenBNSpatial);
     Tensor *bias = with_special(tensor_make_random(type, channels.shape, arrangement));
-    for (size_t g = 0; g < channels.count; g++) EACH_MEMBER(i, channels, g) add(&want[i], bias->values[g]);
+    for (size_t g = 0; g < channels.count; g++)
+        EACH_MEMBER(i, channels, g) add(&want[i], bias->values[g]);
     return bias;
 }
 
@@ -100,10 +101,12 @@ static void append_inference(Plan plan, Expected *want, const Tensor *y, miopenB
     for (int i = 0; i < 4; i++)
         p[i] = tensor_random(tensor_make(type, groups.shape, arrangement), i == 3 ? 0.5 : -2, 2);
     sometimes_special(p[1]), sometimes_special(p[2]);
-    for (size_t g = 0; g < groups.count; g++) EACH_MEMBER(i, groups, g) {
-        const double inverse = 1 / sqrt(p[3]->values[g] + EPSILON);
-        want[i] = normalised(want[i], p[2]->values[g], inverse, p[0]->values[g], p[1]->values[g], 10 * FLOAT_EPSILON);
-    }
+    for (size_t g = 0; g < groups.count; g++)
+        EACH_MEMBER(i, groups, g) {
+            const double inverse = 1 / sqrt(p[3]->values[g] + EPSILON);
+            want[i] =
+                normalised(want[i], p[2]->values[g], inverse, p[0]->values[g], p[1]->values[g], 10 * FLOAT_EPSILON);
+        }
     miopenFusionOpDescriptor_t op;
     CHECK_OK(miopenCreateOpBatchNormInference(plan.desc, &op, mode, p[0]->desc));
     CHECK_OK(miopenSetOpArgsBatchNormInference(plan.args, op, &IGNORED, &IGNORED, p[0]->mem, p[1]->mem, p[2]->mem,
@@ -165,7 +168,9 @@ static void check_chain(const Chain *chain) {
     CHECK_TENSOR(conv->y, activated(want, conv->y->count, chain->activation));
 }
 
-static void convolution_chains(void) { EACH(Chain, chain, CHAINS) check_chain(chain); }
+static void convolution_chains(void) {
+    EACH(Chain, chain, CHAINS) check_chain(chain);
+}
 
 // A loss scaler must see a NaN weight through a ReLU6. Only that filter's channel is touched.
 static void a_nan_weight_survives_a_clipped_relu(void) {
@@ -228,10 +233,11 @@ static void check_bias_activation(const Conv *c, int kind, Arrangement z_as, boo
 
 static void convolution_bias_activation(void) {
     static const int SHAPES[] = {0, 5, 8};  // 1x1, a deep sum, transposed
-    EACH(int, row, SHAPES) for (int kind = NO_Z; kind <= Z_ELSEWHERE; kind++) {
-        const Conv *conv = conv_make(&CHAINS[*row].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
-        check_bias_activation(conv, kind, kind == OWN_Z ? PACKED : CHANNELS_LAST, *row == 0 && kind == NO_Z);
-    }
+    EACH(int, row, SHAPES)
+        for (int kind = NO_Z; kind <= Z_ELSEWHERE; kind++) {
+            const Conv *conv = conv_make(&CHAINS[*row].shape, (ConvFormat)NCHW, FORWARD, RANDOM_REALS);
+            check_bias_activation(conv, kind, kind == OWN_Z ? PACKED : CHANNELS_LAST, *row == 0 && kind == NO_Z);
+        }
 }
 
 typedef struct {
@@ -265,7 +271,9 @@ static void check_inference(const Norm *norm) {
     CHECK_TENSOR(y, activated(want, y->count, norm->activation));
 }
 
-static void norm_inference(void) { EACH(Norm, norm, NORMS) check_inference(norm); }
+static void norm_inference(void) {
+    EACH(Norm, norm, NORMS) check_inference(norm);
+}
 
 typedef struct {
     Groups groups;
@@ -358,7 +366,7 @@ static void check_gradients(const Norm *norm, const Trained *t) {
     CHECK_OK(miopenCreateOpActivationBackward(plan.desc, &activation, norm->activation));
     CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
     CHECK_OK(miopenSetOpArgsActivBackward(plan.args, activation, &IGNORED, &IGNORED, t->y->mem, NULL, A, B, 0));
-#define SET_GRADIENTS(saved_mean)                                                                                 \
+#define SET_GRADIENTS(saved_mean)                                                                                \
     miopenSetOpArgsBatchNormBackward(plan.args, op, &IGNORED, &IGNORED, t->x->mem, t->scale->mem, t->shift->mem, \
                                      d_scale->mem, d_shift->mem, saved_mean, t->inverse->mem)
     CHECK_OK(SET_GRADIENTS(NULL));
@@ -481,13 +489,13 @@ static void a_plan_through_its_life(void) {
 static miopenStatus_t append_by_letter(Plan plan, const Conv *conv, const Tensor *channels, char letter) {
     miopenFusionOpDescriptor_t op;
     switch (letter) {
-    case 'c': return miopenCreateOpConvForward(plan.desc, &op, conv->desc, conv->w->desc);
-    case 'b': return miopenCreateOpBiasForward(plan.desc, &op, channels->desc);
-    case 'i': return miopenCreateOpBatchNormInference(plan.desc, &op, miopenBNSpatial, channels->desc);
-    case 't': return miopenCreateOpBatchNormForward(plan.desc, &op, miopenBNSpatial, false);
-    case 'g': return miopenCreateOpBatchNormBackward(plan.desc, &op, miopenBNSpatial);
-    case 'a': return miopenCreateOpActivationForward(plan.desc, &op, RELU);
-    default: return miopenCreateOpActivationBackward(plan.desc, &op, RELU);
+        case 'c': return miopenCreateOpConvForward(plan.desc, &op, conv->desc, conv->w->desc);
+        case 'b': return miopenCreateOpBiasForward(plan.desc, &op, channels->desc);
+        case 'i': return miopenCreateOpBatchNormInference(plan.desc, &op, miopenBNSpatial, channels->desc);
+        case 't': return miopenCreateOpBatchNormForward(plan.desc, &op, miopenBNSpatial, false);
+        case 'g': return miopenCreateOpBatchNormBackward(plan.desc, &op, miopenBNSpatial);
+        case 'a': return miopenCreateOpActivationForward(plan.desc, &op, RELU);
+        default: return miopenCreateOpActivationBackward(plan.desc, &op, RELU);
     }
 }
 

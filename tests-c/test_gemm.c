@@ -56,8 +56,9 @@ static Tensor *make_operand(Product *p, int which, bool integers) {
     for (size_t i = 0; which == C && i < size; i++) tensor->values[i] = 77;
     const bool is_read = (which == C ? p->beta : p->alpha) != 0;
     EACH_ELEMENT(p, which)
-        tensor->values[index_of(p, which, number, row, column)] =
-            !is_read ? NAN : integers ? random_int(-3, 3) : random_uniform(-2, 2);
+        tensor->values[index_of(p, which, number, row, column)] = !is_read   ? NAN
+                                                                  : integers ? random_int(-3, 3)
+                                                                             : random_uniform(-2, 2);
     p->of[which].mem = tensor->mem;
     return tensor_upload(tensor);
 }
@@ -259,5 +260,4 @@ static const Test CHILDREN[] = {TEST(is_scanned)};
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(every_order_and_transpose), TEST(shapes_and_types), TEST(alpha_0_reads_no_input),
                         TEST(unusual_strides), TEST(a_batch_too_long_for_one_launch), TEST(parts_of_one_buffer),
                         TEST(refusals), TEST(random_problems), TEST(numerics_are_checked),
-          TEST(random_problems_with_special_values),
-          TEST(shapes_and_types_with_special_values))
+                        TEST(random_problems_with_special_values), TEST(shapes_and_types_with_special_values))

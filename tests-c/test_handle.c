@@ -17,7 +17,10 @@ static float kernel_time(miopenHandle_t of) {
 }
 
 static void statuses_have_names(void) {
-#define NAMED(status) {status, #status}
+#define NAMED(status)   \
+    {                   \
+        status, #status \
+    }
     typedef struct {
         int status;
         const char *name;

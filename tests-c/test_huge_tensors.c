@@ -21,9 +21,7 @@ static Tensor *copy_tails(cl_mem huge, Tensor *tails, bool to_huge) {
     return tails;
 }
 
-static Tensor *new_tails(void) {
-    return tensor_make(miopenHalf, (Shape)SHAPE(COUNT(WATCHED), CHANNELS, TAIL), PACKED);
-}
+static Tensor *new_tails(void) { return tensor_make(miopenHalf, (Shape)SHAPE(COUNT(WATCHED), CHANNELS, TAIL), PACKED); }
 
 static void release_mem(void *mem) { clReleaseMemObject(mem); }
 

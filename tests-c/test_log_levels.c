@@ -14,8 +14,11 @@ static void each_level_includes_those_before_it(void) {
         const char *setting;
         int level;
     } Row;
-    const Row rows[] = {{"MIOPEN_LOG_LEVEL", 4},   {"MIOPEN_LOG_LEVEL=1", 1}, {"MIOPEN_LOG_LEVEL=3", 3},
-                        {"MIOPEN_LOG_LEVEL=5", 5}, {"MIOPEN_LOG_LEVEL=6", 6}};
+    const Row rows[] = {{"MIOPEN_LOG_LEVEL", 4},
+                        {"MIOPEN_LOG_LEVEL=1", 1},
+                        {"MIOPEN_LOG_LEVEL=3", 3},
+                        {"MIOPEN_LOG_LEVEL=5", 5},
+                        {"MIOPEN_LOG_LEVEL=6", 6}};
     EACH(Row, row, rows) {
         test_case("%s", row->setting);
         const Child *child = RUN_CHILD("succeed_and_fail", row->setting, "MIOPEN_GPU_SYNC=perhaps");

@@ -237,5 +237,4 @@ static void half_scalars_of_1_and_0_give_the_plain_result(void) {
 
 TEST_MAIN(TEST(forward_and_backward), TEST(gradient_matches_finite_differences), TEST(descriptor_and_workspace),
           TEST(refusals), TEST(random_problems), TEST(random_problems_with_special_values),
-          TEST(forward_and_backward_with_special_values),
-          TEST(half_scalars_of_1_and_0_give_the_plain_result))
+          TEST(forward_and_backward_with_special_values), TEST(half_scalars_of_1_and_0_give_the_plain_result))

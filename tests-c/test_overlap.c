@@ -50,7 +50,8 @@ static void in_place_needs_equal_strides(void) {
     CHECK_REFUSED(miopenSoftmaxForward(handle, &ONE, x->desc, x->mem, &ZERO, last, x->mem), "y");
     const miopenTensorDescriptor_t row = tensor_make(miopenFloat, (Shape)SHAPE(1, 1, 1, 5), PACKED)->desc;
     CHECK_REFUSED(
-        miopenOpTensor(handle, miopenTensorOpAdd, &ONE, x->desc, x->mem, &ONE, row, x->mem, &ZERO, x->desc, x->mem), "C");
+        miopenOpTensor(handle, miopenTensorOpAdd, &ONE, x->desc, x->mem, &ONE, row, x->mem, &ZERO, x->desc, x->mem),
+        "C");
     CHECK_OK(miopenTransformTensor(handle, &ONE, x->desc, x->mem, &ZERO, x->desc, x->mem));
     CHECK_UNCHANGED(x);
 }

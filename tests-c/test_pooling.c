@@ -163,13 +163,40 @@ static void forward_and_backward(void) {
          .index_type = miopenIndexUint64},
         {"a window larger than the image", MAX, miopenFloat, SHAPE(1, 2, 3, 4), SQUARE(20, 0, 1),
          .index_type = miopenIndexUint64},
-        {"3-D, indices in the window", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {2, 3, 4}, {1, 0, 2}, {2, 1, 3}, NHWC,
+        {"3-D, indices in the window",
+         MAX,
+         miopenHalf,
+         SHAPE(2, 16, 5, 6, 7),
+         {2, 3, 4},
+         {1, 0, 2},
+         {2, 1, 3},
+         NHWC,
          .blends = true},
-        {"3-D, indices in the image", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {3, 2, 2}, {1, 1, 0}, {1, 2, 2}, NHWC,
-         .blends = true, .counts_in_image = true},
-        {"3-D average", AVERAGE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3},
+        {"3-D, indices in the image",
+         MAX,
+         miopenHalf,
+         SHAPE(2, 16, 5, 6, 7),
+         {3, 2, 2},
+         {1, 1, 0},
+         {1, 2, 2},
+         NHWC,
+         .blends = true,
+         .counts_in_image = true},
+        {"3-D average",
+         AVERAGE,
+         miopenBFloat16,
+         SHAPE(2, 3, 5, 6, 7),
+         {2, 3, 4},
+         {2, 0, 2},
+         {2, 2, 3},
          .rounds_up = true},
-        {"3-D inclusive", INCLUSIVE, miopenBFloat16, SHAPE(2, 3, 5, 6, 7), {2, 3, 4}, {2, 0, 2}, {2, 2, 3},
+        {"3-D inclusive",
+         INCLUSIVE,
+         miopenBFloat16,
+         SHAPE(2, 3, 5, 6, 7),
+         {2, 3, 4},
+         {2, 0, 2},
+         {2, 2, 3},
          .rounds_up = true},
         {"an empty image", AVERAGE, miopenBFloat16, SHAPE(2, 3, 0, 4), SQUARE(2, 0, 2)},
         {"whole planes", AVERAGE, miopenFloat, SHAPE(3, 37, 7, 7), SQUARE(7, 0, 1), .blends = true},
@@ -223,21 +250,30 @@ static void maximum_keeps_nan_and_infinity(void) {
          .index_type = miopenIndexUint32},
         {"vectors of channels", MAX, miopenBFloat16, SHAPE(2, 64, 9, 11), SQUARE(3, 1, 2), NHWC, .blends = true},
         {"any window", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(4, 1, 2), .index_type = miopenIndexUint64},
-        {"3-D", MAX, miopenHalf, SHAPE(2, 16, 5, 6, 7), {3, 2, 2}, {1, 1, 0}, {1, 2, 2}, NHWC, .blends = true,
+        {"3-D",
+         MAX,
+         miopenHalf,
+         SHAPE(2, 16, 5, 6, 7),
+         {3, 2, 2},
+         {1, 1, 0},
+         {1, 2, 2},
+         NHWC,
+         .blends = true,
          .counts_in_image = true},
     };
     // The chances, in eighths, of NaN and of -Inf. Windows of nothing else meet the padding too.
     static const struct Mix {
         int nans, infinities;
     } MIXES[] = {{1, 0}, {8, 0}, {0, 8}, {1, 6}};
-    EACH(Case, t, CASES) EACH(struct Mix, mix, MIXES) {
-        Tensor *x = tensor_make(t->type, t->x, t->x_as);
-        for (size_t i = 0; i < x->count; i++) {
-            const int eighth = random_int(0, 7);
-            x->values[i] = eighth < mix->nans ? NAN : eighth < mix->nans + mix->infinities ? -INFINITY : eighth;
+    EACH(Case, t, CASES)
+        EACH(struct Mix, mix, MIXES) {
+            Tensor *x = tensor_make(t->type, t->x, t->x_as);
+            for (size_t i = 0; i < x->count; i++) {
+                const int eighth = random_int(0, 7);
+                x->values[i] = eighth < mix->nans ? NAN : eighth < mix->nans + mix->infinities ? -INFINITY : eighth;
+            }
+            check_both_directions(t, tensor_upload(x), t->blends ? 0.5f : 1, 0);
         }
-        check_both_directions(t, tensor_upload(x), t->blends ? 0.5f : 1, 0);
-    }
 }
 
 static void an_axis_of_length_1_gets_the_first_window(void) {

@@ -67,10 +67,10 @@ static Expected accumulated(const Tensor *a, Groups groups, size_t g, miopenRedu
     // Sums of small integers are exact.
     const double error = whole && magnitude < 0x1p24 ? 0 : sum_error(groups.size), size = (double)groups.size;
     switch (op) {
-    case OP(MUL): return (Expected){total, 2 * error * fabs(total)};
-    case OP(AVG): return (Expected){total / size, (error * magnitude + 5 * FLOAT_EPSILON * fabs(total)) / size};
-    case OP(NORM2): return (Expected){sqrt(total), (error + 6 * FLOAT_EPSILON) * sqrt(total)};
-    default: return (Expected){total, error * magnitude};
+        case OP(MUL): return (Expected){total, 2 * error * fabs(total)};
+        case OP(AVG): return (Expected){total / size, (error * magnitude + 5 * FLOAT_EPSILON * fabs(total)) / size};
+        case OP(NORM2): return (Expected){sqrt(total), (error + 6 * FLOAT_EPSILON) * sqrt(total)};
+        default: return (Expected){total, error * magnitude};
     }
 }
 
@@ -174,7 +174,8 @@ static void types_may_differ(void) {
             const Tensor *c = tensor_make(mixes[k].c, groups_make(a, 1).shape, PACKED);
             const double scalar = 0;
             CHECK_STATUS(miopenReduceTensor(handle, reduction_make(mixes[k].options), c->mem, 96, NULL, 0, &scalar,
-                                            a->desc, a->mem, &scalar, c->desc, c->mem), miopenStatusNotImplemented);
+                                            a->desc, a->mem, &scalar, c->desc, c->mem),
+                         miopenStatusNotImplemented);
             continue;
         }
         for (unsigned axes = 1; axes <= 2; axes++) {

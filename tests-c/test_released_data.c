@@ -1,4 +1,4 @@
-// What the release 3309fa5 stored still opens, and is used. Each file names a candidate that no estimate would choose.
+// What the release 3309fa5 stored still opens, and is used. Both name a candidate that no estimate would choose.
 #include <glob.h>
 
 #include "child.h"
@@ -52,26 +52,28 @@ static void loads_the_solution(void) {
     CHECK_OK(miopenDestroySolution(solution));
 }
 
-static void check_chooses(const Child *child, int times) {
+static void check_chooses(const Child *child, const char *how) {
     CHECK_PASSED(child);
-    CHECK_COUNT(child->err, "] chose " STORED_CHOICE " ", times);
+    CHECK_COUNT(child->err, test_format("] chose " STORED_CHOICE " %s", how), 1);
 }
 
 static void a_tuning_result_is_used(void) {
     const char *root = test_folder(), *setting = test_format("MIOPEN_USER_DB_PATH=%s", root);
 #define STORING PORTABLE, setting, "MIOPEN_DEBUG_DISABLE_FIND_DB", "MIOPEN_LOG_LEVEL=5"
-    check_chooses(RUN_CHILD("runs", STORING), 0);
+#define ONLY_STORED "MIOPEN_DEBUG_FIND_ONLY_SOLVER=" STORED_CHOICE
+    check_chooses(RUN_CHILD("runs", STORING, ONLY_STORED), "(estimated");
     // A Find makes this device's folder, and a file that must have the released one's name.
     CHECK_PASSED(RUN_CHILD("finds", STORING, "MIOPEN_DEBUG_FIND_ONLY_SOLVER=1"));
     glob_t found;
-    if (!CHECK_EQUAL(glob(test_format("%s/miopen-rs/tuning/*/%s", root, TUNING_RESULT_NAME), 0, NULL, &found), 0)) return;
+    if (!CHECK_EQUAL(glob(test_format("%s/miopen-rs/tuning/*/%s", root, TUNING_RESULT_NAME), 0, NULL, &found), 0))
+        return;
     FILE *file = fopen(found.gl_pathv[0], "w");
     CHECK(file && fputs(TUNING_RESULT, file) >= 0 && !fclose(file), "cannot write %s", found.gl_pathv[0]);
     globfree(&found);
-    check_chooses(RUN_CHILD("runs", STORING), 1);
+    check_chooses(RUN_CHILD("runs", STORING, ONLY_STORED), "(measured 642.11 us)");
 }
 
-static void a_saved_solution_is_used(void) { check_chooses(RUN_CHILD("loads", PORTABLE, "MIOPEN_LOG_LEVEL=5"), 1); }
+static void a_saved_solution_is_used(void) { check_chooses(RUN_CHILD("loads", PORTABLE, "MIOPEN_LOG_LEVEL=5"), ""); }
 
 static const Test CHILDREN[] = {TEST(runs), TEST(finds), TEST(loads_the_solution)};
 

@@ -278,7 +278,8 @@ static void bad_arguments_change_nothing(void) {
     for (size_t i = 0; i < COUNT(outputs); i++) CHECK_UNCHANGED(outputs[i]);
 }
 
-// A saturated gate's slope is lost to rounding, so outliers and infinities are held to the reference going forward only.
+// A saturated gate's slope is lost to rounding, so outliers and infinities are held to the reference going forward
+// only.
 static void special_values(void) {
     for (int cell = RELU; cell <= GRU; cell++) {
         const Rnn rnn = rnn_make(&CASES[cell]);
@@ -302,5 +303,4 @@ TEST_MAIN(TEST(all_passes_match_the_reference), TEST(the_reference_notices_one_c
           TEST(states_may_be_updated_in_place), TEST(the_dropout_descriptor_is_borrowed),
           TEST(gradients_match_finite_differences), TEST(memory_stays_flat_over_many_long_plans),
           TEST(bad_arguments_change_nothing), TEST(random_problems),
-          TEST(a_further_step_adds_one_product_and_one_kernel),
-          TEST(every_cell_with_special_values))
+          TEST(a_further_step_adds_one_product_and_one_kernel), TEST(every_cell_with_special_values))

@@ -105,7 +105,8 @@ static void descriptor_reads_back(void) {
     CHECK_OK(
         miopenGetRNNDescriptor_V2(desc, &hidden, &layers, &dropout, &input, &direction, &cell, &bias, &algo, &type));
     CHECK(hidden == 9 && layers == 4 && dropout == given && input && !direction && cell == miopenGRU && bias && !algo &&
-              type == miopenHalf, "the values set");
+              type == miopenHalf,
+          "the values set");
 
     CHECK_OK(miopenSetRNNDescriptor(desc, 3, 2, 0, 1, miopenLSTM, 0, 1, miopenFloat));
     CHECK_OK(miopenGetRNNDescriptor(desc, NULL, &algo, NULL, &direction, NULL, NULL, NULL));

@@ -13,8 +13,11 @@ static double broadcast(const Tensor *part, const Tensor *whole, size_t index) {
 }
 
 static Expected combined(miopenTensorOp_t op, double a, double b) {
-    const double value = op == miopenTensorOpAdd ? a + b : op == miopenTensorOpMul ? a * b
-                       : isnan(a) || isnan(b) ? NAN : op == miopenTensorOpMin ? fmin(a, b) : fmax(a, b);
+    const double value = op == miopenTensorOpAdd   ? a + b
+                         : op == miopenTensorOpMul ? a * b
+                         : isnan(a) || isnan(b)    ? NAN
+                         : op == miopenTensorOpMin ? fmin(a, b)
+                                                   : fmax(a, b);
     return (Expected){value, 3 * FLOAT_EPSILON * (op == miopenTensorOpAdd ? fabs(a) + fabs(b) : fabs(value))};
 }
 
@@ -66,12 +69,13 @@ static void min_and_max_keep_nan_from_either_side(void) {
     static const double A[] = {NAN, 1, NAN, INFINITY, -INFINITY}, B[] = {1, NAN, NAN, INFINITY, INFINITY};
     static const miopenDataType_t TYPES[] = {miopenFloat, miopenHalf, miopenBFloat16, miopenDouble};
     const Shape shape = SHAPE(COUNT(A));
-    EACH(miopenDataType_t, type, TYPES) for (miopenTensorOp_t op = miopenTensorOpMin; op <= miopenTensorOpMax; op++) {
-        test_case("%s, op %d", type_name(*type), op);
-        Tensor *a = tensor_make(*type, shape, PACKED), *b = tensor_make(*type, shape, PACKED);
-        memcpy(a->values, A, sizeof A), memcpy(b->values, B, sizeof B);
-        check_combination(op, tensor_upload(a), tensor_upload(b), 0, tensor_make_random(*type, shape, PACKED));
-    }
+    EACH(miopenDataType_t, type, TYPES)
+        for (miopenTensorOp_t op = miopenTensorOpMin; op <= miopenTensorOpMax; op++) {
+            test_case("%s, op %d", type_name(*type), op);
+            Tensor *a = tensor_make(*type, shape, PACKED), *b = tensor_make(*type, shape, PACKED);
+            memcpy(a->values, A, sizeof A), memcpy(b->values, B, sizeof B);
+            check_combination(op, tensor_upload(a), tensor_upload(b), 0, tensor_make_random(*type, shape, PACKED));
+        }
 }
 
 static void op_tensor_pairs_packed_shapes_and_works_in_place(void) {

@@ -28,15 +28,16 @@ static void round_on_the_host(Tensor *tensor) {
 }
 
 static void allowed(void) {
-    EACH(ConvShape, shape, SHAPES) EACH_DIRECTION(direction) {
-        const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS);
-        if (!CHECK(lists_tf32(conv), "the solver is not listed")) continue;
-        CHECK_OK(conv_immediate(conv, TF32_ID, conv_workspace(conv)));
-        round_on_the_host(conv->a);
-        round_on_the_host(conv->b);
-        // This bound rejects inputs that were not rounded, as the_bound_rejects_near_misses shows.
-        CHECK_TENSOR(conv->out, conv_own_terms(conv));
-    }
+    EACH(ConvShape, shape, SHAPES)
+        EACH_DIRECTION(direction) {
+            const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS);
+            if (!CHECK(lists_tf32(conv), "the solver is not listed")) continue;
+            CHECK_OK(conv_immediate(conv, TF32_ID, conv_workspace(conv)));
+            round_on_the_host(conv->a);
+            round_on_the_host(conv->b);
+            // This bound rejects inputs that were not rounded, as the_bound_rejects_near_misses shows.
+            CHECK_TENSOR(conv->out, conv_own_terms(conv));
+        }
 }
 
 static void allowed_with_inf_and_nan(void) {

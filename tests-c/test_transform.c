@@ -122,7 +122,8 @@ static void bytes_are_repacked(void) {
         {"interleaved in tiles", miopenInt8, miopenInt8x4, 8, 8, 12},
         {"taken apart and cut", miopenInt8x4, miopenInt8, 8, 5, 3},
     };
-    EACH(Repacking, t, CASES) for (int beta = 0; beta <= 1; beta++) check_repacking(t, beta);
+    EACH(Repacking, t, CASES)
+        for (int beta = 0; beta <= 1; beta++) check_repacking(t, beta);
 }
 
 static void random_repacking(void) {

@@ -1,4 +1,4 @@
-//! Every `repr(C)` struct in `src/ops` has the layout of its twin in the kernels: the same scalars at the same
+//! Every `repr(C)` struct of the library has the layout of its twin in the kernels: the same scalars at the same
 //! offsets, and each field that both name at the same place.
 
 use std::collections::HashMap;
@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use regex::Regex;
 
 /// The kernel's name, where it is another. A twin may hold more, before and after the fields that they share.
-const TWINS: [(&str, &str, &str); 5] = [
+const TWINS: [(&str, &str, &str); 4] = [
     ("contraction.rs", "Argument", "Contraction"),
     ("contraction.rs", "IndexArgument", "Index"),
-    ("boxes.rs", "Argument", "Pipeline"),
     ("channels_last.rs", "Fields", "Copy"),
     ("recurrence.rs", "Header", "Step"),
 ];
@@ -53,7 +52,7 @@ fn read(extensions: &[&str], constant: &str, structs: fn(&str) -> Declarations) 
     let (mut language, comment) = (Language::default(), Regex::new("//.*").unwrap());
     for file in walkdir::WalkDir::new("src").into_iter().map(|entry| entry.unwrap().into_path()) {
         let is_read = extensions.iter().any(|extension| file.extension().is_some_and(|it| it == *extension));
-        if !is_read || file.starts_with("src/capi") || file.starts_with("src/bin") {
+        if !is_read || file.starts_with("src/capi") {
             continue;
         }
         let text = comment.replace_all(&std::fs::read_to_string(&file).unwrap(), "").into_owned();
@@ -109,8 +108,8 @@ impl Language {
     fn number(&self, text: &str) -> usize {
         match text.split_once(" - ") {
             Some((left, right)) => self.number(left) - self.number(right),
-            // The walks' rank is a define. They are not mirrored, so any will do.
-            None if text == "WALK_RANK" => 2,
+            // The iterators' rank is a define. They are not mirrored, so any will do.
+            None if text == "ITERATOR_RANK" => 2,
             None => text.parse().unwrap_or_else(|_| self.constants[text]),
         }
     }

@@ -14,11 +14,13 @@
 
 enum { BATCH = 100 };  // of the whole team
 static const float PEAK_RATE = 0.05f;
-static const char USAGE[] = "Trains a convolutional network on Fashion-MNIST, and tests it.\n"
-                            "  --data FOLDER  where the four data files are (" DEFAULT_DATA ")\n"
-                            "  --epochs N     passes over the training images (2)\n"
-                            "  --images N     use only the first N training and test images, for a short run\n"
-                            "MIOPEN_DEVICE chooses the device.\n";
+static const char USAGE[] =
+    "Trains a convolutional network on Fashion-MNIST, and tests it.\n"
+    "  --data FOLDER  where the four data files are (" DEFAULT_DATA
+    ")\n"
+    "  --epochs N     passes over the training images (2)\n"
+    "  --images N     use only the first N training and test images, for a short run\n"
+    "MIOPEN_DEVICE chooses the device.\n";
 
 static int share;  // this process's images in each batch
 static float images[BATCH * PIXELS], targets[BATCH * CLASSES], probabilities[BATCH * CLASSES];
@@ -100,8 +102,11 @@ static DataSet read_at_most(const char *folder, const char *part, int limit) {
 }
 
 int main(int argc, char **argv) {
-    const struct option options[] = {{"data", required_argument, NULL, 'd'}, {"epochs", required_argument, NULL, 'e'},
-                                     {"images", required_argument, NULL, 'i'}, {"help", no_argument, NULL, 'h'}, {0}};
+    const struct option options[] = {{"data", required_argument, NULL, 'd'},
+                                     {"epochs", required_argument, NULL, 'e'},
+                                     {"images", required_argument, NULL, 'i'},
+                                     {"help", no_argument, NULL, 'h'},
+                                     {0}};
     const char *folder = DEFAULT_DATA;
     int epochs = 2, limit = INT32_MAX;
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {

@@ -1,4 +1,10 @@
-/* The C interface of miopen-rs. Generated from src/capi by cbindgen: do not edit. */
+/* The C interface of miopen-rs. Generated from src/capi by cbindgen: do not edit.
+ *
+ * Unless a function says otherwise:
+ * - A `void *` that follows a descriptor, or that is a workspace, is device memory: a cl_mem of the handle's context.
+ * - alpha and beta each point to a float in host memory. With a beta of 0, the output is not read.
+ * - dx is the gradient of x, and so on. Lengths are in N, C, [D,] H, W order, and strides count elements.
+ * - A call queues its work and returns. After a failure, nothing has changed. */
 
 #ifndef MIOPEN_GUARD_MIOPEN_H_
 #define MIOPEN_GUARD_MIOPEN_H_
@@ -662,23 +668,57 @@ MIOPEN_EXPORT miopenStatus_t miopenCreateActivationDescriptor(miopenActivationDe
 
 /**
  * Sets the mode and its parameters a, b and g.
+ *
+ * @param activAlpha a, in the formulas of `miopenActivationMode_t`
+ * @param activBeta b
+ * @param activGamma g
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetActivationDescriptor(miopenActivationDescriptor_t activDesc, miopenActivationMode_t mode, double activAlpha, double activBeta, double activGamma);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetActivationDescriptor(miopenActivationDescriptor_t activDesc,
+                                             miopenActivationMode_t mode,
+                                             double activAlpha,
+                                             double activBeta,
+                                             double activGamma);
 
 /**
  * Reads the descriptor. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetActivationDescriptor(miopenActivationDescriptor_t activDesc, miopenActivationMode_t *mode, double *activAlpha, double *activBeta, double *activGamma);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetActivationDescriptor(miopenActivationDescriptor_t activDesc,
+                                             miopenActivationMode_t *mode,
+                                             double *activAlpha,
+                                             double *activBeta,
+                                             double *activGamma);
 
 /**
  * y = alpha * f(x) + beta * y. y may be x.
  */
-MIOPEN_EXPORT miopenStatus_t miopenActivationForward(miopenHandle_t handle, miopenActivationDescriptor_t activDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
+MIOPEN_EXPORT
+miopenStatus_t miopenActivationForward(miopenHandle_t handle,
+                                       miopenActivationDescriptor_t activDesc,
+                                       const void *alpha,
+                                       miopenTensorDescriptor_t xDesc,
+                                       const void *x,
+                                       const void *beta,
+                                       miopenTensorDescriptor_t yDesc,
+                                       void *y);
 
 /**
  * dx = alpha * dy * f'(x) + beta * dx, where y is the plain forward result. dx may be dy, x or y.
  */
-MIOPEN_EXPORT miopenStatus_t miopenActivationBackward(miopenHandle_t handle, miopenActivationDescriptor_t activDesc, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx);
+MIOPEN_EXPORT
+miopenStatus_t miopenActivationBackward(miopenHandle_t handle,
+                                        miopenActivationDescriptor_t activDesc,
+                                        const void *alpha,
+                                        miopenTensorDescriptor_t yDesc,
+                                        const void *y,
+                                        miopenTensorDescriptor_t dyDesc,
+                                        const void *dy,
+                                        miopenTensorDescriptor_t xDesc,
+                                        const void *x,
+                                        const void *beta,
+                                        miopenTensorDescriptor_t dxDesc,
+                                        void *dx);
 
 /**
  * Frees a descriptor.
@@ -688,25 +728,88 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationD
 /**
  * Sets the packed float descriptor of the scale, bias and statistics for an x of rank 4 or 5.
  */
-MIOPEN_EXPORT miopenStatus_t miopenDeriveBNTensorDescriptor(miopenTensorDescriptor_t derivedBnDesc, miopenTensorDescriptor_t xDesc, miopenBatchNormMode_t bn_mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenDeriveBNTensorDescriptor(miopenTensorDescriptor_t derivedBnDesc,
+                                              miopenTensorDescriptor_t xDesc,
+                                              miopenBatchNormMode_t bn_mode);
 
 /**
  * y = alpha * (scale * (x - mean) / sqrt(variance + epsilon) + bias) + beta * y, with the batch's own statistics.
  * The running pair moves by expAvgFactor towards the mean and the unbiased variance. The saved pair gets the mean
  * and 1 / sqrt(variance + epsilon). A pair with a null pointer is not written. y may be x.
+ *
+ * @param bnScaleBiasMeanVarDesc Describes the six device buffers after it: see `miopenDeriveBNTensorDescriptor`
+ * @param expAvgFactor The weight of this batch: running = (1 - expAvgFactor) * running + expAvgFactor * batch
+ * @param resultSaveInvVariance Gets the inverse of the standard deviation, despite its name
  */
-MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardTraining(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, double expAvgFactor, void *resultRunningMean, void *resultRunningVariance, double epsilon, void *resultSaveMean, void *resultSaveInvVariance);
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormalizationForwardTraining(miopenHandle_t handle,
+                                                       miopenBatchNormMode_t bn_mode,
+                                                       void *alpha,
+                                                       void *beta,
+                                                       miopenTensorDescriptor_t xDesc,
+                                                       const void *x,
+                                                       miopenTensorDescriptor_t yDesc,
+                                                       void *y,
+                                                       miopenTensorDescriptor_t bnScaleBiasMeanVarDesc,
+                                                       void *bnScale,
+                                                       void *bnBias,
+                                                       double expAvgFactor,
+                                                       void *resultRunningMean,
+                                                       void *resultRunningVariance,
+                                                       double epsilon,
+                                                       void *resultSaveMean,
+                                                       void *resultSaveInvVariance);
 
 /**
  * Normalises as in training, but with the estimated mean and variance. If either is null, it uses the batch's own.
+ *
+ * @param bnScaleBiasMeanVarDesc Describes the four device buffers after it
+ * @param estimatedMean With estimatedVariance, the running pair of training
  */
-MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationForwardInference(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void *alpha, void *beta, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc, void *bnScale, void *bnBias, void *estimatedMean, void *estimatedVariance, double epsilon);
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormalizationForwardInference(miopenHandle_t handle,
+                                                        miopenBatchNormMode_t bn_mode,
+                                                        void *alpha,
+                                                        void *beta,
+                                                        miopenTensorDescriptor_t xDesc,
+                                                        const void *x,
+                                                        miopenTensorDescriptor_t yDesc,
+                                                        void *y,
+                                                        miopenTensorDescriptor_t bnScaleBiasMeanVarDesc,
+                                                        void *bnScale,
+                                                        void *bnBias,
+                                                        void *estimatedMean,
+                                                        void *estimatedVariance,
+                                                        double epsilon);
 
 /**
  * The gradients of training: dx, blended by the Data scalars, and those of scale and bias, by the Param scalars.
  * If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy or x.
+ *
+ * @param bnScaleBiasDiffDesc Describes bnScale, the two gradients after it, and the saved pair
+ * @param savedMean With savedInvVariance, what the forward call wrote to its saved pair
  */
-MIOPEN_EXPORT miopenStatus_t miopenBatchNormalizationBackward(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, const void *alphaDataDiff, const void *betaDataDiff, const void *alphaParamDiff, const void *betaParamDiff, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, miopenTensorDescriptor_t bnScaleBiasDiffDesc, const void *bnScale, void *resultBnScaleDiff, void *resultBnBiasDiff, double epsilon, const void *savedMean, const void *savedInvVariance);
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormalizationBackward(miopenHandle_t handle,
+                                                miopenBatchNormMode_t bn_mode,
+                                                const void *alphaDataDiff,
+                                                const void *betaDataDiff,
+                                                const void *alphaParamDiff,
+                                                const void *betaParamDiff,
+                                                miopenTensorDescriptor_t xDesc,
+                                                const void *x,
+                                                miopenTensorDescriptor_t dyDesc,
+                                                const void *dy,
+                                                miopenTensorDescriptor_t dxDesc,
+                                                void *dx,
+                                                miopenTensorDescriptor_t bnScaleBiasDiffDesc,
+                                                const void *bnScale,
+                                                void *resultBnScaleDiff,
+                                                void *resultBnBiasDiff,
+                                                double epsilon,
+                                                const void *savedMean,
+                                                const void *savedInvVariance);
 
 /**
  * Makes a 2-D descriptor with no padding, and stride, dilation and group count 1.
@@ -715,13 +818,30 @@ MIOPEN_EXPORT miopenStatus_t miopenCreateConvolutionDescriptor(miopenConvolution
 
 /**
  * Sets a 2-D convolution, and resets the group count, the output padding and the attributes.
+ *
+ * @param pad_h With pad_w, the zeros on each side of x
+ * @param dilation_h With dilation_w, the distance between the taps of the filter: 1 for an ordinary one
  */
-MIOPEN_EXPORT miopenStatus_t miopenInitConvolutionDescriptor(miopenConvolutionDescriptor_t convDesc, miopenConvolutionMode_t c_mode, int pad_h, int pad_w, int stride_h, int stride_w, int dilation_h, int dilation_w);
+MIOPEN_EXPORT
+miopenStatus_t miopenInitConvolutionDescriptor(miopenConvolutionDescriptor_t convDesc,
+                                               miopenConvolutionMode_t c_mode,
+                                               int pad_h,
+                                               int pad_w,
+                                               int stride_h,
+                                               int stride_w,
+                                               int dilation_h,
+                                               int dilation_w);
 
 /**
  * The same for 2 or 3 spatial axes, with arrays in [D,] H, W order.
  */
-MIOPEN_EXPORT miopenStatus_t miopenInitConvolutionNdDescriptor(miopenConvolutionDescriptor_t convDesc, int spatialDim, const int *padA, const int *strideA, const int *dilationA, miopenConvolutionMode_t c_mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenInitConvolutionNdDescriptor(miopenConvolutionDescriptor_t convDesc,
+                                                 int spatialDim,
+                                                 const int *padA,
+                                                 const int *strideA,
+                                                 const int *dilationA,
+                                                 miopenConvolutionMode_t c_mode);
 
 /**
  * Gives the number of spatial axes.
@@ -731,12 +851,27 @@ MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionSpatialDim(miopenConvolutionDes
 /**
  * Reads a 2-D descriptor. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionDescriptor(miopenConvolutionDescriptor_t convDesc, miopenConvolutionMode_t *c_mode, int *pad_h, int *pad_w, int *stride_h, int *stride_w, int *dilation_h, int *dilation_w);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetConvolutionDescriptor(miopenConvolutionDescriptor_t convDesc,
+                                              miopenConvolutionMode_t *c_mode,
+                                              int *pad_h,
+                                              int *pad_w,
+                                              int *stride_h,
+                                              int *stride_w,
+                                              int *dilation_h,
+                                              int *dilation_w);
 
 /**
  * Reads the first `requestedSpatialDim` axes. `spatialDim`, which gets the true count, and `c_mode` may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionNdDescriptor(miopenConvolutionDescriptor_t convDesc, int requestedSpatialDim, int *spatialDim, int *padA, int *strideA, int *dilationA, miopenConvolutionMode_t *c_mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetConvolutionNdDescriptor(miopenConvolutionDescriptor_t convDesc,
+                                                int requestedSpatialDim,
+                                                int *spatialDim,
+                                                int *padA,
+                                                int *strideA,
+                                                int *dilationA,
+                                                miopenConvolutionMode_t *c_mode);
 
 /**
  * Splits the channels of x and of y into groups that do not mix. Depthwise has as many groups as x has channels.
@@ -746,32 +881,56 @@ MIOPEN_EXPORT miopenStatus_t miopenSetConvolutionGroupCount(miopenConvolutionDes
 /**
  * Lengthens a 2-D transposed convolution's output. Each value must be below its stride.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetTransposeConvOutputPadding(miopenConvolutionDescriptor_t convDesc, int adj_h, int adj_w);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetTransposeConvOutputPadding(miopenConvolutionDescriptor_t convDesc,
+                                                   int adj_h,
+                                                   int adj_w);
 
 /**
  * The same, with one value for each of the descriptor's spatial axes.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetTransposeConvNdOutputPadding(miopenConvolutionDescriptor_t convDesc, int spatialDim, const int *adjA);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetTransposeConvNdOutputPadding(miopenConvolutionDescriptor_t convDesc,
+                                                     int spatialDim,
+                                                     const int *adjA);
 
 /**
  * Gives the lengths of a 2-D convolution's output. With weights in a vector layout, `c` counts vectors.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionForwardOutputDim(miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t inputTensorDesc, miopenTensorDescriptor_t filterDesc, int *n, int *c, int *h, int *w);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetConvolutionForwardOutputDim(miopenConvolutionDescriptor_t convDesc,
+                                                    miopenTensorDescriptor_t inputTensorDesc,
+                                                    miopenTensorDescriptor_t filterDesc,
+                                                    int *n,
+                                                    int *c,
+                                                    int *h,
+                                                    int *w);
 
 /**
  * Gives the output's rank and its lengths, N and K first.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionNdForwardOutputDim(miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t inputTensorDesc, miopenTensorDescriptor_t filterDesc, int *nDim, int *outputTensorDimA);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetConvolutionNdForwardOutputDim(miopenConvolutionDescriptor_t convDesc,
+                                                      miopenTensorDescriptor_t inputTensorDesc,
+                                                      miopenTensorDescriptor_t filterDesc,
+                                                      int *nDim,
+                                                      int *outputTensorDimA);
 
 /**
  * Sets an attribute.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetConvolutionAttribute(miopenConvolutionDescriptor_t convDesc, miopenConvolutionAttrib_t attr, int value);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetConvolutionAttribute(miopenConvolutionDescriptor_t convDesc,
+                                             miopenConvolutionAttrib_t attr,
+                                             int value);
 
 /**
  * Reads an attribute.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionAttribute(miopenConvolutionDescriptor_t convDesc, miopenConvolutionAttrib_t attr, int *value);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetConvolutionAttribute(miopenConvolutionDescriptor_t convDesc,
+                                             miopenConvolutionAttrib_t attr,
+                                             int *value);
 
 /**
  * Frees a descriptor.
@@ -781,134 +940,382 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyConvolutionDescriptor(miopenConvolutio
 /**
  * Times the likeliest solvers that fit the workspace, stores the times for later calls and processes, and reports the
  * best of each algorithm, fastest first. An exhaustive search checks and times them all. It may overwrite y.
+ *
+ * @param requestAlgoCount The room in perfResults
+ * @param returnedAlgoCount Gets the number of results written
+ * @param workSpaceSize In bytes. Solvers that need more are left out: see `miopenConvolutionForwardGetWorkSpaceSize`
  */
-MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionForwardAlgorithm(miopenHandle_t handle, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, void *y, int requestAlgoCount, int *returnedAlgoCount, miopenConvAlgoPerf_t *perfResults, void *workSpace, size_t workSpaceSize, bool exhaustiveSearch);
+MIOPEN_EXPORT
+miopenStatus_t miopenFindConvolutionForwardAlgorithm(miopenHandle_t handle,
+                                                     miopenTensorDescriptor_t xDesc,
+                                                     const void *x,
+                                                     miopenTensorDescriptor_t wDesc,
+                                                     const void *w,
+                                                     miopenConvolutionDescriptor_t convDesc,
+                                                     miopenTensorDescriptor_t yDesc,
+                                                     void *y,
+                                                     int requestAlgoCount,
+                                                     int *returnedAlgoCount,
+                                                     miopenConvAlgoPerf_t *perfResults,
+                                                     void *workSpace,
+                                                     size_t workSpaceSize,
+                                                     bool exhaustiveSearch);
 
 /**
  * Like `miopenFindConvolutionForwardAlgorithm`, for the gradient of the data. It may overwrite dx.
  */
-MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionBackwardDataAlgorithm(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, void *dx, int requestAlgoCount, int *returnedAlgoCount, miopenConvAlgoPerf_t *perfResults, void *workSpace, size_t workSpaceSize, bool exhaustiveSearch);
+MIOPEN_EXPORT
+miopenStatus_t miopenFindConvolutionBackwardDataAlgorithm(miopenHandle_t handle,
+                                                          miopenTensorDescriptor_t dyDesc,
+                                                          const void *dy,
+                                                          miopenTensorDescriptor_t wDesc,
+                                                          const void *w,
+                                                          miopenConvolutionDescriptor_t convDesc,
+                                                          miopenTensorDescriptor_t dxDesc,
+                                                          void *dx,
+                                                          int requestAlgoCount,
+                                                          int *returnedAlgoCount,
+                                                          miopenConvAlgoPerf_t *perfResults,
+                                                          void *workSpace,
+                                                          size_t workSpaceSize,
+                                                          bool exhaustiveSearch);
 
 /**
  * Like `miopenFindConvolutionForwardAlgorithm`, for the gradient of the weights. It may overwrite dw.
  */
-MIOPEN_EXPORT miopenStatus_t miopenFindConvolutionBackwardWeightsAlgorithm(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, void *dw, int requestAlgoCount, int *returnedAlgoCount, miopenConvAlgoPerf_t *perfResults, void *workSpace, size_t workSpaceSize, bool exhaustiveSearch);
+MIOPEN_EXPORT
+miopenStatus_t miopenFindConvolutionBackwardWeightsAlgorithm(miopenHandle_t handle,
+                                                             miopenTensorDescriptor_t dyDesc,
+                                                             const void *dy,
+                                                             miopenTensorDescriptor_t xDesc,
+                                                             const void *x,
+                                                             miopenConvolutionDescriptor_t convDesc,
+                                                             miopenTensorDescriptor_t dwDesc,
+                                                             void *dw,
+                                                             int requestAlgoCount,
+                                                             int *returnedAlgoCount,
+                                                             miopenConvAlgoPerf_t *perfResults,
+                                                             void *workSpace,
+                                                             size_t workSpaceSize,
+                                                             bool exhaustiveSearch);
 
 /**
  * y = activation(alpha1 * conv(x, w) + alpha2 * z + bias), with one bias for each channel. A null alpha means 1, and a
  * null z drops its term. z may be y. The algorithm and the workspace are hints.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBiasActivationForward(miopenHandle_t handle, const void *alpha1, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenConvFwdAlgorithm_t algo, void *workspace, size_t workspaceSizeInBytes, const void *alpha2, miopenTensorDescriptor_t zDesc, const void *z, miopenTensorDescriptor_t biasDesc, const void *bias, miopenActivationDescriptor_t activationDesc, miopenTensorDescriptor_t yDesc, void *y);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBiasActivationForward(miopenHandle_t handle,
+                                                      const void *alpha1,
+                                                      miopenTensorDescriptor_t xDesc,
+                                                      const void *x,
+                                                      miopenTensorDescriptor_t wDesc,
+                                                      const void *w,
+                                                      miopenConvolutionDescriptor_t convDesc,
+                                                      miopenConvFwdAlgorithm_t algo,
+                                                      void *workspace,
+                                                      size_t workspaceSizeInBytes,
+                                                      const void *alpha2,
+                                                      miopenTensorDescriptor_t zDesc,
+                                                      const void *z,
+                                                      miopenTensorDescriptor_t biasDesc,
+                                                      const void *bias,
+                                                      miopenActivationDescriptor_t activationDesc,
+                                                      miopenTensorDescriptor_t yDesc,
+                                                      void *y);
 
 /**
  * Counts the solvers that take the forward pass.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetSolutionCount(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, size_t *solutionCount);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForwardGetSolutionCount(miopenHandle_t handle,
+                                                        miopenTensorDescriptor_t wDesc,
+                                                        miopenTensorDescriptor_t xDesc,
+                                                        miopenConvolutionDescriptor_t convDesc,
+                                                        miopenTensorDescriptor_t yDesc,
+                                                        size_t *solutionCount);
 
 /**
  * Lists them, best first and the slow fallback last. Either output may be null.
+ *
+ * @param maxSolutionCount The room in solutions
+ * @param solutionCount Gets the number written
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetSolution(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, size_t maxSolutionCount, size_t *solutionCount, miopenConvSolution_t *solutions);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForwardGetSolution(miopenHandle_t handle,
+                                                   miopenTensorDescriptor_t wDesc,
+                                                   miopenTensorDescriptor_t xDesc,
+                                                   miopenConvolutionDescriptor_t convDesc,
+                                                   miopenTensorDescriptor_t yDesc,
+                                                   size_t maxSolutionCount,
+                                                   size_t *solutionCount,
+                                                   miopenConvSolution_t *solutions);
 
 /**
  * Gives a listed solution's workspace in bytes.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetSolutionWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, uint64_t solution_id, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForwardGetSolutionWorkspaceSize(miopenHandle_t handle,
+                                                                miopenTensorDescriptor_t wDesc,
+                                                                miopenTensorDescriptor_t xDesc,
+                                                                miopenConvolutionDescriptor_t convDesc,
+                                                                miopenTensorDescriptor_t yDesc,
+                                                                uint64_t solution_id,
+                                                                size_t *workSpaceSize);
 
 /**
  * Builds a solution's kernels ahead of its first run.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardCompileSolution(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, uint64_t solution_id);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForwardCompileSolution(miopenHandle_t handle,
+                                                       miopenTensorDescriptor_t wDesc,
+                                                       miopenTensorDescriptor_t xDesc,
+                                                       miopenConvolutionDescriptor_t convDesc,
+                                                       miopenTensorDescriptor_t yDesc,
+                                                       uint64_t solution_id);
 
 /**
  * Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+ *
+ * @param solution_id From `miopenConvolutionForwardGetSolution`
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardImmediate(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, const void *w, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, void *y, void *workSpace, size_t workSpaceSize, uint64_t solution_id);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForwardImmediate(miopenHandle_t handle,
+                                                 miopenTensorDescriptor_t wDesc,
+                                                 const void *w,
+                                                 miopenTensorDescriptor_t xDesc,
+                                                 const void *x,
+                                                 miopenConvolutionDescriptor_t convDesc,
+                                                 miopenTensorDescriptor_t yDesc,
+                                                 void *y,
+                                                 void *workSpace,
+                                                 size_t workSpaceSize,
+                                                 uint64_t solution_id);
 
 /**
  * Counts the solvers that take the gradient of the data.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetSolutionCount(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, size_t *solutionCount);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardDataGetSolutionCount(miopenHandle_t handle,
+                                                             miopenTensorDescriptor_t dyDesc,
+                                                             miopenTensorDescriptor_t wDesc,
+                                                             miopenConvolutionDescriptor_t convDesc,
+                                                             miopenTensorDescriptor_t dxDesc,
+                                                             size_t *solutionCount);
 
 /**
  * Lists them, best first and the slow fallback last. Either output may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, size_t maxSolutionCount, size_t *solutionCount, miopenConvSolution_t *solutions);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardDataGetSolution(miopenHandle_t handle,
+                                                        miopenTensorDescriptor_t dyDesc,
+                                                        miopenTensorDescriptor_t wDesc,
+                                                        miopenConvolutionDescriptor_t convDesc,
+                                                        miopenTensorDescriptor_t dxDesc,
+                                                        size_t maxSolutionCount,
+                                                        size_t *solutionCount,
+                                                        miopenConvSolution_t *solutions);
 
 /**
  * Gives a listed solution's workspace in bytes.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetSolutionWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, uint64_t solution_id, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardDataGetSolutionWorkspaceSize(miopenHandle_t handle,
+                                                                     miopenTensorDescriptor_t dyDesc,
+                                                                     miopenTensorDescriptor_t wDesc,
+                                                                     miopenConvolutionDescriptor_t convDesc,
+                                                                     miopenTensorDescriptor_t dxDesc,
+                                                                     uint64_t solution_id,
+                                                                     size_t *workSpaceSize);
 
 /**
  * Builds a solution's kernels ahead of its first run.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataCompileSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, uint64_t solution_id);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardDataCompileSolution(miopenHandle_t handle,
+                                                            miopenTensorDescriptor_t dyDesc,
+                                                            miopenTensorDescriptor_t wDesc,
+                                                            miopenConvolutionDescriptor_t convDesc,
+                                                            miopenTensorDescriptor_t dxDesc,
+                                                            uint64_t solution_id);
 
 /**
  * Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataImmediate(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, void *dx, void *workSpace, size_t workSpaceSize, uint64_t solution_id);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardDataImmediate(miopenHandle_t handle,
+                                                      miopenTensorDescriptor_t dyDesc,
+                                                      const void *dy,
+                                                      miopenTensorDescriptor_t wDesc,
+                                                      const void *w,
+                                                      miopenConvolutionDescriptor_t convDesc,
+                                                      miopenTensorDescriptor_t dxDesc,
+                                                      void *dx,
+                                                      void *workSpace,
+                                                      size_t workSpaceSize,
+                                                      uint64_t solution_id);
 
 /**
  * Counts the solvers that take the gradient of the weights.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetSolutionCount(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, size_t *solutionCount);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardWeightsGetSolutionCount(miopenHandle_t handle,
+                                                                miopenTensorDescriptor_t dyDesc,
+                                                                miopenTensorDescriptor_t xDesc,
+                                                                miopenConvolutionDescriptor_t convDesc,
+                                                                miopenTensorDescriptor_t dwDesc,
+                                                                size_t *solutionCount);
 
 /**
  * Lists them, best first and the slow fallback last. Either output may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, size_t maxSolutionCount, size_t *solutionCount, miopenConvSolution_t *solutions);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardWeightsGetSolution(miopenHandle_t handle,
+                                                           miopenTensorDescriptor_t dyDesc,
+                                                           miopenTensorDescriptor_t xDesc,
+                                                           miopenConvolutionDescriptor_t convDesc,
+                                                           miopenTensorDescriptor_t dwDesc,
+                                                           size_t maxSolutionCount,
+                                                           size_t *solutionCount,
+                                                           miopenConvSolution_t *solutions);
 
 /**
  * Gives a listed solution's workspace in bytes.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetSolutionWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, uint64_t solution_id, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardWeightsGetSolutionWorkspaceSize(miopenHandle_t handle,
+                                                                        miopenTensorDescriptor_t dyDesc,
+                                                                        miopenTensorDescriptor_t xDesc,
+                                                                        miopenConvolutionDescriptor_t convDesc,
+                                                                        miopenTensorDescriptor_t dwDesc,
+                                                                        uint64_t solution_id,
+                                                                        size_t *workSpaceSize);
 
 /**
  * Builds a solution's kernels ahead of its first run.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsCompileSolution(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, uint64_t solution_id);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardWeightsCompileSolution(miopenHandle_t handle,
+                                                               miopenTensorDescriptor_t dyDesc,
+                                                               miopenTensorDescriptor_t xDesc,
+                                                               miopenConvolutionDescriptor_t convDesc,
+                                                               miopenTensorDescriptor_t dwDesc,
+                                                               uint64_t solution_id);
 
 /**
  * Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsImmediate(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceSize, uint64_t solution_id);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardWeightsImmediate(miopenHandle_t handle,
+                                                         miopenTensorDescriptor_t dyDesc,
+                                                         const void *dy,
+                                                         miopenTensorDescriptor_t xDesc,
+                                                         const void *x,
+                                                         miopenConvolutionDescriptor_t convDesc,
+                                                         miopenTensorDescriptor_t dwDesc,
+                                                         void *dw,
+                                                         void *workSpace,
+                                                         size_t workSpaceSize,
+                                                         uint64_t solution_id);
 
 /**
  * Gives the bytes with which every solver of the forward pass can run; at most twice the three tensors.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardGetWorkSpaceSize(miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t yDesc, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForwardGetWorkSpaceSize(miopenHandle_t handle,
+                                                        miopenTensorDescriptor_t wDesc,
+                                                        miopenTensorDescriptor_t xDesc,
+                                                        miopenConvolutionDescriptor_t convDesc,
+                                                        miopenTensorDescriptor_t yDesc,
+                                                        size_t *workSpaceSize);
 
 /**
  * y = alpha * conv(x, w) + beta * y. No Find is needed, and any workspace will do, none included.
+ *
+ * @param wDesc K x C / groups x [D x] H x W; for a transposed convolution, C x K / groups x ...
+ * @param algo Any value, unless Find has reported one for this problem
+ * @param workSpace Device memory of workSpaceSize bytes, or null. With less than the query gives, a slower solver may
+ * run
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenConvFwdAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t yDesc, void *y, void *workSpace, size_t workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForward(miopenHandle_t handle,
+                                        const void *alpha,
+                                        miopenTensorDescriptor_t xDesc,
+                                        const void *x,
+                                        miopenTensorDescriptor_t wDesc,
+                                        const void *w,
+                                        miopenConvolutionDescriptor_t convDesc,
+                                        miopenConvFwdAlgorithm_t algo,
+                                        const void *beta,
+                                        miopenTensorDescriptor_t yDesc,
+                                        void *y,
+                                        void *workSpace,
+                                        size_t workSpaceSize);
 
 /**
  * Gives the bytes with which every solver of the gradient of the data can run; at most twice the three tensors.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardDataGetWorkSpaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t wDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dxDesc, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardDataGetWorkSpaceSize(miopenHandle_t handle,
+                                                             miopenTensorDescriptor_t dyDesc,
+                                                             miopenTensorDescriptor_t wDesc,
+                                                             miopenConvolutionDescriptor_t convDesc,
+                                                             miopenTensorDescriptor_t dxDesc,
+                                                             size_t *workSpaceSize);
 
 /**
  * dx = alpha * the gradient of x + beta * dx. The algorithm and the workspace are hints.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardData(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t wDesc, const void *w, miopenConvolutionDescriptor_t convDesc, miopenConvBwdDataAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, void *workSpace, size_t workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardData(miopenHandle_t handle,
+                                             const void *alpha,
+                                             miopenTensorDescriptor_t dyDesc,
+                                             const void *dy,
+                                             miopenTensorDescriptor_t wDesc,
+                                             const void *w,
+                                             miopenConvolutionDescriptor_t convDesc,
+                                             miopenConvBwdDataAlgorithm_t algo,
+                                             const void *beta,
+                                             miopenTensorDescriptor_t dxDesc,
+                                             void *dx,
+                                             void *workSpace,
+                                             size_t workSpaceSize);
 
 /**
  * Gives the bytes with which every solver of the gradient of the weights can run; at most twice the three tensors.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeightsGetWorkSpaceSize(miopenHandle_t handle, miopenTensorDescriptor_t dyDesc, miopenTensorDescriptor_t xDesc, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t dwDesc, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardWeightsGetWorkSpaceSize(miopenHandle_t handle,
+                                                                miopenTensorDescriptor_t dyDesc,
+                                                                miopenTensorDescriptor_t xDesc,
+                                                                miopenConvolutionDescriptor_t convDesc,
+                                                                miopenTensorDescriptor_t dwDesc,
+                                                                size_t *workSpaceSize);
 
 /**
  * dw = alpha * the gradient of w, summed over the batch, + beta * dw. The algorithm and the workspace are hints.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardWeights(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, miopenConvolutionDescriptor_t convDesc, miopenConvBwdWeightsAlgorithm_t algo, const void *beta, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardWeights(miopenHandle_t handle,
+                                                const void *alpha,
+                                                miopenTensorDescriptor_t dyDesc,
+                                                const void *dy,
+                                                miopenTensorDescriptor_t xDesc,
+                                                const void *x,
+                                                miopenConvolutionDescriptor_t convDesc,
+                                                miopenConvBwdWeightsAlgorithm_t algo,
+                                                const void *beta,
+                                                miopenTensorDescriptor_t dwDesc,
+                                                void *dw,
+                                                void *workSpace,
+                                                size_t workSpaceSize);
 
 /**
  * Makes a problem from a copy of the convolution descriptor.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateConvProblem(miopenProblem_t *problem, miopenConvolutionDescriptor_t operatorDesc, miopenProblemDirection_t direction);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateConvProblem(miopenProblem_t *problem,
+                                       miopenConvolutionDescriptor_t operatorDesc,
+                                       miopenProblemDirection_t direction);
 
 /**
  * Frees a problem. Its solutions live on.
@@ -918,7 +1325,10 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyProblem(miopenProblem_t problem);
 /**
  * Copies a descriptor into the problem, in place of any earlier one with this id.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem, miopenTensorArgumentId_t id, miopenTensorDescriptor_t descriptor);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem,
+                                                miopenTensorArgumentId_t id,
+                                                miopenTensorDescriptor_t descriptor);
 
 /**
  * Makes the default options: no tuning, order by time, no workspace limit, nothing preallocated.
@@ -938,7 +1348,9 @@ MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionTuning(miopenFindOptions_t optio
 /**
  * Sets the order of the solutions.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionResultsOrder(miopenFindOptions_t options, miopenFindResultsOrder_t value);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetFindOptionResultsOrder(miopenFindOptions_t options,
+                                               miopenFindResultsOrder_t value);
 
 /**
  * Leaves out the solutions that need more bytes of workspace than this.
@@ -946,25 +1358,45 @@ MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionResultsOrder(miopenFindOptions_t
 MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionWorkspaceLimit(miopenFindOptions_t options, size_t value);
 
 /**
- * Lends a workspace, whose size is then a limit too. Null takes the loan back.
+ * Lends a workspace, whose size is then a limit too. Null undoes this.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionPreallocatedWorkspace(miopenFindOptions_t options, void *buffer, size_t size);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetFindOptionPreallocatedWorkspace(miopenFindOptions_t options,
+                                                        void *buffer,
+                                                        size_t size);
 
 /**
- * Lends a tensor's buffer. The output's may be overwritten. Null takes the loan back.
+ * Lends a tensor's buffer. The output's may be overwritten. Null undoes this.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionPreallocatedTensor(miopenFindOptions_t options, miopenTensorArgumentId_t id, void *buffer);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetFindOptionPreallocatedTensor(miopenFindOptions_t options,
+                                                     miopenTensorArgumentId_t id,
+                                                     void *buffer);
 
 /**
  * Runs a Find, on buffers from the allocator where none were lent, and gives up to `maxSolutions` solutions, each of
  * another solver. The caller destroys each. `options` and `numSolutions` may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenFindSolutions(miopenHandle_t handle, miopenProblem_t problem, miopenFindOptions_t options, miopenSolution_t *solutions, size_t *numSolutions, size_t maxSolutions);
+MIOPEN_EXPORT
+miopenStatus_t miopenFindSolutions(miopenHandle_t handle,
+                                   miopenProblem_t problem,
+                                   miopenFindOptions_t options,
+                                   miopenSolution_t *solutions,
+                                   size_t *numSolutions,
+                                   size_t maxSolutions);
 
 /**
  * Runs a solution with alpha 1 and beta 0. `tensors` holds X, W and Y in any order. Any workspace will do.
+ *
+ * @param nInputs The length of tensors, which is 3
  */
-MIOPEN_EXPORT miopenStatus_t miopenRunSolution(miopenHandle_t handle, miopenSolution_t solution, size_t nInputs, const miopenTensorArgument_t *tensors, void *workspace, size_t workspaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenRunSolution(miopenHandle_t handle,
+                                 miopenSolution_t solution,
+                                 size_t nInputs,
+                                 const miopenTensorArgument_t *tensors,
+                                 void *workspace,
+                                 size_t workspaceSize);
 
 /**
  * Frees a solution.
@@ -1015,7 +1447,11 @@ MIOPEN_EXPORT miopenStatus_t miopenCreateCTCLossDescriptor(miopenCTCLossDescript
 /**
  * Reads the descriptor. Only dataType is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc, miopenDataType_t *dataType, int *blank_label_id, bool *apply_softmax_layer);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc,
+                                          miopenDataType_t *dataType,
+                                          int *blank_label_id,
+                                          bool *apply_softmax_layer);
 
 /**
  * Frees a descriptor.
@@ -1023,14 +1459,28 @@ MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossDescriptor(miopenCTCLossDescriptor_
 MIOPEN_EXPORT miopenStatus_t miopenDestroyCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc);
 
 /**
- * Sets the descriptor. The blank must be one of the classes when it is used. The tensors, not dataType, decide the type.
+ * Sets the descriptor. The blank must be one of the classes when it is used. The tensors, not dataType, decide the
+ * type.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc, miopenDataType_t dataType, int blank_label_id, bool apply_softmax_layer);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetCTCLossDescriptor(miopenCTCLossDescriptor_t ctcLossDesc,
+                                          miopenDataType_t dataType,
+                                          int blank_label_id,
+                                          bool apply_softmax_layer);
 
 /**
  * The workspace that miopenCTCLoss needs for these arguments. It grows with the longest label.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossWorkspaceSize(miopenHandle_t handle, miopenTensorDescriptor_t probsDesc, miopenTensorDescriptor_t gradientsDesc, const int *labels, const int *labelLengths, const int *inputLengths, miopenCTCLossAlgo_t algo, miopenCTCLossDescriptor_t ctcLossDesc, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetCTCLossWorkspaceSize(miopenHandle_t handle,
+                                             miopenTensorDescriptor_t probsDesc,
+                                             miopenTensorDescriptor_t gradientsDesc,
+                                             const int *labels,
+                                             const int *labelLengths,
+                                             const int *inputLengths,
+                                             miopenCTCLossAlgo_t algo,
+                                             miopenCTCLossDescriptor_t ctcLossDesc,
+                                             size_t *workSpaceSize);
 
 /**
  * losses[n] = -ln P(label n), and its gradient. probs and gradients are time x batch x classes, and may be one buffer.
@@ -1038,8 +1488,25 @@ MIOPEN_EXPORT miopenStatus_t miopenGetCTCLossWorkspaceSize(miopenHandle_t handle
  * respect to the probabilities. Gradients past inputLengths[n] are 0. A label of probability 0, such as one that its
  * steps cannot hold, has the loss Inf and gradients of 0. labels (joined without padding), labelLengths and
  * inputLengths are host arrays, free to reuse once the call returns.
+ *
+ * @param labelLengths The length of each sample's label
+ * @param inputLengths The number of each sample's time steps
+ * @param losses Device memory for one value for each sample, in the type of probs
  */
-MIOPEN_EXPORT miopenStatus_t miopenCTCLoss(miopenHandle_t handle, miopenTensorDescriptor_t probsDesc, const void *probs, const int *labels, const int *labelLengths, const int *inputLengths, void *losses, miopenTensorDescriptor_t gradientsDesc, void *gradients, miopenCTCLossAlgo_t algo, miopenCTCLossDescriptor_t ctcLossDesc, void *workSpace, size_t workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenCTCLoss(miopenHandle_t handle,
+                             miopenTensorDescriptor_t probsDesc,
+                             const void *probs,
+                             const int *labels,
+                             const int *labelLengths,
+                             const int *inputLengths,
+                             void *losses,
+                             miopenTensorDescriptor_t gradientsDesc,
+                             void *gradients,
+                             miopenCTCLossAlgo_t algo,
+                             miopenCTCLossDescriptor_t ctcLossDesc,
+                             void *workSpace,
+                             size_t workSpaceSize);
 
 /**
  * Makes a descriptor with rate 0 and no states.
@@ -1054,7 +1521,9 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyDropoutDescriptor(miopenDropoutDescrip
 /**
  * The size of a mask: one byte for each element, in row-major order; 1 is kept and 0 is dropped.
  */
-MIOPEN_EXPORT miopenStatus_t miopenDropoutGetReserveSpaceSize(miopenTensorDescriptor_t xDesc, size_t *reserveSpaceSizeInBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenDropoutGetReserveSpaceSize(miopenTensorDescriptor_t xDesc,
+                                                size_t *reserveSpaceSizeInBytes);
 
 /**
  * The size of a state buffer that serves tensors of any size.
@@ -1064,29 +1533,79 @@ MIOPEN_EXPORT miopenStatus_t miopenDropoutGetStatesSize(miopenHandle_t handle, s
 /**
  * Reads the descriptor. Every output is required. The handle is not used, and may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc, miopenHandle_t handle, float *dropout, void **states, unsigned long long *seed, bool *use_mask, bool *state_evo, miopenRNGType_t *rng_mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc,
+                                          miopenHandle_t handle,
+                                          float *dropout,
+                                          void **states,
+                                          unsigned long long *seed,
+                                          bool *use_mask,
+                                          bool *state_evo,
+                                          miopenRNGType_t *rng_mode);
 
 /**
  * Like miopenSetDropoutDescriptor, but leaves the state buffer as it is, to go on from saved states.
  */
-MIOPEN_EXPORT miopenStatus_t miopenRestoreDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc, miopenHandle_t handle, float dropout, void *states, size_t stateSizeInBytes, unsigned long long seed, bool use_mask, bool state_evo, miopenRNGType_t rng_mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenRestoreDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc,
+                                              miopenHandle_t handle,
+                                              float dropout,
+                                              void *states,
+                                              size_t stateSizeInBytes,
+                                              unsigned long long seed,
+                                              bool use_mask,
+                                              bool state_evo,
+                                              miopenRNGType_t rng_mode);
 
 /**
  * Sets the descriptor and seeds the state buffer, which it borrows. With use_mask, the reserve space holds the
  * caller's own mask. With state_evo, each forward call draws a new mask; without it, every call repeats the first.
+ *
+ * @param dropout The chance that an element is dropped
+ * @param states Device memory of the size that `miopenDropoutGetStatesSize` gives
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc, miopenHandle_t handle, float dropout, void *states, size_t stateSizeInBytes, unsigned long long seed, bool use_mask, bool state_evo, miopenRNGType_t rng_mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetDropoutDescriptor(miopenDropoutDescriptor_t dropoutDesc,
+                                          miopenHandle_t handle,
+                                          float dropout,
+                                          void *states,
+                                          size_t stateSizeInBytes,
+                                          unsigned long long seed,
+                                          bool use_mask,
+                                          bool state_evo,
+                                          miopenRNGType_t rng_mode);
 
 /**
  * y = x / (1 - rate) where the mask keeps an element, and 0 elsewhere. y may be x. The mask is stored in
  * reserveSpace, unless that is null. noise_shape may be null.
+ *
+ * @param noise_shape Null, or a descriptor with the lengths of x
+ * @param reserveSpace Device memory of the size that `miopenDropoutGetReserveSpaceSize` gives
  */
-MIOPEN_EXPORT miopenStatus_t miopenDropoutForward(miopenHandle_t handle, miopenDropoutDescriptor_t dropoutDesc, miopenTensorDescriptor_t noise_shape, miopenTensorDescriptor_t xDesc, const void *x, miopenTensorDescriptor_t yDesc, void *y, void *reserveSpace, size_t reserveSpaceSizeInBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenDropoutForward(miopenHandle_t handle,
+                                    miopenDropoutDescriptor_t dropoutDesc,
+                                    miopenTensorDescriptor_t noise_shape,
+                                    miopenTensorDescriptor_t xDesc,
+                                    const void *x,
+                                    miopenTensorDescriptor_t yDesc,
+                                    void *y,
+                                    void *reserveSpace,
+                                    size_t reserveSpaceSizeInBytes);
 
 /**
  * Applies the forward call's mask to dy: from reserveSpace, or drawn again if that is null. dx may be dy.
  */
-MIOPEN_EXPORT miopenStatus_t miopenDropoutBackward(miopenHandle_t handle, miopenDropoutDescriptor_t dropoutDesc, miopenTensorDescriptor_t noise_shape, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t dxDesc, void *dx, void *reserveSpace, size_t reserveSpaceSizeInBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenDropoutBackward(miopenHandle_t handle,
+                                     miopenDropoutDescriptor_t dropoutDesc,
+                                     miopenTensorDescriptor_t noise_shape,
+                                     miopenTensorDescriptor_t dyDesc,
+                                     const void *dy,
+                                     miopenTensorDescriptor_t dxDesc,
+                                     void *dx,
+                                     void *reserveSpace,
+                                     size_t reserveSpaceSizeInBytes);
 
 /**
  * Makes an empty set of arguments.
@@ -1101,44 +1620,105 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyOperatorArgs(miopenOperatorArgs_t args
 /**
  * Sets a convolution's weights.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsConvForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t convOp, const void *alpha, const void *beta, const void *w);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetOpArgsConvForward(miopenOperatorArgs_t args,
+                                          miopenFusionOpDescriptor_t convOp,
+                                          const void *alpha,
+                                          const void *beta,
+                                          const void *w);
 
 /**
  * Sets a bias's values.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBiasForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t biasOp, const void *alpha, const void *beta, const void *bias);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetOpArgsBiasForward(miopenOperatorArgs_t args,
+                                          miopenFusionOpDescriptor_t biasOp,
+                                          const void *alpha,
+                                          const void *beta,
+                                          const void *bias);
 
 /**
  * Sets an activation's parameters a, b and g.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsActivForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t activFwdOp, const void *alpha, const void *beta, double activAlpha, double activBeta, double activGamma);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetOpArgsActivForward(miopenOperatorArgs_t args,
+                                           miopenFusionOpDescriptor_t activFwdOp,
+                                           const void *alpha,
+                                           const void *beta,
+                                           double activAlpha,
+                                           double activBeta,
+                                           double activGamma);
 
 /**
  * Sets the forward output y, which lies like the plan's input, and the parameters. `reserved` is ignored.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsActivBackward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t activBwdOp, const void *alpha, const void *beta, const void *y, const void *reserved, double activAlpha, double activBeta, double activGamma);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetOpArgsActivBackward(miopenOperatorArgs_t args,
+                                            miopenFusionOpDescriptor_t activBwdOp,
+                                            const void *alpha,
+                                            const void *beta,
+                                            const void *y,
+                                            const void *reserved,
+                                            double activAlpha,
+                                            double activBeta,
+                                            double activGamma);
 
 /**
  * Sets an inference batch norm's parameters. Both estimates are required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBatchNormInference(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t bnOp, const void *alpha, const void *beta, const void *bnScale, const void *bnBias, const void *estimatedMean, const void *estimatedVariance, double epsilon);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetOpArgsBatchNormInference(miopenOperatorArgs_t args,
+                                                 miopenFusionOpDescriptor_t bnOp,
+                                                 const void *alpha,
+                                                 const void *beta,
+                                                 const void *bnScale,
+                                                 const void *bnBias,
+                                                 const void *estimatedMean,
+                                                 const void *estimatedVariance,
+                                                 double epsilon);
 
 /**
  * Sets a training batch norm's parameters. The saved pair may be null. The running pair is required if the operation
  * was created to update it, and is left alone otherwise.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBatchNormForward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t bnOp, const void *alpha, const void *beta, const void *bnScale, const void *bnBias, void *savedMean, void *savedInvVariance, void *runningMean, void *runningVariance, double expAvgFactor, double epsilon);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetOpArgsBatchNormForward(miopenOperatorArgs_t args,
+                                               miopenFusionOpDescriptor_t bnOp,
+                                               const void *alpha,
+                                               const void *beta,
+                                               const void *bnScale,
+                                               const void *bnBias,
+                                               void *savedMean,
+                                               void *savedInvVariance,
+                                               void *runningMean,
+                                               void *runningVariance,
+                                               double expAvgFactor,
+                                               double epsilon);
 
 /**
  * Sets the forward input x, which lies like the plan's input, the parameters, where their gradients go, and the saved
  * pair, which is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetOpArgsBatchNormBackward(miopenOperatorArgs_t args, miopenFusionOpDescriptor_t bnOp, const void *alpha, const void *beta, const void *x, const void *bnScale, const void *bnBias, void *resultBnScaleDiff, void *resultBnBiasDiff, const void *savedMean, const void *savedInvVariance);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetOpArgsBatchNormBackward(miopenOperatorArgs_t args,
+                                                miopenFusionOpDescriptor_t bnOp,
+                                                const void *alpha,
+                                                const void *beta,
+                                                const void *x,
+                                                const void *bnScale,
+                                                const void *bnBias,
+                                                void *resultBnScaleDiff,
+                                                void *resultBnBiasDiff,
+                                                const void *savedMean,
+                                                const void *savedInvVariance);
 
 /**
  * Makes an empty plan for an input like `inputDesc`. A plan copies every descriptor that it is given.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateFusionPlan(miopenFusionPlanDescriptor_t *fusePlanDesc, miopenFusionDirection_t fuseDirection, miopenTensorDescriptor_t inputDesc);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateFusionPlan(miopenFusionPlanDescriptor_t *fusePlanDesc,
+                                      miopenFusionDirection_t fuseDirection,
+                                      miopenTensorDescriptor_t inputDesc);
 
 /**
  * Frees a plan and its operations.
@@ -1156,63 +1736,109 @@ MIOPEN_EXPORT miopenStatus_t miopenCompileFusionPlan(miopenHandle_t handle, miop
 /**
  * Gives the operation at a position, counted from 0 in the order of creation.
  */
-MIOPEN_EXPORT miopenStatus_t miopenFusionPlanGetOp(miopenFusionPlanDescriptor_t fusePlanDesc, int op_idx, miopenFusionOpDescriptor_t *op);
+MIOPEN_EXPORT
+miopenStatus_t miopenFusionPlanGetOp(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                     int op_idx,
+                                     miopenFusionOpDescriptor_t *op);
 
 /**
  * Gives 0: a plan takes what it needs from the handle's allocator.
  */
-MIOPEN_EXPORT miopenStatus_t miopenFusionPlanGetWorkSpaceSize(miopenHandle_t handle, miopenFusionPlanDescriptor_t fusePlanDesc, size_t *workSpaceSize, miopenConvFwdAlgorithm_t algo);
+MIOPEN_EXPORT
+miopenStatus_t miopenFusionPlanGetWorkSpaceSize(miopenHandle_t handle,
+                                                miopenFusionPlanDescriptor_t fusePlanDesc,
+                                                size_t *workSpaceSize,
+                                                miopenConvFwdAlgorithm_t algo);
 
 /**
  * Gives Direct and Winograd, or as many of them as requested.
  */
-MIOPEN_EXPORT miopenStatus_t miopenFusionPlanConvolutionGetAlgo(miopenFusionPlanDescriptor_t fusePlanDesc, int requestAlgoCount, int *returnedAlgoCount, miopenConvFwdAlgorithm_t *returnedAlgos);
+MIOPEN_EXPORT
+miopenStatus_t miopenFusionPlanConvolutionGetAlgo(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                                  int requestAlgoCount,
+                                                  int *returnedAlgoCount,
+                                                  miopenConvFwdAlgorithm_t *returnedAlgos);
 
 /**
  * Accepts any algorithm. A plan always runs the best solver for its convolution.
  */
-MIOPEN_EXPORT miopenStatus_t miopenFusionPlanConvolutionSetAlgo(miopenFusionPlanDescriptor_t fusePlanDesc, miopenConvFwdAlgorithm_t algo);
+MIOPEN_EXPORT
+miopenStatus_t miopenFusionPlanConvolutionSetAlgo(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                                  miopenConvFwdAlgorithm_t algo);
 
 /**
  * Appends a convolution, which may be grouped, transposed or 3-D.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateOpConvForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *convOp, miopenConvolutionDescriptor_t convDesc, miopenTensorDescriptor_t wDesc);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateOpConvForward(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                         miopenFusionOpDescriptor_t *convOp,
+                                         miopenConvolutionDescriptor_t convDesc,
+                                         miopenTensorDescriptor_t wDesc);
 
 /**
  * Appends a bias of one value for each channel, in the data's type or in float.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateOpBiasForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *biasOp, miopenTensorDescriptor_t bDesc);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateOpBiasForward(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                         miopenFusionOpDescriptor_t *biasOp,
+                                         miopenTensorDescriptor_t bDesc);
 
 /**
  * Appends an activation.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateOpActivationForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *activFwdOp, miopenActivationMode_t mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateOpActivationForward(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                               miopenFusionOpDescriptor_t *activFwdOp,
+                                               miopenActivationMode_t mode);
 
 /**
  * Appends an activation's gradient. It is applied first, though it is created after the batch norm's.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateOpActivationBackward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *activBwdOp, miopenActivationMode_t mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateOpActivationBackward(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                                miopenFusionOpDescriptor_t *activBwdOp,
+                                                miopenActivationMode_t mode);
 
 /**
  * Appends a batch norm with estimated statistics.
+ *
+ * @param bnScaleBiasMeanVarDesc Describes the scale, the bias, the mean and the variance alike
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormInference(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *bnOp, miopenBatchNormMode_t bn_mode, miopenTensorDescriptor_t bnScaleBiasMeanVarDesc);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateOpBatchNormInference(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                                miopenFusionOpDescriptor_t *bnOp,
+                                                miopenBatchNormMode_t bn_mode,
+                                                miopenTensorDescriptor_t bnScaleBiasMeanVarDesc);
 
 /**
  * Appends a training batch norm with packed float parameters, which updates the running statistics if asked to.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormForward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *bnFwdOp, miopenBatchNormMode_t bn_mode, bool runningMeanVariance);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateOpBatchNormForward(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                              miopenFusionOpDescriptor_t *bnFwdOp,
+                                              miopenBatchNormMode_t bn_mode,
+                                              bool runningMeanVariance);
 
 /**
  * Appends a batch norm's gradient. The plan's input is then dy, and its output dx.
  */
-MIOPEN_EXPORT miopenStatus_t miopenCreateOpBatchNormBackward(miopenFusionPlanDescriptor_t fusePlanDesc, miopenFusionOpDescriptor_t *bnBwdOp, miopenBatchNormMode_t bn_mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateOpBatchNormBackward(miopenFusionPlanDescriptor_t fusePlanDesc,
+                                               miopenFusionOpDescriptor_t *bnBwdOp,
+                                               miopenBatchNormMode_t bn_mode);
 
 /**
  * Runs a compiled plan. `inputDesc` must be the plan's own; the output may have any strides. It may be the
  * input, unless the plan has a convolution.
  */
-MIOPEN_EXPORT miopenStatus_t miopenExecuteFusionPlan(miopenHandle_t handle, miopenFusionPlanDescriptor_t fusePlanDesc, miopenTensorDescriptor_t inputDesc, const void *input, miopenTensorDescriptor_t outputDesc, void *output, miopenOperatorArgs_t args);
+MIOPEN_EXPORT
+miopenStatus_t miopenExecuteFusionPlan(miopenHandle_t handle,
+                                       miopenFusionPlanDescriptor_t fusePlanDesc,
+                                       miopenTensorDescriptor_t inputDesc,
+                                       const void *input,
+                                       miopenTensorDescriptor_t outputDesc,
+                                       void *output,
+                                       miopenOperatorArgs_t args);
 
 /**
  * The release of MIOpen whose interface this library offers. Any pointer may be null.
@@ -1249,7 +1875,11 @@ MIOPEN_EXPORT miopenStatus_t miopenGetStream(miopenHandle_t handle, miopenAccele
  * Sets the callbacks through which the library gets and returns its scratch memory. A null callback means the plain
  * OpenCL call. With a null `allocatorContext` the callbacks receive the handle's `cl_context`.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetAllocator(miopenHandle_t handle, miopenAllocatorFunction allocator, miopenDeallocatorFunction deallocator, void *allocatorContext);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetAllocator(miopenHandle_t handle,
+                                  miopenAllocatorFunction allocator,
+                                  miopenDeallocatorFunction deallocator,
+                                  void *allocatorContext);
 
 /**
  * The device time, in milliseconds, of all kernels of the latest profiled call.
@@ -1269,13 +1899,30 @@ MIOPEN_EXPORT miopenStatus_t miopenCreateLRNDescriptor(miopenLRNDescriptor_t *lr
 /**
  * Sets the mode, n, A, B and K. An even window reaches one further after its element than before it; with
  * MIOPEN_COMPAT=2.1, the reverse holds within a channel.
+ *
+ * @param lrnN The size of the window
+ * @param lrnAlpha A, in the formula of `miopenLRNDescriptor_t`
+ * @param lrnBeta B
+ * @param lrnK K
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetLRNDescriptor(miopenLRNDescriptor_t lrnDesc, miopenLRNMode_t mode, unsigned int lrnN, double lrnAlpha, double lrnBeta, double lrnK);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetLRNDescriptor(miopenLRNDescriptor_t lrnDesc,
+                                      miopenLRNMode_t mode,
+                                      unsigned int lrnN,
+                                      double lrnAlpha,
+                                      double lrnBeta,
+                                      double lrnK);
 
 /**
  * Reads the descriptor. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetLRNDescriptor(miopenLRNDescriptor_t lrnDesc, miopenLRNMode_t *mode, unsigned int *lrnN, double *lrnAlpha, double *lrnBeta, double *lrnK);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetLRNDescriptor(miopenLRNDescriptor_t lrnDesc,
+                                      miopenLRNMode_t *mode,
+                                      unsigned int *lrnN,
+                                      double *lrnAlpha,
+                                      double *lrnBeta,
+                                      double *lrnK);
 
 /**
  * The size of the workspace, which holds S in y's type and at y's strides.
@@ -1287,13 +1934,36 @@ MIOPEN_EXPORT miopenStatus_t miopenLRNGetWorkSpaceSize(miopenTensorDescriptor_t 
  * A null alpha is 1, and a null beta 0. With half tensors they may also point to a half 1 and a half 0; so a float
  * alpha whose low 16 bits are 0x3c00, with a beta whose low 16 bits are 0, counts as that pair.
  */
-MIOPEN_EXPORT miopenStatus_t miopenLRNForward(miopenHandle_t handle, miopenLRNDescriptor_t lrnDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, bool do_backward, void *workSpace);
+MIOPEN_EXPORT
+miopenStatus_t miopenLRNForward(miopenHandle_t handle,
+                                miopenLRNDescriptor_t lrnDesc,
+                                const void *alpha,
+                                miopenTensorDescriptor_t xDesc,
+                                const void *x,
+                                const void *beta,
+                                miopenTensorDescriptor_t yDesc,
+                                void *y,
+                                bool do_backward,
+                                void *workSpace);
 
 /**
  * dx = alpha * gradient + beta * dx, from the plain forward result and its workspace. dx may be x, but not dy or y.
  * alpha and beta are as in miopenLRNForward.
  */
-MIOPEN_EXPORT miopenStatus_t miopenLRNBackward(miopenHandle_t handle, miopenLRNDescriptor_t lrnDesc, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, const void *workSpace);
+MIOPEN_EXPORT
+miopenStatus_t miopenLRNBackward(miopenHandle_t handle,
+                                 miopenLRNDescriptor_t lrnDesc,
+                                 const void *alpha,
+                                 miopenTensorDescriptor_t yDesc,
+                                 const void *y,
+                                 miopenTensorDescriptor_t dyDesc,
+                                 const void *dy,
+                                 miopenTensorDescriptor_t xDesc,
+                                 const void *x,
+                                 const void *beta,
+                                 miopenTensorDescriptor_t dxDesc,
+                                 void *dx,
+                                 const void *workSpace);
 
 /**
  * Frees a descriptor.
@@ -1308,55 +1978,102 @@ MIOPEN_EXPORT miopenStatus_t miopenCreatePoolingDescriptor(miopenPoolingDescript
 /**
  * Sets the type of the saved indices. Call it after setting the window, which resets it.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetPoolingIndexType(miopenPoolingDescriptor_t poolDesc, miopenIndexType_t index_type);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetPoolingIndexType(miopenPoolingDescriptor_t poolDesc,
+                                         miopenIndexType_t index_type);
 
 /**
  * The type of the saved indices.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetPoolingIndexType(miopenPoolingDescriptor_t poolDesc, miopenIndexType_t *index_type);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetPoolingIndexType(miopenPoolingDescriptor_t poolDesc,
+                                         miopenIndexType_t *index_type);
 
 /**
  * Sets what the saved indices count in. Call it after setting the window, which resets it.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetPoolingWorkSpaceIndexMode(miopenPoolingDescriptor_t poolDesc, miopenPoolingWorkspaceIndexMode_t workspace_index);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetPoolingWorkSpaceIndexMode(miopenPoolingDescriptor_t poolDesc,
+                                                  miopenPoolingWorkspaceIndexMode_t workspace_index);
 
 /**
  * What the saved indices count in.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetPoolingWorkSpaceIndexMode(miopenPoolingDescriptor_t poolDesc, miopenPoolingWorkspaceIndexMode_t *workspace_index);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetPoolingWorkSpaceIndexMode(miopenPoolingDescriptor_t poolDesc,
+                                                  miopenPoolingWorkspaceIndexMode_t *workspace_index);
 
 /**
  * Describes pooling over H and W, with uint8 indices that count in the window.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSet2dPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, miopenPoolingMode_t mode, int windowHeight, int windowWidth, int pad_h, int pad_w, int stride_h, int stride_w);
+MIOPEN_EXPORT
+miopenStatus_t miopenSet2dPoolingDescriptor(miopenPoolingDescriptor_t poolDesc,
+                                            miopenPoolingMode_t mode,
+                                            int windowHeight,
+                                            int windowWidth,
+                                            int pad_h,
+                                            int pad_w,
+                                            int stride_h,
+                                            int stride_w);
 
 /**
  * Reads a descriptor of two axes. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGet2dPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, miopenPoolingMode_t *mode, int *windowHeight, int *windowWidth, int *pad_h, int *pad_w, int *stride_h, int *stride_w);
+MIOPEN_EXPORT
+miopenStatus_t miopenGet2dPoolingDescriptor(miopenPoolingDescriptor_t poolDesc,
+                                            miopenPoolingMode_t *mode,
+                                            int *windowHeight,
+                                            int *windowWidth,
+                                            int *pad_h,
+                                            int *pad_w,
+                                            int *stride_h,
+                                            int *stride_w);
 
 /**
  * The lengths of the output of pooling over two axes: rounded down, or with MIOPEN_COMPAT=2.1, up. An input in which
  * no window fits is refused.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetPoolingForwardOutputDim(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t tensorDesc, int *n, int *c, int *h, int *w);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetPoolingForwardOutputDim(miopenPoolingDescriptor_t poolDesc,
+                                                miopenTensorDescriptor_t tensorDesc,
+                                                int *n,
+                                                int *c,
+                                                int *h,
+                                                int *w);
 
 /**
  * Describes pooling over 2 or 3 axes, in [D,] H, W order. Indices become uint8, and count in the window for 2 axes
  * and in the image for 3.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetNdPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, miopenPoolingMode_t mode, int nbDims, const int *windowDimA, const int *padA, const int *stridesA);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetNdPoolingDescriptor(miopenPoolingDescriptor_t poolDesc,
+                                            miopenPoolingMode_t mode,
+                                            int nbDims,
+                                            const int *windowDimA,
+                                            const int *padA,
+                                            const int *stridesA);
 
 /**
  * Reads the first `nbDimsRequested` axes, and how many there are. Each output may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetNdPoolingDescriptor(miopenPoolingDescriptor_t poolDesc, int nbDimsRequested, miopenPoolingMode_t *mode, int *nbDims, int *windowDimA, int *padA, int *stridesA);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetNdPoolingDescriptor(miopenPoolingDescriptor_t poolDesc,
+                                            int nbDimsRequested,
+                                            miopenPoolingMode_t *mode,
+                                            int *nbDims,
+                                            int *windowDimA,
+                                            int *padA,
+                                            int *stridesA);
 
 /**
  * The first `dims` lengths of the output, from N on: rounded down, or with MIOPEN_COMPAT=2.1, up. An input in which
  * no window fits is refused.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetPoolingNdForwardOutputDim(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t tensorDesc, int dims, int *tensorDimArr);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetPoolingNdForwardOutputDim(miopenPoolingDescriptor_t poolDesc,
+                                                  miopenTensorDescriptor_t tensorDesc,
+                                                  int dims,
+                                                  int *tensorDimArr);
 
 /**
  * The size of the workspace for uint8 indices.
@@ -1366,19 +2083,46 @@ MIOPEN_EXPORT miopenStatus_t miopenPoolingGetWorkSpaceSize(miopenTensorDescripto
 /**
  * The size of the workspace: one index for each element of y in max pooling, and 0 for an average.
  */
-MIOPEN_EXPORT miopenStatus_t miopenPoolingGetWorkSpaceSizeV2(miopenPoolingDescriptor_t poolDesc, miopenTensorDescriptor_t yDesc, size_t *workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenPoolingGetWorkSpaceSizeV2(miopenPoolingDescriptor_t poolDesc,
+                                               miopenTensorDescriptor_t yDesc,
+                                               size_t *workSpaceSize);
 
 /**
  * y = alpha * pool(x) + beta * y. Each of y's lengths may be rounded down or up, or be 1 to take the first window.
  * With `do_backward`, max pooling saves its indices in the workspace, in packed N, C, [D,] H, W order; otherwise the
  * workspace may be null. A `workSpaceSize` of 0 stands for the buffer's own size.
  */
-MIOPEN_EXPORT miopenStatus_t miopenPoolingForward(miopenHandle_t handle, miopenPoolingDescriptor_t poolDesc, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, bool do_backward, void *workSpace, size_t workSpaceSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenPoolingForward(miopenHandle_t handle,
+                                    miopenPoolingDescriptor_t poolDesc,
+                                    const void *alpha,
+                                    miopenTensorDescriptor_t xDesc,
+                                    const void *x,
+                                    const void *beta,
+                                    miopenTensorDescriptor_t yDesc,
+                                    void *y,
+                                    bool do_backward,
+                                    void *workSpace,
+                                    size_t workSpaceSize);
 
 /**
  * dx = alpha * gradient + beta * dx. Max pooling needs the workspace of its forward call. x and y may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenPoolingBackward(miopenHandle_t handle, miopenPoolingDescriptor_t poolDesc, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, const void *workSpace);
+MIOPEN_EXPORT
+miopenStatus_t miopenPoolingBackward(miopenHandle_t handle,
+                                     miopenPoolingDescriptor_t poolDesc,
+                                     const void *alpha,
+                                     miopenTensorDescriptor_t yDesc,
+                                     const void *y,
+                                     miopenTensorDescriptor_t dyDesc,
+                                     const void *dy,
+                                     miopenTensorDescriptor_t xDesc,
+                                     const void *x,
+                                     const void *beta,
+                                     miopenTensorDescriptor_t dxDesc,
+                                     void *dx,
+                                     const void *workSpace);
 
 /**
  * Frees a descriptor.
@@ -1398,33 +2142,77 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyReduceTensorDescriptor(miopenReduceTen
 /**
  * Sets the descriptor. The arithmetic is in double if the compute type or a tensor is double, and else in float.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetReduceTensorDescriptor(miopenReduceTensorDescriptor_t reduceTensorDesc, miopenReduceTensorOp_t reduceTensorOp, miopenDataType_t reduceTensorCompType, miopenNanPropagation_t reduceTensorNanOpt, miopenReduceTensorIndices_t reduceTensorIndices, miopenIndicesType_t reduceTensorIndicesType);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetReduceTensorDescriptor(miopenReduceTensorDescriptor_t reduceTensorDesc,
+                                               miopenReduceTensorOp_t reduceTensorOp,
+                                               miopenDataType_t reduceTensorCompType,
+                                               miopenNanPropagation_t reduceTensorNanOpt,
+                                               miopenReduceTensorIndices_t reduceTensorIndices,
+                                               miopenIndicesType_t reduceTensorIndicesType);
 
 /**
  * Reads the descriptor. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetReduceTensorDescriptor(miopenReduceTensorDescriptor_t reduceTensorDesc, miopenReduceTensorOp_t *reduceTensorOp, miopenDataType_t *reduceTensorCompType, miopenNanPropagation_t *reduceTensorNanOpt, miopenReduceTensorIndices_t *reduceTensorIndices, miopenIndicesType_t *reduceTensorIndicesType);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetReduceTensorDescriptor(miopenReduceTensorDescriptor_t reduceTensorDesc,
+                                               miopenReduceTensorOp_t *reduceTensorOp,
+                                               miopenDataType_t *reduceTensorCompType,
+                                               miopenNanPropagation_t *reduceTensorNanOpt,
+                                               miopenReduceTensorIndices_t *reduceTensorIndices,
+                                               miopenIndicesType_t *reduceTensorIndicesType);
 
 /**
  * The bytes of the indices: an int32 for each element of C, or 0 if the reduction gives none.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetReductionIndicesSize(miopenHandle_t handle, miopenReduceTensorDescriptor_t reduceTensorDesc, miopenTensorDescriptor_t aDesc, miopenTensorDescriptor_t cDesc, size_t *sizeInBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetReductionIndicesSize(miopenHandle_t handle,
+                                             miopenReduceTensorDescriptor_t reduceTensorDesc,
+                                             miopenTensorDescriptor_t aDesc,
+                                             miopenTensorDescriptor_t cDesc,
+                                             size_t *sizeInBytes);
 
 /**
  * The bytes of the workspace. Partial results go to the handle's scratch memory, so this is 0.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetReductionWorkspaceSize(miopenHandle_t handle, miopenReduceTensorDescriptor_t reduceTensorDesc, miopenTensorDescriptor_t aDesc, miopenTensorDescriptor_t cDesc, size_t *sizeInBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetReductionWorkspaceSize(miopenHandle_t handle,
+                                               miopenReduceTensorDescriptor_t reduceTensorDesc,
+                                               miopenTensorDescriptor_t aDesc,
+                                               miopenTensorDescriptor_t cDesc,
+                                               size_t *sizeInBytes);
 
 /**
  * C = alpha * reduction(A) + beta * C, over the axes on which C has length 1. The rank is at most 6, and the types may
  * differ. alpha and beta point to doubles if A is double, and else to floats.
+ *
+ * @param indices Device memory of the size that `miopenGetReductionIndicesSize` gives, or null if that is 0
+ * @param workspace Not used, and may be null
  */
-MIOPEN_EXPORT miopenStatus_t miopenReduceTensor(miopenHandle_t handle, miopenReduceTensorDescriptor_t reduceTensorDesc, void *indices, size_t indicesSizeInBytes, void *workspace, size_t workspaceSizeInBytes, const void *alpha, miopenTensorDescriptor_t aDesc, const void *A, const void *beta, miopenTensorDescriptor_t cDesc, void *C);
+MIOPEN_EXPORT
+miopenStatus_t miopenReduceTensor(miopenHandle_t handle,
+                                  miopenReduceTensorDescriptor_t reduceTensorDesc,
+                                  void *indices,
+                                  size_t indicesSizeInBytes,
+                                  void *workspace,
+                                  size_t workspaceSizeInBytes,
+                                  const void *alpha,
+                                  miopenTensorDescriptor_t aDesc,
+                                  const void *A,
+                                  const void *beta,
+                                  miopenTensorDescriptor_t cDesc,
+                                  void *C);
 
 /**
  * db = alpha * (the sum of dy over all axes but the channels) + beta * db. db's other lengths are 1.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionBackwardBias(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dbDesc, void *db);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionBackwardBias(miopenHandle_t handle,
+                                             const void *alpha,
+                                             miopenTensorDescriptor_t dyDesc,
+                                             const void *dy,
+                                             const void *beta,
+                                             miopenTensorDescriptor_t dbDesc,
+                                             void *db);
 
 /**
  * Makes a descriptor of one tanh layer with 0 units, which must be set before use.
@@ -1434,13 +2222,31 @@ MIOPEN_EXPORT miopenStatus_t miopenCreateRNNDescriptor(miopenRNNDescriptor_t *rn
 /**
  * Reads the descriptor. Any output may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNDescriptor(miopenRNNDescriptor_t rnnDesc, miopenRNNMode_t *rnnMode, miopenRNNAlgo_t *algoMode, miopenRNNInputMode_t *inputMode, miopenRNNDirectionMode_t *dirMode, miopenRNNBiasMode_t *biasMode, int *hiddenSize, int *layer);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNDescriptor(miopenRNNDescriptor_t rnnDesc,
+                                      miopenRNNMode_t *rnnMode,
+                                      miopenRNNAlgo_t *algoMode,
+                                      miopenRNNInputMode_t *inputMode,
+                                      miopenRNNDirectionMode_t *dirMode,
+                                      miopenRNNBiasMode_t *biasMode,
+                                      int *hiddenSize,
+                                      int *layer);
 
 /**
  * Reads the descriptor. Any output may be null. After miopenSetRNNDescriptor, the dropout descriptor is one of rate 0
  * that belongs to rnnDesc.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc, int *hiddenSize, int *layer, miopenDropoutDescriptor_t *dropoutDesc, miopenRNNInputMode_t *inputMode, miopenRNNDirectionMode_t *dirMode, miopenRNNMode_t *rnnMode, miopenRNNBiasMode_t *biasMode, miopenRNNAlgo_t *algoMode, miopenDataType_t *dataType);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc,
+                                         int *hiddenSize,
+                                         int *layer,
+                                         miopenDropoutDescriptor_t *dropoutDesc,
+                                         miopenRNNInputMode_t *inputMode,
+                                         miopenRNNDirectionMode_t *dirMode,
+                                         miopenRNNMode_t *rnnMode,
+                                         miopenRNNBiasMode_t *biasMode,
+                                         miopenRNNAlgo_t *algoMode,
+                                         miopenDataType_t *dataType);
 
 /**
  * Frees a descriptor, but not a dropout descriptor that it borrows.
@@ -1450,7 +2256,16 @@ MIOPEN_EXPORT miopenStatus_t miopenDestroyRNNDescriptor(miopenRNNDescriptor_t rn
 /**
  * Describes nlayers layers of hsize units in each direction, without dropout.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetRNNDescriptor(miopenRNNDescriptor_t rnnDesc, int hsize, int nlayers, miopenRNNInputMode_t inMode, miopenRNNDirectionMode_t direction, miopenRNNMode_t rnnMode, miopenRNNBiasMode_t biasMode, miopenRNNAlgo_t algo, miopenDataType_t dataType);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetRNNDescriptor(miopenRNNDescriptor_t rnnDesc,
+                                      int hsize,
+                                      int nlayers,
+                                      miopenRNNInputMode_t inMode,
+                                      miopenRNNDirectionMode_t direction,
+                                      miopenRNNMode_t rnnMode,
+                                      miopenRNNBiasMode_t biasMode,
+                                      miopenRNNAlgo_t algo,
+                                      miopenDataType_t dataType);
 
 /**
  * The same, with dropout between the layers in training. dropoutDesc is borrowed, so it must outlive its use here, and
@@ -1458,122 +2273,347 @@ MIOPEN_EXPORT miopenStatus_t miopenSetRNNDescriptor(miopenRNNDescriptor_t rnnDes
  * The masks are the last bytes of the reserve space's queried size: for each layer but the last, one byte for each
  * element of its packed output. With use_mask they are read from there, and none is drawn.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc, int hsize, int nlayers, miopenDropoutDescriptor_t dropoutDesc, miopenRNNInputMode_t inMode, miopenRNNDirectionMode_t direction, miopenRNNMode_t rnnMode, miopenRNNBiasMode_t biasMode, miopenRNNAlgo_t algo, miopenDataType_t dataType);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc,
+                                         int hsize,
+                                         int nlayers,
+                                         miopenDropoutDescriptor_t dropoutDesc,
+                                         miopenRNNInputMode_t inMode,
+                                         miopenRNNDirectionMode_t direction,
+                                         miopenRNNMode_t rnnMode,
+                                         miopenRNNBiasMode_t biasMode,
+                                         miopenRNNAlgo_t algo,
+                                         miopenDataType_t dataType);
 
 /**
  * The size of the weight buffer. xDesc is one step's descriptor.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNParamsSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, miopenTensorDescriptor_t xDesc, size_t *numBytes, miopenDataType_t dtype);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNParamsSize(miopenHandle_t handle,
+                                      miopenRNNDescriptor_t rnnDesc,
+                                      miopenTensorDescriptor_t xDesc,
+                                      size_t *numBytes,
+                                      miopenDataType_t dtype);
 
 /**
  * Sets wDesc to a packed tensor as large as the weight buffer.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNParamsDescriptor(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, miopenDataType_t dtype);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNParamsDescriptor(miopenHandle_t handle,
+                                            miopenRNNDescriptor_t rnnDesc,
+                                            miopenTensorDescriptor_t xDesc,
+                                            miopenTensorDescriptor_t wDesc,
+                                            miopenDataType_t dtype);
 
 /**
  * The size of one gate's matrix. `layer` is the layer times the directions, plus the direction. With G gates, paramID
  * is g for gate g's input weights and G + g for its recurrent weights. A matrix has one row for each unit.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerParamSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, int paramID, size_t *numBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNLayerParamSize(miopenHandle_t handle,
+                                          miopenRNNDescriptor_t rnnDesc,
+                                          int layer,
+                                          miopenTensorDescriptor_t xDesc,
+                                          int paramID,
+                                          size_t *numBytes);
 
 /**
  * The size of one gate's bias. `layer` and biasID count as for the matrices.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerBiasSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, int biasID, size_t *numBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNLayerBiasSize(miopenHandle_t handle,
+                                         miopenRNNDescriptor_t rnnDesc,
+                                         int layer,
+                                         int biasID,
+                                         size_t *numBytes);
 
 /**
  * Describes a matrix in paramDesc and, unless layerParam is null, copies it there from w.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerParam(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, const void *w, int paramID, miopenTensorDescriptor_t paramDesc, void *layerParam);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNLayerParam(miopenHandle_t handle,
+                                      miopenRNNDescriptor_t rnnDesc,
+                                      int layer,
+                                      miopenTensorDescriptor_t xDesc,
+                                      miopenTensorDescriptor_t wDesc,
+                                      const void *w,
+                                      int paramID,
+                                      miopenTensorDescriptor_t paramDesc,
+                                      void *layerParam);
 
 /**
  * Describes a bias in biasDesc and, unless layerBias is null, copies it there from w. Without biases it does nothing.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerBias(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, const void *w, int biasID, miopenTensorDescriptor_t biasDesc, void *layerBias);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNLayerBias(miopenHandle_t handle,
+                                     miopenRNNDescriptor_t rnnDesc,
+                                     int layer,
+                                     miopenTensorDescriptor_t xDesc,
+                                     miopenTensorDescriptor_t wDesc,
+                                     const void *w,
+                                     int biasID,
+                                     miopenTensorDescriptor_t biasDesc,
+                                     void *layerBias);
 
 /**
  * Describes a matrix in paramDesc, and gives its offset in w, in elements, unless that pointer is null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerParamOffset(miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, int paramID, miopenTensorDescriptor_t paramDesc, size_t *layerParamOffset);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNLayerParamOffset(miopenRNNDescriptor_t rnnDesc,
+                                            int layer,
+                                            miopenTensorDescriptor_t xDesc,
+                                            int paramID,
+                                            miopenTensorDescriptor_t paramDesc,
+                                            size_t *layerParamOffset);
 
 /**
  * The same for a bias. Without biases it does nothing.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNLayerBiasOffset(miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, int biasID, miopenTensorDescriptor_t biasDesc, size_t *layerBiasOffset);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNLayerBiasOffset(miopenRNNDescriptor_t rnnDesc,
+                                           int layer,
+                                           miopenTensorDescriptor_t xDesc,
+                                           int biasID,
+                                           miopenTensorDescriptor_t biasDesc,
+                                           size_t *layerBiasOffset);
 
 /**
  * Copies a matrix into w.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetRNNLayerParam(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, void *w, int paramID, miopenTensorDescriptor_t paramDesc, const void *layerParam);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetRNNLayerParam(miopenHandle_t handle,
+                                      miopenRNNDescriptor_t rnnDesc,
+                                      int layer,
+                                      miopenTensorDescriptor_t xDesc,
+                                      miopenTensorDescriptor_t wDesc,
+                                      void *w,
+                                      int paramID,
+                                      miopenTensorDescriptor_t paramDesc,
+                                      const void *layerParam);
 
 /**
  * Copies a bias into w. Without biases it does nothing.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetRNNLayerBias(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int layer, miopenTensorDescriptor_t xDesc, miopenTensorDescriptor_t wDesc, void *w, int biasID, miopenTensorDescriptor_t biasDesc, const void *layerBias);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetRNNLayerBias(miopenHandle_t handle,
+                                     miopenRNNDescriptor_t rnnDesc,
+                                     int layer,
+                                     miopenTensorDescriptor_t xDesc,
+                                     miopenTensorDescriptor_t wDesc,
+                                     void *w,
+                                     int biasID,
+                                     miopenTensorDescriptor_t biasDesc,
+                                     const void *layerBias);
 
 /**
  * Like miopenRNNForwardInference, but applies dropout, and keeps what the backward calls need in reserveSpace.
+ *
+ * @param reserveSpace Device memory of the size that `miopenGetRNNTrainingReserveSize` gives
  */
-MIOPEN_EXPORT miopenStatus_t miopenRNNForwardTraining(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, miopenTensorDescriptor_t wDesc, const void *w, const miopenTensorDescriptor_t *yDesc, void *y, miopenTensorDescriptor_t hyDesc, void *hy, miopenTensorDescriptor_t cyDesc, void *cy, void *workSpace, size_t workSpaceNumBytes, void *reserveSpace, size_t reserveSpaceNumBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenRNNForwardTraining(miopenHandle_t handle,
+                                        miopenRNNDescriptor_t rnnDesc,
+                                        int sequenceLen,
+                                        const miopenTensorDescriptor_t *xDesc,
+                                        const void *x,
+                                        miopenTensorDescriptor_t hxDesc,
+                                        const void *hx,
+                                        miopenTensorDescriptor_t cxDesc,
+                                        const void *cx,
+                                        miopenTensorDescriptor_t wDesc,
+                                        const void *w,
+                                        const miopenTensorDescriptor_t *yDesc,
+                                        void *y,
+                                        miopenTensorDescriptor_t hyDesc,
+                                        void *hy,
+                                        miopenTensorDescriptor_t cyDesc,
+                                        void *cy,
+                                        void *workSpace,
+                                        size_t workSpaceNumBytes,
+                                        void *reserveSpace,
+                                        size_t reserveSpaceNumBytes);
 
 /**
  * The gradients of x, hx and cx, after miopenRNNForwardTraining with the same w. Null dhy and dcy are zeros;
  * null dhx and dcx are not written. y, hx and cx are not read. dx, dhx and dcx may overlap dy, dhy and dcy.
  */
-MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardData(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *yDesc, const void *y, const miopenTensorDescriptor_t *dyDesc, const void *dy, miopenTensorDescriptor_t dhyDesc, const void *dhy, miopenTensorDescriptor_t dcyDesc, const void *dcy, miopenTensorDescriptor_t wDesc, const void *w, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, const miopenTensorDescriptor_t *dxDesc, void *dx, miopenTensorDescriptor_t dhxDesc, void *dhx, miopenTensorDescriptor_t dcxDesc, void *dcx, void *workSpace, size_t workSpaceNumBytes, void *reserveSpace, size_t reserveSpaceNumBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenRNNBackwardData(miopenHandle_t handle,
+                                     miopenRNNDescriptor_t rnnDesc,
+                                     int sequenceLen,
+                                     const miopenTensorDescriptor_t *yDesc,
+                                     const void *y,
+                                     const miopenTensorDescriptor_t *dyDesc,
+                                     const void *dy,
+                                     miopenTensorDescriptor_t dhyDesc,
+                                     const void *dhy,
+                                     miopenTensorDescriptor_t dcyDesc,
+                                     const void *dcy,
+                                     miopenTensorDescriptor_t wDesc,
+                                     const void *w,
+                                     miopenTensorDescriptor_t hxDesc,
+                                     const void *hx,
+                                     miopenTensorDescriptor_t cxDesc,
+                                     const void *cx,
+                                     const miopenTensorDescriptor_t *dxDesc,
+                                     void *dx,
+                                     miopenTensorDescriptor_t dhxDesc,
+                                     void *dhx,
+                                     miopenTensorDescriptor_t dcxDesc,
+                                     void *dcx,
+                                     void *workSpace,
+                                     size_t workSpaceNumBytes,
+                                     void *reserveSpace,
+                                     size_t reserveSpaceNumBytes);
 
 /**
  * Overwrites dw with the gradient of w. workSpace must be as miopenRNNBackwardData left it. y is not read.
  */
-MIOPEN_EXPORT miopenStatus_t miopenRNNBackwardWeights(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, const miopenTensorDescriptor_t *yDesc, const void *y, miopenTensorDescriptor_t dwDesc, void *dw, void *workSpace, size_t workSpaceNumBytes, const void *reserveSpace, size_t reserveSpaceNumBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenRNNBackwardWeights(miopenHandle_t handle,
+                                        miopenRNNDescriptor_t rnnDesc,
+                                        int sequenceLen,
+                                        const miopenTensorDescriptor_t *xDesc,
+                                        const void *x,
+                                        miopenTensorDescriptor_t hxDesc,
+                                        const void *hx,
+                                        const miopenTensorDescriptor_t *yDesc,
+                                        const void *y,
+                                        miopenTensorDescriptor_t dwDesc,
+                                        void *dw,
+                                        void *workSpace,
+                                        size_t workSpaceNumBytes,
+                                        const void *reserveSpace,
+                                        size_t reserveSpaceNumBytes);
 
 /**
  * Runs the network. xDesc and yDesc hold a batch x width descriptor for each time step, and the steps lie back to
  * back. The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers *
  * directions) x batch x units, and each may be null. A null hx or cx is zeros. y, hy and cy may overlap x, hx and cx.
  * sequenceLen times the layers is at most 1,048,576.
+ *
+ * @param xDesc A host array of sequenceLen descriptors; so is yDesc
+ * @param hx With cx, the first hidden and cell states. Only an LSTM has cell states
+ * @param w All weights and biases: see `miopenGetRNNParamsSize` and `miopenGetRNNLayerParamOffset`
+ * @param hy With cy, gets the last states
+ * @param workSpace Device memory of the size that `miopenGetRNNWorkspaceSize` gives
  */
-MIOPEN_EXPORT miopenStatus_t miopenRNNForwardInference(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, const void *x, miopenTensorDescriptor_t hxDesc, const void *hx, miopenTensorDescriptor_t cxDesc, const void *cx, miopenTensorDescriptor_t wDesc, const void *w, const miopenTensorDescriptor_t *yDesc, void *y, miopenTensorDescriptor_t hyDesc, void *hy, miopenTensorDescriptor_t cyDesc, void *cy, void *workSpace, size_t workSpaceNumBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenRNNForwardInference(miopenHandle_t handle,
+                                         miopenRNNDescriptor_t rnnDesc,
+                                         int sequenceLen,
+                                         const miopenTensorDescriptor_t *xDesc,
+                                         const void *x,
+                                         miopenTensorDescriptor_t hxDesc,
+                                         const void *hx,
+                                         miopenTensorDescriptor_t cxDesc,
+                                         const void *cx,
+                                         miopenTensorDescriptor_t wDesc,
+                                         const void *w,
+                                         const miopenTensorDescriptor_t *yDesc,
+                                         void *y,
+                                         miopenTensorDescriptor_t hyDesc,
+                                         void *hy,
+                                         miopenTensorDescriptor_t cyDesc,
+                                         void *cy,
+                                         void *workSpace,
+                                         size_t workSpaceNumBytes);
 
 /**
  * The workspace that every pass needs. It carries data from miopenRNNBackwardData to miopenRNNBackwardWeights.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNWorkspaceSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, size_t *numBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNWorkspaceSize(miopenHandle_t handle,
+                                         miopenRNNDescriptor_t rnnDesc,
+                                         int sequenceLen,
+                                         const miopenTensorDescriptor_t *xDesc,
+                                         size_t *numBytes);
 
 /**
  * The reserve space that carries data from miopenRNNForwardTraining to both backward calls.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNTrainingReserveSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int sequenceLen, const miopenTensorDescriptor_t *xDesc, size_t *numBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNTrainingReserveSize(miopenHandle_t handle,
+                                               miopenRNNDescriptor_t rnnDesc,
+                                               int sequenceLen,
+                                               const miopenTensorDescriptor_t *xDesc,
+                                               size_t *numBytes);
 
 /**
  * The size of x, if it is packed.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNInputTensorSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int seqLen, miopenTensorDescriptor_t *xDesc, size_t *numBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNInputTensorSize(miopenHandle_t handle,
+                                           miopenRNNDescriptor_t rnnDesc,
+                                           int seqLen,
+                                           miopenTensorDescriptor_t *xDesc,
+                                           size_t *numBytes);
 
 /**
  * The size of a hidden or cell state, if it is packed.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetRNNHiddenTensorSize(miopenHandle_t handle, miopenRNNDescriptor_t rnnDesc, int seqLen, miopenTensorDescriptor_t *xDesc, size_t *numBytes);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNHiddenTensorSize(miopenHandle_t handle,
+                                            miopenRNNDescriptor_t rnnDesc,
+                                            int seqLen,
+                                            miopenTensorDescriptor_t *xDesc,
+                                            size_t *numBytes);
 
 /**
  * y = alpha * softmax(x) + beta * y, over the channels. y may be x.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSoftmaxForward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
+MIOPEN_EXPORT
+miopenStatus_t miopenSoftmaxForward(miopenHandle_t handle,
+                                    const void *alpha,
+                                    miopenTensorDescriptor_t xDesc,
+                                    const void *x,
+                                    const void *beta,
+                                    miopenTensorDescriptor_t yDesc,
+                                    void *y);
 
 /**
  * dx = alpha * y * (dy - sum(dy * y)) + beta * dx, over the channels. dx may be dy or y.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSoftmaxBackward(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx);
+MIOPEN_EXPORT
+miopenStatus_t miopenSoftmaxBackward(miopenHandle_t handle,
+                                     const void *alpha,
+                                     miopenTensorDescriptor_t yDesc,
+                                     const void *y,
+                                     miopenTensorDescriptor_t dyDesc,
+                                     const void *dy,
+                                     const void *beta,
+                                     miopenTensorDescriptor_t dxDesc,
+                                     void *dx);
 
 /**
  * Like miopenSoftmaxForward, with a choice of algorithm and mode.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSoftmaxForward_V2(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y, miopenSoftmaxAlgorithm_t algorithm, miopenSoftmaxMode_t mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenSoftmaxForward_V2(miopenHandle_t handle,
+                                       const void *alpha,
+                                       miopenTensorDescriptor_t xDesc,
+                                       const void *x,
+                                       const void *beta,
+                                       miopenTensorDescriptor_t yDesc,
+                                       void *y,
+                                       miopenSoftmaxAlgorithm_t algorithm,
+                                       miopenSoftmaxMode_t mode);
 
 /**
  * Like miopenSoftmaxBackward, with a choice of algorithm and mode. y is the plain result of that forward call.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSoftmaxBackward_V2(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t yDesc, const void *y, miopenTensorDescriptor_t dyDesc, const void *dy, const void *beta, miopenTensorDescriptor_t dxDesc, void *dx, miopenSoftmaxAlgorithm_t algorithm, miopenSoftmaxMode_t mode);
+MIOPEN_EXPORT
+miopenStatus_t miopenSoftmaxBackward_V2(miopenHandle_t handle,
+                                        const void *alpha,
+                                        miopenTensorDescriptor_t yDesc,
+                                        const void *y,
+                                        miopenTensorDescriptor_t dyDesc,
+                                        const void *dy,
+                                        const void *beta,
+                                        miopenTensorDescriptor_t dxDesc,
+                                        void *dx,
+                                        miopenSoftmaxAlgorithm_t algorithm,
+                                        miopenSoftmaxMode_t mode);
 
 /**
  * The name of a status, such as "miopenStatusBadParm", in static storage.
@@ -1588,27 +2628,65 @@ MIOPEN_EXPORT miopenStatus_t miopenCreateTensorDescriptor(miopenTensorDescriptor
 /**
  * Describes a packed NCHW tensor.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSet4dTensorDescriptor(miopenTensorDescriptor_t tensorDesc, miopenDataType_t dataType, int n, int c, int h, int w);
+MIOPEN_EXPORT
+miopenStatus_t miopenSet4dTensorDescriptor(miopenTensorDescriptor_t tensorDesc,
+                                           miopenDataType_t dataType,
+                                           int n,
+                                           int c,
+                                           int h,
+                                           int w);
 
 /**
  * Describes a tensor in a named layout. `lens` is in N, C, [D,] H, W order, whatever the layout.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetNdTensorDescriptorWithLayout(miopenTensorDescriptor_t tensorDesc, miopenDataType_t dataType, miopenTensorLayout_t tensorLayout, const int *lens, int num_lens);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetNdTensorDescriptorWithLayout(miopenTensorDescriptor_t tensorDesc,
+                                                     miopenDataType_t dataType,
+                                                     miopenTensorLayout_t tensorLayout,
+                                                     const int *lens,
+                                                     int num_lens);
 
 /**
  * Describes a tensor of rank 4 with any strides.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSet4dTensorDescriptorEx(miopenTensorDescriptor_t tensorDesc, miopenDataType_t dataType, int n, int c, int h, int w, int nStride, int cStride, int hStride, int wStride);
+MIOPEN_EXPORT
+miopenStatus_t miopenSet4dTensorDescriptorEx(miopenTensorDescriptor_t tensorDesc,
+                                             miopenDataType_t dataType,
+                                             int n,
+                                             int c,
+                                             int h,
+                                             int w,
+                                             int nStride,
+                                             int cStride,
+                                             int hStride,
+                                             int wStride);
 
 /**
  * Reads a descriptor of rank 4. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGet4dTensorDescriptor(miopenTensorDescriptor_t tensorDesc, miopenDataType_t *dataType, int *n, int *c, int *h, int *w, int *nStride, int *cStride, int *hStride, int *wStride);
+MIOPEN_EXPORT
+miopenStatus_t miopenGet4dTensorDescriptor(miopenTensorDescriptor_t tensorDesc,
+                                           miopenDataType_t *dataType,
+                                           int *n,
+                                           int *c,
+                                           int *h,
+                                           int *w,
+                                           int *nStride,
+                                           int *cStride,
+                                           int *hStride,
+                                           int *wStride);
 
 /**
  * Describes a tensor of any rank. With null `stridesA` it is packed, the last axis fastest.
+ *
+ * @param nbDims The rank, from 1 to 8: the length of the host arrays dimsA and stridesA
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetTensorDescriptor(miopenTensorDescriptor_t tensorDesc, miopenDataType_t dataType, int nbDims, const int *dimsA, const int *stridesA);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetTensorDescriptor(miopenTensorDescriptor_t tensorDesc,
+                                         miopenDataType_t dataType,
+                                         int nbDims,
+                                         const int *dimsA,
+                                         const int *stridesA);
 
 /**
  * The descriptor's rank.
@@ -1618,7 +2696,11 @@ MIOPEN_EXPORT miopenStatus_t miopenGetTensorDescriptorSize(miopenTensorDescripto
 /**
  * Reads a descriptor of any rank. Each output may be null.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetTensorDescriptor(miopenTensorDescriptor_t tensorDesc, miopenDataType_t *dataType, int *dimsA, int *stridesA);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetTensorDescriptor(miopenTensorDescriptor_t tensorDesc,
+                                         miopenDataType_t *dataType,
+                                         int *dimsA,
+                                         int *stridesA);
 
 /**
  * Frees a descriptor.
@@ -1634,29 +2716,62 @@ MIOPEN_EXPORT miopenStatus_t miopenGetTensorNumBytes(miopenTensorDescriptor_t te
  * C = op(alpha1 * A, alpha2 * B) + beta * C, with float scalars. B is repeated along its axes of length 1. C may be
  * A or B. If C is 1 x 1 x W and B is 1 x M x W, the results for B's M rows are added up.
  */
-MIOPEN_EXPORT miopenStatus_t miopenOpTensor(miopenHandle_t handle, miopenTensorOp_t tensorOp, const void *alpha1, miopenTensorDescriptor_t aDesc, const void *A, const void *alpha2, miopenTensorDescriptor_t bDesc, const void *B, const void *beta, miopenTensorDescriptor_t cDesc, void *C);
+MIOPEN_EXPORT
+miopenStatus_t miopenOpTensor(miopenHandle_t handle,
+                              miopenTensorOp_t tensorOp,
+                              const void *alpha1,
+                              miopenTensorDescriptor_t aDesc,
+                              const void *A,
+                              const void *alpha2,
+                              miopenTensorDescriptor_t bDesc,
+                              const void *B,
+                              const void *beta,
+                              miopenTensorDescriptor_t cDesc,
+                              void *C);
 
 /**
  * y = alpha * (y + b) + beta * y. b is repeated along its axes of length 1.
  */
-MIOPEN_EXPORT miopenStatus_t miopenConvolutionForwardBias(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t bDesc, const void *b, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
+MIOPEN_EXPORT
+miopenStatus_t miopenConvolutionForwardBias(miopenHandle_t handle,
+                                            const void *alpha,
+                                            miopenTensorDescriptor_t bDesc,
+                                            const void *b,
+                                            const void *beta,
+                                            miopenTensorDescriptor_t yDesc,
+                                            void *y);
 
 /**
  * Sets every element to `*alpha`, which has the tensor's own type.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetTensor(miopenHandle_t handle, miopenTensorDescriptor_t yDesc, void *y, const void *alpha);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetTensor(miopenHandle_t handle,
+                               miopenTensorDescriptor_t yDesc,
+                               void *y,
+                               const void *alpha);
 
 /**
  * Multiplies every element by `*alpha`, which has the tensor's own type: float, half, int32 or double.
  */
-MIOPEN_EXPORT miopenStatus_t miopenScaleTensor(miopenHandle_t handle, miopenTensorDescriptor_t yDesc, void *y, const void *alpha);
+MIOPEN_EXPORT
+miopenStatus_t miopenScaleTensor(miopenHandle_t handle,
+                                 miopenTensorDescriptor_t yDesc,
+                                 void *y,
+                                 const void *alpha);
 
 /**
  * y = alpha * x + beta * y between any two layouts, with scalars of the tensors' own type. If one tensor is int8, the
  * scalars are floats, the other may be int8x4, and the channels may be padded with zeros to a multiple of 4, or cut.
  * y may be x only if their descriptors agree.
  */
-MIOPEN_EXPORT miopenStatus_t miopenTransformTensor(miopenHandle_t handle, const void *alpha, miopenTensorDescriptor_t xDesc, const void *x, const void *beta, miopenTensorDescriptor_t yDesc, void *y);
+MIOPEN_EXPORT
+miopenStatus_t miopenTransformTensor(miopenHandle_t handle,
+                                     const void *alpha,
+                                     miopenTensorDescriptor_t xDesc,
+                                     const void *x,
+                                     const void *beta,
+                                     miopenTensorDescriptor_t yDesc,
+                                     void *y);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -6,7 +6,7 @@
 #include <miopen/miopen.h>
 
 /**
- * Facts about a device. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
+ * A device's properties. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
  */
 typedef struct {
   cl_device_id device;
@@ -55,14 +55,17 @@ MIOPEN_EXPORT miopenStatus_t miopenExtGetCacheFolders(const char **kernelFolder,
 MIOPEN_EXPORT miopenStatus_t miopenExtGetDeviceCount(int *count);
 
 /**
- * Facts about the device with this index. `infoSize` is `sizeof *info`.
+ * The properties of the device with this index. `infoSize` is `sizeof *info`.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtGetDeviceInfo(int index, miopenExtDeviceInfo_t *info, size_t infoSize);
 
 /**
- * Facts about the device that a handle runs on. `infoSize` is `sizeof *info`.
+ * The properties of the device that a handle runs on. `infoSize` is `sizeof *info`.
  */
-MIOPEN_EXPORT miopenStatus_t miopenExtGetHandleDeviceInfo(miopenHandle_t handle, miopenExtDeviceInfo_t *info, size_t infoSize);
+MIOPEN_EXPORT
+miopenStatus_t miopenExtGetHandleDeviceInfo(miopenHandle_t handle,
+                                            miopenExtDeviceInfo_t *info,
+                                            size_t infoSize);
 
 /**
  * The index of the device that `selector` names. It is written like `MIOPEN_DEVICE`: an index, "platform:device",
@@ -89,7 +92,76 @@ MIOPEN_EXPORT const char *miopenExtGetLastError(void);
  * no element with A or B. If beta is 0, C is not read; if alpha is 0, A and B are not. Each of m, n, k and
  * `batchCount` may be 0, and is below 2^31 - 2^24.
  */
-MIOPEN_EXPORT miopenStatus_t miopenExtGemm(miopenHandle_t handle, miopenDataType_t dataType, bool isColMajor, bool transA, bool transB, size_t m, size_t n, size_t k, float alpha, const void *a, size_t aOffset, size_t lda, size_t aStride, const void *b, size_t bOffset, size_t ldb, size_t bStride, float beta, void *c, size_t cOffset, size_t ldc, size_t cStride, size_t batchCount);
+MIOPEN_EXPORT
+miopenStatus_t miopenExtGemm(miopenHandle_t handle,
+                             miopenDataType_t dataType,
+                             bool isColMajor,
+                             bool transA,
+                             bool transB,
+                             size_t m,
+                             size_t n,
+                             size_t k,
+                             float alpha,
+                             const void *a,
+                             size_t aOffset,
+                             size_t lda,
+                             size_t aStride,
+                             const void *b,
+                             size_t bOffset,
+                             size_t ldb,
+                             size_t bStride,
+                             float beta,
+                             void *c,
+                             size_t cOffset,
+                             size_t ldc,
+                             size_t cStride,
+                             size_t batchCount);
+
+/**
+ * Makes a buffer on the handle's device, so that a program needs no other interface. Its contents are undefined. With
+ * 0 bytes the result is null.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtAllocate(miopenHandle_t handle, size_t bytes, void **memory);
+
+/**
+ * Frees a buffer from `miopenExtAllocate` once the handle's queued work has run. Null is allowed.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtFree(miopenHandle_t handle, void *memory);
+
+/**
+ * Copies `bytes` from the host to `offset` bytes into any device buffer, after the handle's queued work. It waits.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtWrite(miopenHandle_t handle,
+                              void *memory,
+                              size_t offset,
+                              size_t bytes,
+                              const void *from);
+
+/**
+ * Copies `bytes` from `offset` bytes into any device buffer to the host, after the handle's queued work. It waits.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtRead(miopenHandle_t handle,
+                             const void *memory,
+                             size_t offset,
+                             size_t bytes,
+                             void *to);
+
+/**
+ * Sets `bytes` bytes, from `offset` bytes into any device buffer, to `value`. It does not wait.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtFill(miopenHandle_t handle,
+                             void *memory,
+                             size_t offset,
+                             size_t bytes,
+                             uint8_t value);
+
+/**
+ * Waits until the handle's queued work has run.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtFinish(miopenHandle_t handle);
 
 /**
  * Gives the name, in static storage, of the convolution solver with this solution id.

@@ -40,12 +40,16 @@ extern "C" {
 /**
  * Sets the mode of each later Find with this descriptor. Initialising the descriptor resets it.
  */
-MIOPEN_EXPORT miopenStatus_t miopenSetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc, miopenConvolutionFindMode_t findMode);
+MIOPEN_EXPORT
+miopenStatus_t miopenSetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc,
+                                            miopenConvolutionFindMode_t findMode);
 
 /**
  * Reads the descriptor's find mode.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc, miopenConvolutionFindMode_t *findMode);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc,
+                                            miopenConvolutionFindMode_t *findMode);
 
 /**
  * `miopenSetConvolutionFindMode` with an int.
@@ -60,27 +64,51 @@ MIOPEN_EXPORT miopenStatus_t miopenHiddenGetConvolutionFindMode(miopenConvolutio
 /**
  * The lengths of a descriptor of rank 4. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGet4dTensorDescriptorLengths(miopenTensorDescriptor_t tensorDesc, int *n, int *c, int *h, int *w);
+MIOPEN_EXPORT
+miopenStatus_t miopenGet4dTensorDescriptorLengths(miopenTensorDescriptor_t tensorDesc,
+                                                  int *n,
+                                                  int *c,
+                                                  int *h,
+                                                  int *w);
 
 /**
  * The strides of a descriptor of rank 4. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGet4dTensorDescriptorStrides(miopenTensorDescriptor_t tensorDesc, int *nStride, int *cStride, int *hStride, int *wStride);
+MIOPEN_EXPORT
+miopenStatus_t miopenGet4dTensorDescriptorStrides(miopenTensorDescriptor_t tensorDesc,
+                                                  int *nStride,
+                                                  int *cStride,
+                                                  int *hStride,
+                                                  int *wStride);
 
 /**
  * The lengths of a descriptor of rank 5. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGet5dTensorDescriptorLengths(miopenTensorDescriptor_t tensorDesc, int *n, int *c, int *d, int *h, int *w);
+MIOPEN_EXPORT
+miopenStatus_t miopenGet5dTensorDescriptorLengths(miopenTensorDescriptor_t tensorDesc,
+                                                  int *n,
+                                                  int *c,
+                                                  int *d,
+                                                  int *h,
+                                                  int *w);
 
 /**
  * The strides of a descriptor of rank 5. Every output is required.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGet5dTensorDescriptorStrides(miopenTensorDescriptor_t tensorDesc, int *nStride, int *cStride, int *dStride, int *hStride, int *wStride);
+MIOPEN_EXPORT
+miopenStatus_t miopenGet5dTensorDescriptorStrides(miopenTensorDescriptor_t tensorDesc,
+                                                  int *nStride,
+                                                  int *cStride,
+                                                  int *dStride,
+                                                  int *hStride,
+                                                  int *wStride);
 
 /**
  * The channels in each element of a vector layout, and 1 for any other.
  */
-MIOPEN_EXPORT miopenStatus_t miopenGetNdTensorDescriptorVectorLength(miopenTensorDescriptor_t tensorDesc, size_t *vectorLength);
+MIOPEN_EXPORT
+miopenStatus_t miopenGetNdTensorDescriptorVectorLength(miopenTensorDescriptor_t tensorDesc,
+                                                       size_t *vectorLength);
 
 /**
  * The number of elements, gaps left out, or -1 after a failure.

@@ -14,7 +14,7 @@ namespace MIOpenGEMM {
 
 // After a failure ID is -1, and the cause has been logged.
 class GemmStatus {
-public:
+   public:
     bool success;
     int ID;
     GemmStatus(bool succeeded, int id) : success(succeeded), ID(id) {}
@@ -24,7 +24,7 @@ namespace detail {
 
 // One handle for each queue. It retains its queue, so no other queue can come to have that address.
 class Handles {
-public:
+   public:
     struct Entry {
         std::shared_ptr<miopenHandle> handle;  // shared, so that it outlives a free during another thread's call
         int id;
@@ -55,7 +55,7 @@ public:
         }
     }
 
-private:
+   private:
     std::mutex mutex;
     std::map<cl_command_queue, Entry> entries;
     int next_id = 0;

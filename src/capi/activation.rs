@@ -62,6 +62,10 @@ pub unsafe extern "C" fn miopenCreateActivationDescriptor(
 }
 
 /// Sets the mode and its parameters a, b and g.
+///
+/// @param activAlpha a, in the formulas of `miopenActivationMode_t`
+/// @param activBeta b
+/// @param activGamma g
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetActivationDescriptor(
     activDesc: miopenActivationDescriptor_t,

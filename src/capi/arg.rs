@@ -8,7 +8,7 @@ use std::fmt::Debug;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use crate::cl::Mem;
+use crate::backend::opencl::Mem;
 use crate::error::{require, Error, Result};
 use crate::runtime::{logging, settings, Operand};
 use crate::tensor::{Dims, Tensor, MAX_RANK};

@@ -105,6 +105,10 @@ impl<'a> Layer<'a> {
 /// y = alpha * (scale * (x - mean) / sqrt(variance + epsilon) + bias) + beta * y, with the batch's own statistics.
 /// The running pair moves by expAvgFactor towards the mean and the unbiased variance. The saved pair gets the mean
 /// and 1 / sqrt(variance + epsilon). A pair with a null pointer is not written. y may be x.
+///
+/// @param bnScaleBiasMeanVarDesc Describes the six device buffers after it: see `miopenDeriveBNTensorDescriptor`
+/// @param expAvgFactor The weight of this batch: running = (1 - expAvgFactor) * running + expAvgFactor * batch
+/// @param resultSaveInvVariance Gets the inverse of the standard deviation, despite its name
 #[no_mangle]
 pub unsafe extern "C" fn miopenBatchNormalizationForwardTraining(
     handle: miopenHandle_t,
@@ -143,6 +147,9 @@ pub unsafe extern "C" fn miopenBatchNormalizationForwardTraining(
 }
 
 /// Normalises as in training, but with the estimated mean and variance. If either is null, it uses the batch's own.
+///
+/// @param bnScaleBiasMeanVarDesc Describes the four device buffers after it
+/// @param estimatedMean With estimatedVariance, the running pair of training
 #[no_mangle]
 pub unsafe extern "C" fn miopenBatchNormalizationForwardInference(
     handle: miopenHandle_t,
@@ -176,6 +183,9 @@ pub unsafe extern "C" fn miopenBatchNormalizationForwardInference(
 
 /// The gradients of training: dx, blended by the Data scalars, and those of scale and bias, by the Param scalars.
 /// If either saved pointer is null, the statistics are computed again from x and epsilon. dx may be dy or x.
+///
+/// @param bnScaleBiasDiffDesc Describes bnScale, the two gradients after it, and the saved pair
+/// @param savedMean With savedInvVariance, what the forward call wrote to its saved pair
 #[no_mangle]
 pub unsafe extern "C" fn miopenBatchNormalizationBackward(
     handle: miopenHandle_t,

@@ -53,7 +53,8 @@ pub unsafe extern "C" fn miopenDestroyCTCLossDescriptor(ctcLossDesc: miopenCTCLo
     guard("miopenDestroyCTCLossDescriptor", || arg::destroy("ctcLossDesc", ctcLossDesc))
 }
 
-/// Sets the descriptor. The blank must be one of the classes when it is used. The tensors, not dataType, decide the type.
+/// Sets the descriptor. The blank must be one of the classes when it is used. The tensors, not dataType, decide the
+/// type.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetCTCLossDescriptor(
     ctcLossDesc: miopenCTCLossDescriptor_t,
@@ -116,6 +117,10 @@ pub unsafe extern "C" fn miopenGetCTCLossWorkspaceSize(
 /// respect to the probabilities. Gradients past inputLengths[n] are 0. A label of probability 0, such as one that its
 /// steps cannot hold, has the loss Inf and gradients of 0. labels (joined without padding), labelLengths and
 /// inputLengths are host arrays, free to reuse once the call returns.
+///
+/// @param labelLengths The length of each sample's label
+/// @param inputLengths The number of each sample's time steps
+/// @param losses Device memory for one value for each sample, in the type of probs
 #[no_mangle]
 pub unsafe extern "C" fn miopenCTCLoss(
     handle: miopenHandle_t,

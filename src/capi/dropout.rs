@@ -130,6 +130,9 @@ pub unsafe extern "C" fn miopenRestoreDropoutDescriptor(
 
 /// Sets the descriptor and seeds the state buffer, which it borrows. With use_mask, the reserve space holds the
 /// caller's own mask. With state_evo, each forward call draws a new mask; without it, every call repeats the first.
+///
+/// @param dropout The chance that an element is dropped
+/// @param states Device memory of the size that `miopenDropoutGetStatesSize` gives
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetDropoutDescriptor(
     dropoutDesc: miopenDropoutDescriptor_t,
@@ -177,6 +180,9 @@ unsafe fn reserve(pointer: *mut c_void, declared: usize, count: usize) -> Result
 
 /// y = x / (1 - rate) where the mask keeps an element, and 0 elsewhere. y may be x. The mask is stored in
 /// reserveSpace, unless that is null. noise_shape may be null.
+///
+/// @param noise_shape Null, or a descriptor with the lengths of x
+/// @param reserveSpace Device memory of the size that `miopenDropoutGetReserveSpaceSize` gives
 #[no_mangle]
 pub unsafe extern "C" fn miopenDropoutForward(
     handle: miopenHandle_t,

@@ -6,7 +6,7 @@ use opencl_sys::cl_command_queue;
 
 use super::arg;
 use super::status::{guard, miopenStatus_t};
-use crate::cl;
+use crate::backend::opencl as cl;
 use crate::error::{require, Error, Result};
 use crate::ops::numerics;
 use crate::runtime::{choice, settings, Handle};

@@ -41,6 +41,11 @@ pub unsafe extern "C" fn miopenCreateLRNDescriptor(lrnDesc: *mut miopenLRNDescri
 
 /// Sets the mode, n, A, B and K. An even window reaches one further after its element than before it; with
 /// MIOPEN_COMPAT=2.1, the reverse holds within a channel.
+///
+/// @param lrnN The size of the window
+/// @param lrnAlpha A, in the formula of `miopenLRNDescriptor_t`
+/// @param lrnBeta B
+/// @param lrnK K
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetLRNDescriptor(
     lrnDesc: miopenLRNDescriptor_t,

@@ -218,6 +218,9 @@ pub unsafe extern "C" fn miopenGetReductionWorkspaceSize(
 
 /// C = alpha * reduction(A) + beta * C, over the axes on which C has length 1. The rank is at most 6, and the types may
 /// differ. alpha and beta point to doubles if A is double, and else to floats.
+///
+/// @param indices Device memory of the size that `miopenGetReductionIndicesSize` gives, or null if that is 0
+/// @param workspace Not used, and may be null
 #[no_mangle]
 pub unsafe extern "C" fn miopenReduceTensor(
     handle: miopenHandle_t,

@@ -70,16 +70,16 @@ fn report(function: &str, error: &Error) -> miopenStatus_t {
     }
 }
 
-fn signature(function: &'static str) -> &'static str {
+fn signature(function: &'static str) -> String {
     let headers = [
         include_str!("../../include/miopen/miopen.h"),
         include_str!("../../include/miopen/miopen_ext.h"),
         include_str!("../../include/miopen/miopen_internal.h"),
     ];
-    let call = format!(" {function}(");
-    let mut declarations =
-        headers.into_iter().flat_map(str::lines).filter_map(|line| line.strip_prefix("MIOPEN_EXPORT "));
-    declarations.find(|line| line.contains(&call)).map_or(function, |line| line.trim_end_matches(';'))
+    let call = format!("{function}(");
+    let mut declarations = headers.into_iter().flat_map(|header| header.split("MIOPEN_EXPORT").skip(1));
+    let found = declarations.find_map(|text| text.split(';').next().filter(|declaration| declaration.contains(&call)));
+    found.unwrap_or(function).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The name of a status, such as "miopenStatusBadParm", in static storage.

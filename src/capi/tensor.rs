@@ -159,6 +159,8 @@ pub unsafe extern "C" fn miopenGet4dTensorDescriptor(
 }
 
 /// Describes a tensor of any rank. With null `stridesA` it is packed, the last axis fastest.
+///
+/// @param nbDims The rank, from 1 to 8: the length of the host arrays dimsA and stridesA
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetTensorDescriptor(
     tensorDesc: miopenTensorDescriptor_t,

@@ -2,12 +2,12 @@
 
 pub mod activation;
 pub mod batch_norm;
+pub mod blas;
 pub mod common;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
 pub mod fusion;
-pub mod gemm;
 pub mod lrn;
 pub mod numerics;
 pub mod pooling;

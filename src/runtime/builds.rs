@@ -9,8 +9,8 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 
 use super::disk::Folder;
-use super::{dump, settings, sm90a, DeviceClass, DeviceFacts, Program};
-use crate::cl;
+use super::{dump, settings, sm90a, DeviceClass, DeviceProperties, Program};
+use crate::backend::opencl as cl;
 use crate::error::{Error, Failure, Result};
 
 const FORMAT_VERSION: u32 = 1;
@@ -56,7 +56,7 @@ struct Built {
 }
 
 impl Compiler {
-    pub fn new(device: &DeviceFacts) -> Arc<Self> {
+    pub fn new(device: &DeviceProperties) -> Arc<Self> {
         let folder = kernel_folder().map(|folder| folder.join(device.storage_name()));
         let prelude = format!(
             // Users can do nothing about a loop that the optimiser would not unroll.
@@ -111,7 +111,7 @@ impl Compiler {
             return Ok(Built { program: Arc::new(cached), was_cached: true });
         }
         let mut built = cl::Program::from_source(&build.context, device, source)?.build(OPTIONS)?;
-        if let Some(occupancy) = build.program.sm90a_groups {
+        if let Some(occupancy) = build.program.sm90a_occupancy {
             built = from_binary(sm90a::enable(&built.binary()?, occupancy)?.as_bytes())?;
         }
         // Within the time limit, because some implementations do most of their compiling when asked for the binary.

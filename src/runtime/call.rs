@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::overlap::{overlaps_itself, Footprint};
-use crate::cl::{self, Mem};
+use crate::backend::opencl::{self as cl, Mem};
 use crate::error::{require, Error, Result};
 use crate::tensor::Tensor;
 

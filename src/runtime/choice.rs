@@ -4,8 +4,8 @@ use std::fmt;
 
 use parking_lot::Mutex;
 
-use super::{settings, DeviceFacts};
-use crate::cl;
+use super::{settings, DeviceProperties};
+use crate::backend::opencl as cl;
 use crate::error::{Error, Failure, Result};
 
 pub struct Listed {
@@ -58,7 +58,7 @@ pub fn list() -> Result<Vec<Listed>> {
 
 fn list_platform(platform_index: usize, platform: cl::Platform) -> cl::Result<Vec<Listed>> {
     let describe = |(index, device): (usize, cl::Device)| {
-        let DeviceFacts { platform, name, is_gpu, unusable, .. } = DeviceFacts::query(device)?;
+        let DeviceProperties { platform, name, is_gpu, unusable, .. } = DeviceProperties::query(device)?;
         let reported = device.text(opencl_sys::CL_DEVICE_NAME)?;
         let name = if reported == name { name } else { format!("{reported} [{name}]") };
         Ok(Listed { device, entry: Entry { position: (platform_index, index), platform, name, is_gpu, unusable } })

@@ -3,7 +3,7 @@
 use opencl_sys::*;
 
 use super::settings::{self, ForcedClass};
-use crate::cl;
+use crate::backend::opencl as cl;
 
 /// Which family of inner loops suits the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,17 +14,19 @@ pub enum DeviceClass {
     Gpu,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TensorCores {
-    None,
-    /// Plain OpenCL C stands in for the instructions, so that the kernels round them can be tested anywhere.
+/// Which matrix instructions kernels may use, where the device has any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatrixUnits {
+    Best,
+    /// Only those that a warp issues and waits for.
+    Synchronous,
+    /// Plain OpenCL C stands in for them, so that the kernels round them can be tested anywhere.
     Emulated,
-    Mma,
-    Wgmma,
+    Off,
 }
 
 #[derive(Clone, Debug)]
-pub struct DeviceFacts {
+pub struct DeviceProperties {
     pub platform: String,
     pub vendor: String,
     /// The canonical name: one for each architecture, where drivers have several.
@@ -52,12 +54,12 @@ pub struct DeviceFacts {
     /// Present on NVIDIA's own OpenCL, where kernels may hold inline PTX.
     pub compute_capability: Option<(u32, u32)>,
     pub class: DeviceClass,
-    pub tensor_cores: TensorCores,
+    pub matrix_units: MatrixUnits,
     /// The user accepts float32 products of values rounded to TF32.
     pub allows_tf32: bool,
 }
 
-impl DeviceFacts {
+impl DeviceProperties {
     pub fn query(device: cl::Device) -> cl::Result<Self> {
         let uint = |name| device.number::<u32>(name);
         let bytes = |name| device.number::<u64>(name).map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
@@ -84,11 +86,11 @@ impl DeviceFacts {
             None if !is_gpu && kind & CL_DEVICE_TYPE_CPU != 0 => DeviceClass::Cpu,
             _ => DeviceClass::Gpu,
         };
-        let tensor_cores = match (forced, compute_capability) {
-            (Some(ForcedClass::EmulatedTensorCores), _) => TensorCores::Emulated,
-            (None, Some((9, 0))) => TensorCores::Wgmma,
-            (None | Some(ForcedClass::Mma), Some((8.., _))) => TensorCores::Mma,
-            _ => TensorCores::None,
+        let matrix_units = match forced {
+            None => MatrixUnits::Best,
+            Some(ForcedClass::Mma) => MatrixUnits::Synchronous,
+            Some(ForcedClass::EmulatedTensorCores) => MatrixUnits::Emulated,
+            Some(ForcedClass::Cpu | ForcedClass::Gpu) => MatrixUnits::Off,
         };
         let longest_group = device.sizes(CL_DEVICE_MAX_WORK_ITEM_SIZES)?.first().copied().unwrap_or(1);
         let (device_version, language_version) =
@@ -123,7 +125,7 @@ impl DeviceFacts {
             has_double: has("cl_khr_fp64"),
             compute_capability,
             class,
-            tensor_cores,
+            matrix_units,
             allows_tf32: settings::get().allow_tf32,
         })
     }

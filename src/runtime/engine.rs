@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::fmt::{Debug, Display};
 use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
@@ -12,8 +12,8 @@ use rustc_hash::FxBuildHasher;
 use super::plan::Arg;
 use super::programs::Programs;
 use super::scratch::Scratch;
-use super::{dump, settings, Buffer, Call, DeviceFacts, Launch, Plan, TensorCores};
-use crate::cl::{self, Mem};
+use super::{dump, settings, Buffer, Call, DeviceProperties, Launch, MatrixUnits, Plan, Program};
+use crate::backend::opencl::{self as cl, Mem};
 use crate::error::{Error, Failure, Result};
 
 const KEPT_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -25,14 +25,14 @@ const KEPT_LAUNCHES: usize = 1 << 15;
 const MOST_PIECES: usize = 256;
 
 /// A checked problem. It holds all that its plan depends on, and nothing that a `Call` carries.
-pub trait Operation: Any + Clone + Debug + Eq + Hash {
+pub trait Operation: Any + Clone + Debug + Eq + Hash + Send {
     /// A pure function: no OpenCL call and no state.
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan>;
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan>;
 }
 
 /// A plan whose kernels are built.
 pub struct Ready {
-    launches: Vec<(Launch, Rc<cl::Kernel>)>,
+    launches: Vec<(Launch, Arc<cl::Kernel>)>,
     scratch_bytes: usize,
 }
 
@@ -44,24 +44,24 @@ pub struct Engine {
     // First, so that it is freed while the queue and its context still live.
     scratch: Scratch,
     /// By the hash of their keys, so that one cache with one bound serves every type of key.
-    plans: LruCache<u64, (Box<dyn Any>, Rc<Ready>), FxBuildHasher>,
+    plans: LruCache<u64, (Box<dyn Any + Send>, Arc<Ready>), FxBuildHasher>,
     /// Of all those plans together.
     kept_launches: usize,
     /// At most one of each type.
-    memos: Vec<Box<dyn Any>>,
+    memos: Vec<Box<dyn Any + Send>>,
     programs: Programs,
-    device: Rc<DeviceFacts>,
+    device: Arc<DeviceProperties>,
     queue: cl::Queue,
     pub inspector: Option<Inspector>,
     pub profiling: bool,
     pub kernel_milliseconds: f32,
 }
 
-fn describe(queue: &cl::Queue) -> Result<DeviceFacts> {
-    let device = DeviceFacts::query(queue.device())?;
-    let DeviceFacts { name, platform, compute_units, class, tensor_cores, .. } = &device;
+fn describe(queue: &cl::Queue) -> Result<DeviceProperties> {
+    let device = DeviceProperties::query(queue.device())?;
+    let DeviceProperties { name, platform, compute_units, class, matrix_units, .. } = &device;
     log::info!(
-        "device {name} ({platform}), {compute_units} compute units, class {class:?}, tensor cores {tensor_cores:?}"
+        "device {name} ({platform}), {compute_units} compute units, class {class:?}, matrix units {matrix_units:?}"
     );
     match device.unusable {
         Some(why) => Err(Error::bad_parm("stream", format_args!("its device, {name}, cannot be used: {why}"))),
@@ -78,7 +78,7 @@ impl Engine {
             kept_launches: 0,
             memos: Vec::new(),
             programs: Programs::new(&device),
-            device: Rc::new(device),
+            device: Arc::new(device),
             queue,
             inspector: None,
             profiling: false,
@@ -100,7 +100,7 @@ impl Engine {
             self.kept_launches = 0;
             self.memos.clear();
             self.programs = Programs::new(&device);
-            self.device = Rc::new(device);
+            self.device = Arc::new(device);
         }
         self.queue = queue;
         Ok(())
@@ -110,8 +110,8 @@ impl Engine {
         self.scratch.set_allocator(allocator);
     }
 
-    pub fn device(&self) -> Rc<DeviceFacts> {
-        Rc::clone(&self.device)
+    pub fn device(&self) -> Arc<DeviceProperties> {
+        Arc::clone(&self.device)
     }
 
     pub fn queue(&self) -> &cl::Queue {
@@ -119,7 +119,7 @@ impl Engine {
     }
 
     /// What a family of operations remembers on this handle, for as long as it stays on one device.
-    pub fn memo<T: Any + Default>(&mut self) -> &mut T {
+    pub fn memo<T: Any + Default + Send>(&mut self) -> &mut T {
         if !self.memos.iter().any(|memo| memo.is::<T>()) {
             self.memos.push(Box::new(T::default()));
         }
@@ -129,6 +129,16 @@ impl Engine {
     /// A buffer from the allocator. Wait for the queue before dropping it.
     pub fn allocate(&self, bytes: usize) -> Result<cl::Allocation> {
         Ok(self.scratch.allocate(self.queue.context(), bytes.max(1))?)
+    }
+
+    /// A buffer that the caller frees.
+    pub fn allocate_for_caller(&self, bytes: usize) -> Result<Mem> {
+        let most = self.device.max_allocation_bytes;
+        if bytes > most {
+            let why = format_args!("bytes: is {bytes}, but the device allows a buffer at most {most}");
+            return Err(Error::new(Failure::AllocFailed, why));
+        }
+        Ok(if bytes == 0 { Mem::NULL } else { Mem::new(&self.queue, bytes)? })
     }
 
     /// Checks the call's buffers, then plans the operation if it is new, and enqueues it.
@@ -143,15 +153,19 @@ impl Engine {
     }
 
     /// Plans and builds the operation, unless that has been done.
-    pub fn ready(&mut self, operation: &impl Operation) -> Result<Rc<Ready>> {
+    pub fn ready(&mut self, operation: &impl Operation) -> Result<Arc<Ready>> {
         self.cached(operation, |engine| {
             log::debug!("planning {operation:?}");
             engine.within_kernel_limits(|engine| {
                 let device = engine.device();
-                let plain = DeviceFacts { tensor_cores: TensorCores::None, ..(*device).clone() };
-                let devices = [("the plan for tensor cores", &*device), ("the plan", &plain)];
-                let devices = devices.into_iter().skip(usize::from(device.tensor_cores == TensorCores::None));
-                Ok(engine.prepare_first(devices.map(|(name, device)| Ok((name, operation.plan(device)?))))?.1)
+                let best = operation.plan(&device)?;
+                let programs: Vec<Program> = best.programs().cloned().collect();
+                let plain =
+                    || operation.plan(&DeviceProperties { matrix_units: MatrixUnits::Off, ..(*device).clone() });
+                let plain =
+                    std::iter::once_with(plain).filter(|it| !it.as_ref().is_ok_and(|it| it.programs().eq(&programs)));
+                let plans = [Ok(best)].into_iter().chain(plain).map(|plan| Ok(("the plan for matrix units", plan?)));
+                Ok(engine.prepare_first(plans)?.1)
             })
         })
     }
@@ -181,7 +195,7 @@ impl Engine {
                     if limit < self.device.max_group_size =>
                 {
                     log::info!("planning again, because {message}");
-                    self.device = Rc::new(DeviceFacts { max_group_size: limit, ..(*actual).clone() });
+                    self.device = Arc::new(DeviceProperties { max_group_size: limit, ..(*actual).clone() });
                 }
                 outcome => {
                     self.device = actual;
@@ -192,18 +206,18 @@ impl Engine {
     }
 
     /// The plan kept under `key`; if there is none, the one that `make` returns, which is then kept.
-    pub fn cached<K: Any + Clone + Eq + Hash>(
+    pub fn cached<K: Any + Clone + Eq + Hash + Send>(
         &mut self,
         key: &K,
         make: impl FnOnce(&mut Self) -> Result<Ready>,
-    ) -> Result<Rc<Ready>> {
+    ) -> Result<Arc<Ready>> {
         let hash = FxBuildHasher.hash_one((TypeId::of::<K>(), key));
         if let Some((_, ready)) = self.plans.get(&hash).filter(|(known, _)| known.downcast_ref() == Some(key)) {
-            return Ok(Rc::clone(ready));
+            return Ok(Arc::clone(ready));
         }
-        let ready = Rc::new(make(self)?);
+        let ready = Arc::new(make(self)?);
         self.kept_launches += ready.launches.len();
-        if let Some((_, (_, dropped))) = self.plans.push(hash, (Box::new(key.clone()), Rc::clone(&ready))) {
+        if let Some((_, (_, dropped))) = self.plans.push(hash, (Box::new(key.clone()), Arc::clone(&ready))) {
             self.kept_launches -= dropped.launches.len();
         }
         self.drop_surplus_launches();

@@ -7,16 +7,19 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use parking_lot::ReentrantMutex;
 
 use super::{Call, Engine, Operation};
-use crate::cl;
+use crate::backend::opencl as cl;
 use crate::error::{Error, Result};
 
-/// Threads may share a handle: nothing of the engine, its `Rc`s included, is touched outside the lock.
+/// Threads may share a handle.
 pub struct Handle {
     /// Outside the lock, because an allocator's callback may ask for it.
     queue: AtomicPtr<c_void>,
     /// Re-entrant, so that a callback that calls back in gets an error and not a deadlock.
     engine: ReentrantMutex<RefCell<Engine>>,
 }
+
+// C passes a handle between threads where the compiler cannot see it. This keeps an `Rc` out of the engine.
+const _: fn(Handle) -> Box<dyn Send + Sync> = |handle| Box::new(handle);
 
 impl Handle {
     pub fn on_device(device: cl::Device) -> Result<Self> {

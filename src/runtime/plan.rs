@@ -31,14 +31,22 @@ impl Hash for Source {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Program {
     pub(super) source: &'static Source,
+    /// Sources whose text comes first.
+    headers: Vec<&'static Source>,
     pub(super) defines: Vec<(&'static str, String)>,
     /// For a Hopper-only program, the work-groups that must fit a compute unit at once.
-    pub(super) sm90a_groups: Option<usize>,
+    pub(super) sm90a_occupancy: Option<usize>,
 }
 
 impl Program {
     pub fn new(source: &'static Source) -> Self {
-        Self { source, defines: Vec::new(), sm90a_groups: None }
+        Self { source, headers: Vec::new(), defines: Vec::new(), sm90a_occupancy: None }
+    }
+
+    /// Puts a header before the source, and after any earlier header.
+    pub fn after(mut self, header: &'static Source) -> Self {
+        self.headers.push(header);
+        self
     }
 
     pub fn define(mut self, name: &'static str, value: impl Display) -> Self {
@@ -52,8 +60,8 @@ impl Program {
     }
 
     /// Marks a program whose inline PTX hides Hopper-only instructions behind `//WG ` (see `sm90a.rs`).
-    pub fn for_sm90a(mut self, resident_groups: usize) -> Self {
-        self.sm90a_groups = Some(resident_groups);
+    pub fn for_sm90a(mut self, occupancy: usize) -> Self {
+        self.sm90a_occupancy = Some(occupancy);
         self
     }
 
@@ -62,7 +70,8 @@ impl Program {
         for (name, value) in &self.defines {
             _ = writeln!(text, "#define {name} {value}");
         }
-        text + &self.source.parts.join("\n")
+        let parts: Vec<&str> = self.headers.iter().chain([&self.source]).flat_map(|it| it.parts).copied().collect();
+        text + &parts.join("\n")
     }
 
     /// A launch of `entry` on `groups` work-groups of `group_size` items. With no groups, nothing is launched.
@@ -79,6 +88,7 @@ impl Program {
 impl Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.source.name)?;
+        self.headers.iter().try_for_each(|header| write!(f, " +{}", header.name))?;
         self.defines.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
 }
@@ -102,18 +112,18 @@ impl From<&'static str> for Buffer {
 
 /// A position in a buffer, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct BufferOffset {
     pub buffer: Buffer,
     pub offset: usize,
 }
 
-impl<B: Into<Buffer>> From<B> for Place {
+impl<B: Into<Buffer>> From<B> for BufferOffset {
     fn from(buffer: B) -> Self {
         Self { buffer: buffer.into(), offset: 0 }
     }
 }
 
-impl Place {
+impl BufferOffset {
     pub fn after(self, bytes: usize) -> Self {
         Self { offset: self.offset + bytes, ..self }
     }
@@ -142,10 +152,10 @@ impl Launch {
         self
     }
 
-    /// A buffer and an offset: in the kernel, `PLACE(name)` declares them and `AT(type, name)` is the pointer.
-    pub fn place(self, place: impl Into<Place>) -> Self {
-        let place = place.into();
-        self.buffer(place.buffer).value(place.offset as u64)
+    /// A buffer and an offset: in the kernel, `BUFFER_OFFSET(name)` declares them and `AT(type, name)` is the pointer.
+    pub fn location(self, location: impl Into<BufferOffset>) -> Self {
+        let location = location.into();
+        self.buffer(location.buffer).value(location.offset as u64)
     }
 
     /// The call's scalar of this name, such as alpha: a value that may change while the plan stays.
@@ -195,17 +205,16 @@ impl Plan {
         self.launches.push(launch);
     }
 
-    #[cfg(test)]
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
         self.launches.iter().map(|launch| &launch.program)
     }
 
     /// Reserves scratch memory, whose contents last for one run of the plan.
-    pub fn scratch(&mut self, bytes: usize) -> Place {
+    pub fn scratch(&mut self, bytes: usize) -> BufferOffset {
         let offset = self.scratch_in_use.next_multiple_of(Self::ALIGNMENT);
         self.scratch_in_use = offset + bytes;
         self.scratch_bytes = self.scratch_bytes.max(self.scratch_in_use);
-        Place { buffer: Buffer::Scratch, offset }
+        BufferOffset { buffer: Buffer::Scratch, offset }
     }
 
     /// Scratch memory reserved within `append` serves only the launches that it appends, and is then reused.
@@ -219,5 +228,33 @@ impl Plan {
 impl From<Launch> for Plan {
     fn from(launch: Launch) -> Self {
         Self { launches: vec![launch], ..Self::default() }
+    }
+}
+
+/// A float argument: a number, or the name of one of the call's scalars.
+#[derive(Clone, Copy, Debug)]
+pub enum Factor {
+    Constant(f32),
+    Scalar(&'static str),
+}
+
+impl From<f32> for Factor {
+    fn from(value: f32) -> Self {
+        Self::Constant(value)
+    }
+}
+
+impl From<&'static str> for Factor {
+    fn from(name: &'static str) -> Self {
+        Self::Scalar(name)
+    }
+}
+
+impl Factor {
+    pub fn append_to(self, launch: Launch) -> Launch {
+        match self {
+            Self::Constant(value) => launch.value(value),
+            Self::Scalar(name) => launch.scalar(name),
+        }
     }
 }

@@ -1,14 +1,13 @@
 //! A handle's programs and kernels.
 
 use std::num::NonZeroUsize;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use lru::LruCache;
 
 use super::builds::{Build, Compiler};
-use super::{DeviceFacts, Launch, Program};
-use crate::cl;
+use super::{DeviceProperties, Launch, Program};
+use crate::backend::opencl as cl;
 use crate::error::{Error, Failure, Result};
 
 const KEPT_PROGRAMS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -17,7 +16,7 @@ struct Kept {
     /// A compiler's refusal is kept too, so that a solver that does not build is tried only once.
     build: Arc<Build>,
     /// Not shared with other handles, since a kernel holds its arguments.
-    kernels: Vec<(&'static str, Rc<cl::Kernel>)>,
+    kernels: Vec<(&'static str, Arc<cl::Kernel>)>,
 }
 
 pub struct Programs {
@@ -26,7 +25,7 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn new(device: &DeviceFacts) -> Self {
+    pub fn new(device: &DeviceProperties) -> Self {
         Self { kept: LruCache::new(KEPT_PROGRAMS), compiler: Compiler::new(device) }
     }
 
@@ -56,20 +55,20 @@ impl Programs {
     }
 
     /// The launch's program has been through `build`.
-    pub fn kernel(&mut self, launch: &Launch, device: &DeviceFacts) -> Result<Rc<cl::Kernel>> {
+    pub fn kernel(&mut self, launch: &Launch, device: &DeviceProperties) -> Result<Arc<cl::Kernel>> {
         let kept = self.kept.get_mut(&launch.program).expect("built first");
         if let Some((_, kernel)) = kept.kernels.iter().find(|(name, _)| *name == launch.entry) {
-            return Ok(Rc::clone(kernel));
+            return Ok(Arc::clone(kernel));
         }
         let program = kept.build.wait()?;
-        let kernel = Rc::new(program.kernel(launch.entry)?);
+        let kernel = Arc::new(program.kernel(launch.entry)?);
         check_limits(launch, &kernel, program.device(), device)?;
-        kept.kernels.push((launch.entry, Rc::clone(&kernel)));
+        kept.kernels.push((launch.entry, Arc::clone(&kernel)));
         Ok(kernel)
     }
 }
 
-fn check_limits(launch: &Launch, kernel: &cl::Kernel, id: cl::Device, device: &DeviceFacts) -> Result<()> {
+fn check_limits(launch: &Launch, kernel: &cl::Kernel, id: cl::Device, device: &DeviceProperties) -> Result<()> {
     let within = |failure, what, needed: usize, limit: usize| {
         let Launch { entry, program, .. } = launch;
         let why = format_args!("kernel {entry} of {program} needs {needed} {what}, but the device allows it {limit}");

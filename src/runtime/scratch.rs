@@ -1,6 +1,6 @@
 //! The handle's scratch memory, and the buffers that wait to go back to their deallocators.
 
-use crate::cl::{self, Allocation, Allocator, Event, Mem};
+use crate::backend::opencl::{self as cl, Allocation, Allocator, Event, Mem};
 
 /// A buffer and the last launch that uses it.
 struct Held {

@@ -30,7 +30,7 @@ pub enum FindEnforce {
     DbClean,
 }
 
-/// Which kernels to use, where the device's own facts should not decide.
+/// Which kernels to use, where the device's own properties should not decide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ForcedClass {
     Cpu,
@@ -96,7 +96,6 @@ impl Settings {
         let find_enforce = env.choice("MIOPEN_FIND_ENFORCE", Level::Error, FIND_ENFORCES).unwrap_or(FindEnforce::None);
         let find_mode = env.choice("MIOPEN_FIND_MODE", Level::Error, FIND_MODES).unwrap_or(FindMode::DynamicHybrid);
         // No solver has these algorithms, so there is nothing to leave out; a bad value still gets its warning.
-        _ = ["MIOPEN_DEBUG_CONV_GEMM", "MIOPEN_DEBUG_CONV_FFT"].map(|name| env.switch(name, true));
         Self {
             device: env.text("MIOPEN_DEVICE"),
             device_class: env.choice("MIOPEN_DEVICE_CLASS", Level::Warn, DEVICE_CLASSES),

@@ -18,7 +18,7 @@ FUNCTIONS: dict[str, Any] = ABI["functions"]
 
 def declarations(header: Path) -> dict[str, list[str]]:
     """The names of each declared function's parameters."""
-    found = re.findall(r"^MIOPEN_EXPORT [^(]*?(\w+)\((.*)\);", header.read_text(), re.MULTILINE)
+    found = re.findall(r"^MIOPEN_EXPORT\s[^(]*?(\w+)\(([^)]*)\);", header.read_text(), re.MULTILINE)
     return {name: re.findall(r"(\w+)(?:,|$)", parameters) for name, parameters in found}
 
 

@@ -55,21 +55,22 @@ cl_int clGetPlatformInfo(cl_platform_id platform, cl_platform_info name, size_t 
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, void *to, size_t *got) {
     switch (name) {
-    case CL_DEVICE_NAME: return TEXT("NVIDIA mock");
-    case CL_DRIVER_VERSION: return TEXT("580.00");
-    case CL_DEVICE_EXTENSIONS: return TEXT("cl_khr_fp64 cl_nv_device_attribute_query");
-    case CL_DEVICE_TYPE: return VALUE(cl_device_type, CL_DEVICE_TYPE_GPU);
-    case CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: return VALUE(cl_uint, atoi(setting("MOCK_ARCH")) / 10);
-    case CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: return VALUE(cl_uint, atoi(setting("MOCK_ARCH")) % 10);
-    case CL_DEVICE_WARP_SIZE_NV: return VALUE(cl_uint, 32);
-    case CL_DEVICE_MAX_COMPUTE_UNITS: return VALUE(cl_uint, 132);
-    case CL_DEVICE_MAX_CLOCK_FREQUENCY: return VALUE(cl_uint, 1980);
-    case CL_DEVICE_GLOBAL_MEM_CACHE_SIZE: return VALUE(cl_ulong, 132 << 15);
-    case CL_DEVICE_LOCAL_MEM_SIZE: return VALUE(cl_ulong, 48 << 10);
-    case CL_DEVICE_MAX_PARAMETER_SIZE: return VALUE(size_t, 4352);
-    case CL_DEVICE_MAX_WORK_GROUP_SIZE: return VALUE(size_t, 1024);
-    case CL_DEVICE_MAX_WORK_ITEM_SIZES: return answer((size_t[]){1024, 1024, 64}, 3 * sizeof(size_t), size, to, got);
-    default: return REAL(clGetDeviceInfo)(device, name, size, to, got);
+        case CL_DEVICE_NAME: return TEXT("NVIDIA mock");
+        case CL_DRIVER_VERSION: return TEXT("580.00");
+        case CL_DEVICE_EXTENSIONS: return TEXT("cl_khr_fp64 cl_nv_device_attribute_query");
+        case CL_DEVICE_TYPE: return VALUE(cl_device_type, CL_DEVICE_TYPE_GPU);
+        case CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV: return VALUE(cl_uint, atoi(setting("MOCK_ARCH")) / 10);
+        case CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV: return VALUE(cl_uint, atoi(setting("MOCK_ARCH")) % 10);
+        case CL_DEVICE_WARP_SIZE_NV: return VALUE(cl_uint, 32);
+        case CL_DEVICE_MAX_COMPUTE_UNITS: return VALUE(cl_uint, 132);
+        case CL_DEVICE_MAX_CLOCK_FREQUENCY: return VALUE(cl_uint, 1980);
+        case CL_DEVICE_GLOBAL_MEM_CACHE_SIZE: return VALUE(cl_ulong, 132 << 15);
+        case CL_DEVICE_LOCAL_MEM_SIZE: return VALUE(cl_ulong, 48 << 10);
+        case CL_DEVICE_MAX_PARAMETER_SIZE: return VALUE(size_t, 4352);
+        case CL_DEVICE_MAX_WORK_GROUP_SIZE: return VALUE(size_t, 1024);
+        case CL_DEVICE_MAX_WORK_ITEM_SIZES:
+            return answer((size_t[]){1024, 1024, 64}, 3 * sizeof(size_t), size, to, got);
+        default: return REAL(clGetDeviceInfo)(device, name, size, to, got);
     }
 }
 
@@ -148,14 +149,15 @@ static bool assemble(cl_program program) {
     sscanf(strstr(program->ptx, "\n.target "), " .target %15[a-z0-9_]", target);
     // Unlike the driver, ptxas links local arrays of over 48 KiB only for a target that ends in "a".
     char *const unlinked = strchr(target, 'a') ? NULL : "-c";
-    char *const arguments[] = {(char *)setting("PTXAS"), "-v", "-arch", target, ptx.text,
-                               "-o", cubin.text, unlinked, NULL};
+    char *const arguments[] = {
+        (char *)setting("PTXAS"), "-v", "-arch", target, ptx.text, "-o", cubin.text, unlinked, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, 2, path_of(program->stem, "log").text, O_WRONLY | O_CREAT, 0644);
     pid_t child;
     int status;
-    if (posix_spawn(&child, arguments[0], &actions, NULL, arguments, (char *[]){NULL}) || waitpid(child, &status, 0) < 0)
+    if (posix_spawn(&child, arguments[0], &actions, NULL, arguments, (char *[]){NULL}) ||
+        waitpid(child, &status, 0) < 0)
         fprintf(stderr, "mock_gpu: cannot run %s\n", arguments[0]), exit(1);
     posix_spawn_file_actions_destroy(&actions);
     if (status) free(program->log), program->log = assembler_log(program->stem);
@@ -175,10 +177,10 @@ cl_int clGetProgramBuildInfo(cl_program program, cl_device_id, cl_program_build_
 
 cl_int clGetProgramInfo(cl_program program, cl_program_info name, size_t size, void *to, size_t *got) {
     switch (name) {
-    case CL_PROGRAM_DEVICES: return VALUE(cl_device_id, program->device);
-    case CL_PROGRAM_BINARY_SIZES: return VALUE(size_t, strlen(program->ptx) + 1);
-    case CL_PROGRAM_BINARIES: return strcpy(*(char **)to, program->ptx), CL_SUCCESS;
-    default: return CL_INVALID_VALUE;
+        case CL_PROGRAM_DEVICES: return VALUE(cl_device_id, program->device);
+        case CL_PROGRAM_BINARY_SIZES: return VALUE(size_t, strlen(program->ptx) + 1);
+        case CL_PROGRAM_BINARIES: return strcpy(*(char **)to, program->ptx), CL_SUCCESS;
+        default: return CL_INVALID_VALUE;
     }
 }
 

@@ -67,8 +67,8 @@ void check_once(Job *job, const char *file, int line) {
 }
 
 static miopenStatus_t run_relu(const Job *job) {
-    return miopenActivationForward(job->handle, job->operation, &ONE, job->descs[X], job->mems[X], &ZERO,
-                                   job->descs[Y], job->mems[Y]);
+    return miopenActivationForward(job->handle, job->operation, &ONE, job->descs[X], job->mems[X], &ZERO, job->descs[Y],
+                                   job->mems[Y]);
 }
 
 static void destroy_activation(void *desc) { CHECK_OK(miopenDestroyActivationDescriptor(desc)); }
@@ -116,10 +116,9 @@ static miopenStatus_t run_convolution(const Job *job) { return convolve(job, mio
 static miopenStatus_t run_find(const Job *job) {
     miopenConvAlgoPerf_t best;
     int count;
-    const miopenStatus_t status =
-        miopenFindConvolutionForwardAlgorithm(job->handle, job->descs[X], job->mems[X], job->descs[W], job->mems[W],
-                                              job->operation, job->descs[Y], job->mems[Y], 1, &count, &best, NULL,
-                                              0, job->is_exhaustive);
+    const miopenStatus_t status = miopenFindConvolutionForwardAlgorithm(
+        job->handle, job->descs[X], job->mems[X], job->descs[W], job->mems[W], job->operation, job->descs[Y],
+        job->mems[Y], 1, &count, &best, NULL, 0, job->is_exhaustive);
     return status == miopenStatusSuccess ? convolve(job, best.fwd_algo) : status;
 }
 

@@ -19,9 +19,9 @@ cl_event gate_close(cl_command_queue on);
 void gate_open(cl_event gate);
 
 // Polls until the condition holds, for what another thread does in its own time, and gives up after a minute.
-#define EVENTUALLY(condition)                                                   \
-    ({                                                                          \
+#define EVENTUALLY(condition)                                                       \
+    ({                                                                              \
         for (int tries = 0; tries < 6000 && !(condition); tries++) pause_briefly(); \
-        (condition);                                                            \
+        (condition);                                                                \
     })
 void pause_briefly(void);

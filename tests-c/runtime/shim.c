@@ -26,40 +26,40 @@ static bool fails(const char *call) {
     return true;
 }
 
-#define REAL(call)                                     \
-    ({                                                 \
-        static void *_Atomic found;                    \
-        if (!found) found = dlsym(RTLD_NEXT, #call);   \
-        (__typeof__(&call))found;                      \
+#define REAL(call)                                   \
+    ({                                               \
+        static void *_Atomic found;                  \
+        if (!found) found = dlsym(RTLD_NEXT, #call); \
+        (__typeof__(&call))found;                    \
     })
 #define STATUS_OF(call, ...) (fails(#call) ? shim.failure : REAL(call)(__VA_ARGS__))
 // `code` is the call's last parameter.
-#define CREATED(kind, call, ...)                                              \
-    ({                                                                        \
-        void *object = NULL;                                                  \
-        if (!fails(#call)) object = REAL(call)(__VA_ARGS__, code);            \
-        else if (code) *code = shim.failure;                                  \
-        held[kind] += object != NULL;                                         \
-        object;                                                               \
+#define CREATED(kind, call, ...)                                   \
+    ({                                                             \
+        void *object = NULL;                                       \
+        if (!fails(#call)) object = REAL(call)(__VA_ARGS__, code); \
+        else if (code) *code = shim.failure;                       \
+        held[kind] += object != NULL;                              \
+        object;                                                    \
     })
 // `event` is the call's last parameter.
-#define ENQUEUED(call, ...)                                       \
-    ({                                                            \
-        const cl_int code = STATUS_OF(call, __VA_ARGS__, event);  \
-        held[EVENTS] += code == CL_SUCCESS && event;              \
-        code;                                                     \
+#define ENQUEUED(call, ...)                                      \
+    ({                                                           \
+        const cl_int code = STATUS_OF(call, __VA_ARGS__, event); \
+        held[EVENTS] += code == CL_SUCCESS && event;             \
+        code;                                                    \
     })
 
-#define COUNTED(kind, type, name)                             \
-    cl_int clRetain##name(type object) {                      \
+#define COUNTED(kind, type, name)                              \
+    cl_int clRetain##name(type object) {                       \
         const cl_int code = STATUS_OF(clRetain##name, object); \
-        held[kind] += code == CL_SUCCESS;                     \
-        return code;                                          \
-    }                                                         \
-    cl_int clRelease##name(type object) {                     \
-        const cl_int code = REAL(clRelease##name)(object);    \
-        held[kind]--;                                         \
-        return code;                                          \
+        held[kind] += code == CL_SUCCESS;                      \
+        return code;                                           \
+    }                                                          \
+    cl_int clRelease##name(type object) {                      \
+        const cl_int code = REAL(clRelease##name)(object);     \
+        held[kind]--;                                          \
+        return code;                                           \
     }
 COUNTED(CONTEXTS, cl_context, Context)
 COUNTED(QUEUES, cl_command_queue, CommandQueue)
@@ -150,8 +150,8 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
     return STATUS_OF(clBuildProgram, program, count, devices, options, notify, user);
 }
 
-cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program_build_info name, size_t size,
-                             void *to, size_t *got) {
+cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program_build_info name, size_t size, void *to,
+                             size_t *got) {
     return STATUS_OF(clGetProgramBuildInfo, program, device, name, size, to, got);
 }
 

@@ -16,10 +16,10 @@ typedef struct {
     cl_int failure;
     const char *_Atomic failed_call;
 
-    const char *source_suffix;  // appended to each program's source
-    atomic_bool hold_builds;    // clBuildProgram does not return while this is set
+    const char *source_suffix;   // appended to each program's source
+    atomic_bool hold_builds;     // clBuildProgram does not return while this is set
     atomic_bool hold_one_build;  // the next clBuildProgram never returns
-    const char *device_name;    // replaces CL_DEVICE_NAME
+    const char *device_name;     // replaces CL_DEVICE_NAME
     bool refuse_builds;
     size_t largest_buffer;     // if not 0, a larger one cannot be made
     bool buffers_are_endless;  // replaces CL_MEM_SIZE; safe only while no kernel can be built or launched

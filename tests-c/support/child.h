@@ -25,11 +25,11 @@ bool check_passed(const Child *child, const char *file, int line);
 bool check_count(const char *text, const char *part, int want, const char *file, int line);
 
 // Like TEST_MAIN, for a program with an array of tests that run only in children.
-#define TEST_MAIN_WITH_CHILDREN(children, ...)                                                                   \
-    int main(int argc, char **argv) {                                                                            \
-        static const Test tests[] = {__VA_ARGS__};                                                               \
+#define TEST_MAIN_WITH_CHILDREN(children, ...)                                                                 \
+    int main(int argc, char **argv) {                                                                          \
+        static const Test tests[] = {__VA_ARGS__};                                                             \
         if (argc > 2 && !strcmp(argv[1], "--child")) return run_tests(2, argv + 1, children, COUNT(children)); \
-        return run_tests(argc, argv, tests, COUNT(tests));                                                       \
+        return run_tests(argc, argv, tests, COUNT(tests));                                                     \
     }
 
 // Both are freed, the folder with all that it holds, when the running test ends.

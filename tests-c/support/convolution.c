@@ -22,7 +22,8 @@ static int output_length(const ConvShape *s, int axis) {
     return length > 0 ? (int)length : 0;
 }
 
-ConvShape conv_with_output(ConvShape shape) {
+// Lengthens the input on each axis where it gives no output.
+static ConvShape with_output(ConvShape shape) {
     shape = with_defaults(shape);
     for (int axis = 0; axis < spatial_axes(&shape); axis++)
         while (output_length(&shape, axis) == 0) shape.input[axis]++;
@@ -45,7 +46,7 @@ ConvShape conv_draw_shape(void) {
         s.dilation[axis] = usual ? 1 : draw_length("dilation", 3);
         s.output_pad[axis] = s.transposed ? draw("output_pad", 0, s.stride[axis] - 1) : 0;
     }
-    return conv_with_output(s);
+    return with_output(s);
 }
 
 ConvFormat conv_draw_format(void) {

@@ -26,8 +26,6 @@ typedef struct {
 } ConvFormat;
 #define FORMAT(type, arrangement) {type, arrangement, arrangement, arrangement}
 
-// Lengthens the input on each axis where it gives no output.
-ConvShape conv_with_output(ConvShape shape);
 // For property tests. The shape has no name yet.
 ConvShape conv_draw_shape(void);
 ConvFormat conv_draw_format(void);

@@ -13,8 +13,8 @@ typedef struct {
 Groups groups_make(const Tensor *tensor, unsigned reduced_axes);
 
 // `i` runs through the indices into `values` of one group's elements, in row-major order.
-#define EACH_MEMBER(i, groups, group)                                                           \
-    for (size_t i, i##_position = 0;                                                            \
+#define EACH_MEMBER(i, groups, group)                                                                          \
+    for (size_t i, i##_position = 0;                                                                           \
          i##_position < (groups).size && (i = (groups).members[(group) * (groups).size + i##_position], true); \
          i##_position++)
 

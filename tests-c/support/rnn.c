@@ -90,10 +90,10 @@ miopenStatus_t rnn_backward_weights(const Rnn *rnn) {
 }
 
 // Only an LSTM writes the cell states.
-#define CHECK_STATES(h, c)                                                               \
-    do {                                                                                 \
-        if (rnn->h->mem) CHECK_TENSOR(rnn->h, want.h);                                   \
-        if (rnn->c->mem) CHECK_TENSOR(rnn->c, rnn->gates == 4 ? want.c : NULL);          \
+#define CHECK_STATES(h, c)                                                      \
+    do {                                                                        \
+        if (rnn->h->mem) CHECK_TENSOR(rnn->h, want.h);                          \
+        if (rnn->c->mem) CHECK_TENSOR(rnn->c, rnn->gates == 4 ? want.c : NULL); \
     } while (0)
 
 static void fill_with_nan(const Buffer *buffer) {

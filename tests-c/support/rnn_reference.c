@@ -117,18 +117,18 @@ static Number cell_forward(const Rnn *rnn, Unit *unit, const Number *a, const Nu
     Number *gate = unit->gate;
     for (int g = 0; g < rnn->gates; g++) gate[g] = plus(a[g], u[g]);
     switch (rnn->c.cell) {
-    case miopenRNNRELU:
-        if (isnan(gate[0].value)) return gate[0];
-        return gate[0].value > -MARGIN * gate[0].error ? (Number){fmax(gate[0].value, 0), gate[0].error} : exact(0);
-    case miopenRNNTANH: return gate[0] = squash(gate[0]);
-    case miopenLSTM:
-        for (int g = 0; g < 4; g++) gate[g] = g < 3 ? logistic(gate[g]) : squash(gate[g]);
-        unit->c = plus(times(gate[1], unit->old_c), times(gate[0], gate[3]));
-        return times(gate[2], squash(unit->c));
-    default:
-        gate[0] = logistic(gate[0]), gate[1] = logistic(gate[1]), unit->last_u = u[2];
-        gate[2] = squash(plus(a[2], times(gate[1], u[2])));
-        return plus(times(from_one(gate[0]), gate[2]), times(gate[0], unit->old_h));
+        case miopenRNNRELU:
+            if (isnan(gate[0].value)) return gate[0];
+            return gate[0].value > -MARGIN * gate[0].error ? (Number){fmax(gate[0].value, 0), gate[0].error} : exact(0);
+        case miopenRNNTANH: return gate[0] = squash(gate[0]);
+        case miopenLSTM:
+            for (int g = 0; g < 4; g++) gate[g] = g < 3 ? logistic(gate[g]) : squash(gate[g]);
+            unit->c = plus(times(gate[1], unit->old_c), times(gate[0], gate[3]));
+            return times(gate[2], squash(unit->c));
+        default:
+            gate[0] = logistic(gate[0]), gate[1] = logistic(gate[1]), unit->last_u = u[2];
+            gate[2] = squash(plus(a[2], times(gate[1], u[2])));
+            return plus(times(from_one(gate[0]), gate[2]), times(gate[0], unit->old_h));
     }
 }
 
@@ -136,23 +136,23 @@ static Number cell_forward(const Rnn *rnn, Unit *unit, const Number *a, const Nu
 static Number cell_backward(const Rnn *rnn, const Unit *unit, Number dh, Number *dc, Number *da) {
     const Number *gate = unit->gate;
     switch (rnn->c.cell) {
-    case miopenRNNRELU:  // too near 0, the device may take either side
-        da[0] = times(dh, (Number){gate[0].value > 0, fabs(gate[0].value) <= MARGIN * gate[0].error});
-        return exact(0);
-    case miopenRNNTANH: da[0] = times(dh, squash_slope(gate[0])); return exact(0);
-    case miopenLSTM:
-        *dc = plus(*dc, times(times(dh, gate[2]), squash_slope(squash(unit->c))));
-        da[0] = times(times(*dc, gate[3]), logistic_slope(gate[0]));
-        da[1] = times(times(*dc, unit->old_c), logistic_slope(gate[1]));
-        da[2] = times(times(dh, squash(unit->c)), logistic_slope(gate[2]));
-        da[3] = times(times(*dc, gate[0]), squash_slope(gate[3]));
-        *dc = times(*dc, gate[1]);
-        return exact(0);
-    default:
-        da[2] = times(times(dh, from_one(gate[0])), squash_slope(gate[2]));
-        da[1] = times(times(da[2], unit->last_u), logistic_slope(gate[1]));
-        da[0] = times(times(dh, plus(unit->old_h, times(exact(-1), gate[2]))), logistic_slope(gate[0]));
-        return times(dh, gate[0]);
+        case miopenRNNRELU:  // too near 0, the device may take either side
+            da[0] = times(dh, (Number){gate[0].value > 0, fabs(gate[0].value) <= MARGIN * gate[0].error});
+            return exact(0);
+        case miopenRNNTANH: da[0] = times(dh, squash_slope(gate[0])); return exact(0);
+        case miopenLSTM:
+            *dc = plus(*dc, times(times(dh, gate[2]), squash_slope(squash(unit->c))));
+            da[0] = times(times(*dc, gate[3]), logistic_slope(gate[0]));
+            da[1] = times(times(*dc, unit->old_c), logistic_slope(gate[1]));
+            da[2] = times(times(dh, squash(unit->c)), logistic_slope(gate[2]));
+            da[3] = times(times(*dc, gate[0]), squash_slope(gate[3]));
+            *dc = times(*dc, gate[1]);
+            return exact(0);
+        default:
+            da[2] = times(times(dh, from_one(gate[0])), squash_slope(gate[2]));
+            da[1] = times(times(da[2], unit->last_u), logistic_slope(gate[1]));
+            da[0] = times(times(dh, plus(unit->old_h, times(exact(-1), gate[2]))), logistic_slope(gate[0]));
+            return times(dh, gate[0]);
     }
 }
 
@@ -231,8 +231,15 @@ RnnReference rnn_reference(const Rnn *rnn, bool training) {
     for (int i = 0; i < c->layers; i++) {
         const int width = i == 0 ? c->inputs : c->directions * c->hidden;
         Layer *l = &layers[i];
-        *l = (Layer){rnn, i, width, values, test_alloc(outputs, sizeof(Number)), test_alloc(outputs, sizeof(Unit)),
-                     test_alloc((size_t)(rnn->rows * width), sizeof(Sum)), dw, NULL};
+        *l = (Layer){rnn,
+                     i,
+                     width,
+                     values,
+                     test_alloc(outputs, sizeof(Number)),
+                     test_alloc(outputs, sizeof(Unit)),
+                     test_alloc((size_t)(rnn->rows * width), sizeof(Sum)),
+                     dw,
+                     NULL};
         for (int n = 0; n < c->directions * c->batches[0]; n++)
             track_forward(l, track_of(l, n % c->directions, n / c->directions), want);
         if (training && c->dropout > 0 && i < c->layers - 1) {

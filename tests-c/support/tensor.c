@@ -104,12 +104,12 @@ typedef union {
 static Element encode(miopenDataType_t type, double value) {
     const Element single = {.f32 = (float)value}, scaled = {.f32 = (float)(value * 0x1p-112)};
     switch (type) {
-    case miopenHalf: return (Element){.u16 = (uint16_t)((scaled.u32 >> 16 & 0x8000) | (scaled.u32 >> 13 & 0x7fff))};
-    case miopenBFloat16: return (Element){.u16 = (uint16_t)(single.u32 >> 16)};
-    case miopenFloat: return single;
-    case miopenDouble: return (Element){.f64 = value};
-    case miopenInt32: return (Element){.i32 = (int32_t)value};
-    default: return (Element){.i8 = (int8_t)value};
+        case miopenHalf: return (Element){.u16 = (uint16_t)((scaled.u32 >> 16 & 0x8000) | (scaled.u32 >> 13 & 0x7fff))};
+        case miopenBFloat16: return (Element){.u16 = (uint16_t)(single.u32 >> 16)};
+        case miopenFloat: return single;
+        case miopenDouble: return (Element){.f64 = value};
+        case miopenInt32: return (Element){.i32 = (int32_t)value};
+        default: return (Element){.i8 = (int8_t)value};
     }
 }
 
@@ -118,16 +118,11 @@ static double decode(miopenDataType_t type, Element element) {
     switch (type) {
         case miopenHalf:
             return (Element){.u32 = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13 | top_exponent}.f32 * 0x1p112;
-        case miopenBFloat16:
-            return (Element){.u32 = bits << 16}.f32;
-        case miopenFloat:
-            return element.f32;
-        case miopenDouble:
-            return element.f64;
-        case miopenInt32:
-            return element.i32;
-        default:
-            return element.i8;
+        case miopenBFloat16: return (Element){.u32 = bits << 16}.f32;
+        case miopenFloat: return element.f32;
+        case miopenDouble: return element.f64;
+        case miopenInt32: return element.i32;
+        default: return element.i8;
     }
 }
 

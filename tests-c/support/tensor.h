@@ -24,7 +24,10 @@ typedef struct {
     int rank;
     int lengths[MAX_RANK];
 } Shape;
-#define SHAPE(...) {sizeof((int[]){__VA_ARGS__}) / sizeof(int), {__VA_ARGS__}}
+#define SHAPE(...)                                                  \
+    {                                                               \
+        sizeof((int[]){__VA_ARGS__}) / sizeof(int), { __VA_ARGS__ } \
+    }
 
 typedef enum {
     PACKED,

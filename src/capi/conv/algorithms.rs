@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::capi::arg::CEnum;
-use crate::ops::conv::choice::Wish;
+use crate::ops::conv::choice::SolverHint;
 use crate::ops::conv::solvers::Algorithm;
 
 /// The family to which a solver belongs.
@@ -64,20 +64,20 @@ impl From<Algorithm> for miopenConvAlgorithm_t {
 }
 
 /// The algorithms that we have bear the same numbers in all four enums.
-fn wish(raw: c_int) -> Wish {
+fn hint(raw: c_int) -> SolverHint {
     let ours = [Algorithm::Direct, Algorithm::Winograd, Algorithm::ImplicitGemm];
     ours.into_iter()
         .find(|&algorithm| miopenConvAlgorithm_t::from(algorithm) as c_int == raw)
-        .map_or(Wish::Best, Wish::Algorithm)
+        .map_or(SolverHint::Best, SolverHint::Algorithm)
 }
 
 macro_rules! hint_enum {
     ($c:ident, $values:pat) => {
         impl CEnum for $c {
-            type Meaning = Wish;
+            type Meaning = SolverHint;
             const NAME: &'static str = stringify!($c);
-            fn decode(raw: c_int) -> Option<Wish> {
-                matches!(raw, $values).then(|| wish(raw))
+            fn decode(raw: c_int) -> Option<SolverHint> {
+                matches!(raw, $values).then(|| hint(raw))
             }
         }
     };

@@ -81,6 +81,9 @@ pub unsafe extern "C" fn miopenCreateConvolutionDescriptor(
 }
 
 /// Sets a 2-D convolution, and resets the group count, the output padding and the attributes.
+///
+/// @param pad_h With pad_w, the zeros on each side of x
+/// @param dilation_h With dilation_w, the distance between the taps of the filter: 1 for an ordinary one
 #[no_mangle]
 pub unsafe extern "C" fn miopenInitConvolutionDescriptor(
     convDesc: miopenConvolutionDescriptor_t,

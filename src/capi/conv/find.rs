@@ -58,6 +58,10 @@ impl ConvArgs<'_> {
 
 /// Times the likeliest solvers that fit the workspace, stores the times for later calls and processes, and reports the
 /// best of each algorithm, fastest first. An exhaustive search checks and times them all. It may overwrite y.
+///
+/// @param requestAlgoCount The room in perfResults
+/// @param returnedAlgoCount Gets the number of results written
+/// @param workSpaceSize In bytes. Solvers that need more are left out: see `miopenConvolutionForwardGetWorkSpaceSize`
 #[no_mangle]
 pub unsafe extern "C" fn miopenFindConvolutionForwardAlgorithm(
     handle: miopenHandle_t,

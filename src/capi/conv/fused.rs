@@ -40,7 +40,7 @@ pub unsafe extern "C" fn miopenConvolutionBiasActivationForward(
 ) -> miopenStatus_t {
     guard("miopenConvolutionBiasActivationForward", || {
         let args = ConvArgs::new(Direction::Forward, handle, convDesc, [xDesc, wDesc, yDesc])?;
-        let (buffers, wish) = (args.buffers([x, w, y]), arg::enumeration("algo", algo)?);
+        let (buffers, hint) = (args.buffers([x, w, y]), arg::enumeration("algo", algo)?);
         let bytes = arg::value("workspaceSizeInBytes", workspaceSizeInBytes);
         let workspace = Workspace::new("workspace", arg::mem("workspace", workspace), bytes);
         let factor =
@@ -55,6 +55,6 @@ pub unsafe extern "C" fn miopenConvolutionBiasActivationForward(
         let bias = Input { name: "bias", tensor: arg::tensor("biasDesc", biasDesc)?, mem: arg::mem("bias", bias) };
         fused.add_bias("biasDesc", bias)?;
         fused.add_activation(*arg::object("activationDesc", activationDesc)?);
-        args.handle.with(|engine| fused.run(engine, wish, buffers, workspace))
+        args.handle.with(|engine| fused.run(engine, hint, buffers, workspace))
     })
 }

@@ -11,7 +11,7 @@ use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
 use crate::error::Result;
-use crate::ops::conv::choice::{Choice, Offer, Wish};
+use crate::ops::conv::choice::{Choice, SolverHint, WorkspaceLimit};
 use crate::ops::conv::listing::{self, Listed};
 use crate::ops::conv::problem::Direction;
 
@@ -63,8 +63,8 @@ impl ConvArgs<'_> {
 
     fn compile_solution(&self, id: u64) -> Result<()> {
         commands::convolution(&self.request, Caller::Compile, Some(id));
-        let offer = Offer::Workspace(self.solution(id)?.workspace_bytes);
-        self.handle.with(|engine| Choice::new(&self.request, Wish::Solver(id), offer).ready(engine).map(drop))
+        let offer = WorkspaceLimit::Workspace(self.solution(id)?.workspace_bytes);
+        self.handle.with(|engine| Choice::new(&self.request, SolverHint::Solver(id), offer).ready(engine).map(drop))
     }
 }
 
@@ -85,6 +85,9 @@ pub unsafe extern "C" fn miopenConvolutionForwardGetSolutionCount(
 }
 
 /// Lists them, best first and the slow fallback last. Either output may be null.
+///
+/// @param maxSolutionCount The room in solutions
+/// @param solutionCount Gets the number written
 #[no_mangle]
 pub unsafe extern "C" fn miopenConvolutionForwardGetSolution(
     handle: miopenHandle_t,
@@ -136,6 +139,8 @@ pub unsafe extern "C" fn miopenConvolutionForwardCompileSolution(
 }
 
 /// Runs a solution with alpha 1 and beta 0. With too little workspace, another that fits runs instead.
+///
+/// @param solution_id From `miopenConvolutionForwardGetSolution`
 #[no_mangle]
 pub unsafe extern "C" fn miopenConvolutionForwardImmediate(
     handle: miopenHandle_t,
@@ -152,8 +157,8 @@ pub unsafe extern "C" fn miopenConvolutionForwardImmediate(
 ) -> miopenStatus_t {
     guard("miopenConvolutionForwardImmediate", || {
         let args = ConvArgs::new(Direction::Forward, handle, convDesc, [xDesc, wDesc, yDesc])?;
-        let wish = Wish::Solver(arg::value("solution_id", solution_id));
-        args.run(wish, [x, w, y], workspace(workSpace, workSpaceSize), [1.0, 0.0])
+        let hint = SolverHint::Solver(arg::value("solution_id", solution_id));
+        args.run(hint, [x, w, y], workspace(workSpace, workSpaceSize), [1.0, 0.0])
     })
 }
 
@@ -241,8 +246,8 @@ pub unsafe extern "C" fn miopenConvolutionBackwardDataImmediate(
 ) -> miopenStatus_t {
     guard("miopenConvolutionBackwardDataImmediate", || {
         let args = ConvArgs::new(Direction::BackwardData, handle, convDesc, [dxDesc, wDesc, dyDesc])?;
-        let wish = Wish::Solver(arg::value("solution_id", solution_id));
-        args.run(wish, [dx, w, dy], workspace(workSpace, workSpaceSize), [1.0, 0.0])
+        let hint = SolverHint::Solver(arg::value("solution_id", solution_id));
+        args.run(hint, [dx, w, dy], workspace(workSpace, workSpaceSize), [1.0, 0.0])
     })
 }
 
@@ -330,7 +335,7 @@ pub unsafe extern "C" fn miopenConvolutionBackwardWeightsImmediate(
 ) -> miopenStatus_t {
     guard("miopenConvolutionBackwardWeightsImmediate", || {
         let args = ConvArgs::new(Direction::BackwardWeights, handle, convDesc, [xDesc, dwDesc, dyDesc])?;
-        let wish = Wish::Solver(arg::value("solution_id", solution_id));
-        args.run(wish, [x, dw, dy], workspace(workSpace, workSpaceSize), [1.0, 0.0])
+        let hint = SolverHint::Solver(arg::value("solution_id", solution_id));
+        args.run(hint, [x, dw, dy], workspace(workSpace, workSpaceSize), [1.0, 0.0])
     })
 }

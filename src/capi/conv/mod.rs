@@ -14,7 +14,7 @@ use self::descriptor::miopenConvolutionDescriptor_t;
 use super::arg;
 use super::handle::miopenHandle_t;
 use super::tensor::miopenTensorDescriptor_t;
-use crate::cl::Mem;
+use crate::backend::opencl::Mem;
 use crate::error::Result;
 use crate::ops::conv::listing::Listing;
 use crate::ops::conv::problem::Direction;

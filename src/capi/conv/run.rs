@@ -12,7 +12,7 @@ use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
 use crate::error::Result;
-use crate::ops::conv::choice::{self, Wish};
+use crate::ops::conv::choice::{self, SolverHint};
 use crate::ops::conv::problem::Direction;
 use crate::ops::conv::request::Workspace;
 
@@ -24,14 +24,14 @@ impl ConvArgs<'_> {
 
     pub(super) unsafe fn run(
         &self,
-        wish: Wish,
+        hint: SolverHint,
         buffers: [*const c_void; 3],
         workspace: Workspace,
         blend: [f32; 2],
     ) -> Result<()> {
-        commands::convolution(&self.request, Caller::Run, matches!(wish, Wish::Solver(_)).then_some(0));
+        commands::convolution(&self.request, Caller::Run, matches!(hint, SolverHint::Solver(_)).then_some(0));
         let buffers = self.buffers(buffers);
-        self.handle.with(|engine| choice::run(engine, &self.request, wish, buffers, workspace, blend))
+        self.handle.with(|engine| choice::run(engine, &self.request, hint, buffers, workspace, blend))
     }
 }
 
@@ -52,6 +52,11 @@ pub unsafe extern "C" fn miopenConvolutionForwardGetWorkSpaceSize(
 }
 
 /// y = alpha * conv(x, w) + beta * y. No Find is needed, and any workspace will do, none included.
+///
+/// @param wDesc K x C / groups x [D x] H x W; for a transposed convolution, C x K / groups x ...
+/// @param algo Any value, unless Find has reported one for this problem
+/// @param workSpace Device memory of workSpaceSize bytes, or null. With less than the query gives, a slower solver may
+/// run
 #[no_mangle]
 pub unsafe extern "C" fn miopenConvolutionForward(
     handle: miopenHandle_t,

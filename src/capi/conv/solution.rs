@@ -5,12 +5,12 @@ use std::mem::MaybeUninit;
 
 use super::algorithms::miopenConvAlgorithm_t;
 use super::descriptor::miopenConvolutionDescriptor_t;
+use crate::backend::opencl::Mem;
 use crate::capi::arg::{self, c_enum, CEnum};
 use crate::capi::commands::{self, Caller};
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
-use crate::cl::Mem;
 use crate::error::require;
 use crate::ops::conv::problem::Direction;
 use crate::ops::conv::ranking;
@@ -167,7 +167,7 @@ pub unsafe extern "C" fn miopenSetFindOptionWorkspaceLimit(
     })
 }
 
-/// Lends a workspace, whose size is then a limit too. Null takes the loan back.
+/// Lends a workspace, whose size is then a limit too. Null undoes this.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetFindOptionPreallocatedWorkspace(
     options: miopenFindOptions_t,
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn miopenSetFindOptionPreallocatedWorkspace(
     })
 }
 
-/// Lends a tensor's buffer. The output's may be overwritten. Null takes the loan back.
+/// Lends a tensor's buffer. The output's may be overwritten. Null undoes this.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetFindOptionPreallocatedTensor(
     options: miopenFindOptions_t,
@@ -222,6 +222,8 @@ pub unsafe extern "C" fn miopenFindSolutions(
 }
 
 /// Runs a solution with alpha 1 and beta 0. `tensors` holds X, W and Y in any order. Any workspace will do.
+///
+/// @param nInputs The length of tensors, which is 3
 #[no_mangle]
 pub unsafe extern "C" fn miopenRunSolution(
     handle: miopenHandle_t,

@@ -2,14 +2,14 @@ use std::ffi::{c_char, c_int, CStr};
 
 use opencl_sys::cl_device_id;
 
+use crate::backend::opencl as cl;
 use crate::capi::arg;
 use crate::capi::handle::{miopenHandle_t, with_diagnostics};
 use crate::capi::status::{guard, miopenStatus_t};
-use crate::cl;
 use crate::error::{require, Result};
-use crate::runtime::{choice, DeviceFacts, Handle};
+use crate::runtime::{choice, DeviceProperties, Handle};
 
-/// Facts about a device. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
+/// A device's properties. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct miopenExtDeviceInfo_t {
@@ -43,26 +43,26 @@ fn text<const N: usize>(text: &str) -> [c_char; N] {
 unsafe fn write_info(device: cl::Device, info: *mut miopenExtDeviceInfo_t, size: usize) -> Result<()> {
     let (out, known) = (arg::out("info", info)?, size_of::<miopenExtDeviceInfo_t>());
     require!(arg::value("infoSize", size) >= known, "infoSize", "is {size}, but must be at least {known}");
-    let facts = DeviceFacts::query(device)?;
+    let properties = DeviceProperties::query(device)?;
     out.set(miopenExtDeviceInfo_t {
         device: device.raw(),
-        platform: text(&facts.platform),
-        vendor: text(&facts.vendor),
-        name: text(&facts.name),
-        storageName: text(&facts.storage_name()),
-        deviceVersion: text(&facts.device_version),
-        driverVersion: text(&facts.driver_version),
-        languageVersion: text(&facts.language_version),
-        isGpu: facts.is_gpu,
-        available: facts.unusable.is_none(),
-        clockMHz: facts.clock_mhz,
-        computeUnits: facts.compute_units,
-        globalMemoryBytes: facts.global_memory_bytes,
-        maxAllocationBytes: facts.max_allocation_bytes,
-        cacheBytes: facts.cache_bytes,
-        localMemoryBytes: facts.local_memory_bytes,
-        maxWorkGroupSize: facts.max_group_size,
-        simdWidth: facts.simd_width,
+        platform: text(&properties.platform),
+        vendor: text(&properties.vendor),
+        name: text(&properties.name),
+        storageName: text(&properties.storage_name()),
+        deviceVersion: text(&properties.device_version),
+        driverVersion: text(&properties.driver_version),
+        languageVersion: text(&properties.language_version),
+        isGpu: properties.is_gpu,
+        available: properties.unusable.is_none(),
+        clockMHz: properties.clock_mhz,
+        computeUnits: properties.compute_units,
+        globalMemoryBytes: properties.global_memory_bytes,
+        maxAllocationBytes: properties.max_allocation_bytes,
+        cacheBytes: properties.cache_bytes,
+        localMemoryBytes: properties.local_memory_bytes,
+        maxWorkGroupSize: properties.max_group_size,
+        simdWidth: properties.simd_width,
     });
     Ok(())
 }
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn miopenExtGetDeviceCount(count: *mut c_int) -> miopenSta
     })
 }
 
-/// Facts about the device with this index. `infoSize` is `sizeof *info`.
+/// The properties of the device with this index. `infoSize` is `sizeof *info`.
 #[no_mangle]
 pub unsafe extern "C" fn miopenExtGetDeviceInfo(
     index: c_int,
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn miopenExtGetDeviceInfo(
     })
 }
 
-/// Facts about the device that a handle runs on. `infoSize` is `sizeof *info`.
+/// The properties of the device that a handle runs on. `infoSize` is `sizeof *info`.
 #[no_mangle]
 pub unsafe extern "C" fn miopenExtGetHandleDeviceInfo(
     handle: miopenHandle_t,

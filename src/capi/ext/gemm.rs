@@ -5,7 +5,7 @@ use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenDataType_t;
 use crate::capi::{arg, commands};
-use crate::ops::gemm::blas::{Problem, Storage};
+use crate::ops::blas::{Problem, Storage};
 use crate::runtime::{Call, Operand};
 use crate::tensor::{DataType, Tensor};
 
@@ -75,11 +75,12 @@ pub unsafe extern "C" fn miopenExtGemm(
             scalars: &[("alpha", alpha.into()), ("beta", beta.into())],
         };
         commands::gemm(data_type, order, lengths, batch, factors);
-        handle.run(&if alpha == 0.0 { problem.without_depth() } else { problem }, &call)
+        handle.run(&if alpha == 0.0 { problem.without_k() } else { problem }, &call)
     })
 }
 
-/// The matrices of a batch as one tensor, for the checks of overlap and numerics. One that the batch shares counts once.
+/// The matrices of a batch as one tensor, for the checks of overlap and numerics. One that the batch shares counts
+/// once.
 fn view(data_type: DataType, storage: Storage, [rows, columns]: [usize; 2], batch: usize) -> Option<Tensor> {
     let Storage { by_columns, leading, batch_stride, .. } = storage;
     let strides = if by_columns { [batch_stride, 1, leading] } else { [batch_stride, leading, 1] };

@@ -4,4 +4,5 @@ pub mod cache;
 pub mod device;
 pub mod diagnostics;
 pub mod gemm;
+pub mod memory;
 pub mod solvers;

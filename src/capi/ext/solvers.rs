@@ -10,7 +10,7 @@ use crate::ops::conv::ranking;
 #[no_mangle]
 pub unsafe extern "C" fn miopenExtGetSolverName(solverId: u64, name: *mut *const c_char) -> miopenStatus_t {
     static NAMES: Lazy<Vec<CString>> =
-        Lazy::new(|| ranking::all_solvers().map(|solver| CString::new(solver.name).expect("plain text")).collect());
+        Lazy::new(|| ranking::all_solvers().map(|solver| CString::new(&*solver.name).expect("plain text")).collect());
     guard("miopenExtGetSolverName", || {
         let solver = ranking::solver_by_id("solverId", arg::value("solverId", solverId))?;
         let known = NAMES.iter().find(|known| known.to_bytes() == solver.name.as_bytes());

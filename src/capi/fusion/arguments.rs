@@ -2,17 +2,13 @@
 
 use std::ffi::c_void;
 
-use super::plan::miopenFusionOpDescriptor_t;
+use super::plan::{miopenFusionOpDescriptor_t, miopenOperatorArgs_t};
+use crate::backend::opencl::Mem;
 use crate::capi::arg;
 use crate::capi::status::{guard, miopenStatus_t};
-use crate::cl::Mem;
 use crate::error::{require, Result};
 use crate::ops::fusion::arguments::{OperatorArgs, Values};
 use crate::ops::fusion::{FusionOp, Kind, Step};
-
-/// The buffers and scalars of a plan's operations. They may be set before or after compiling, and set again.
-/// The alpha and beta of the `miopenSetOpArgs` calls are never read.
-pub type miopenOperatorArgs_t = *mut OperatorArgs;
 
 /// A `SetOpArgs` call's common arguments, checked.
 struct Setter<'a> {

@@ -3,7 +3,6 @@
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
-use super::arguments::miopenOperatorArgs_t;
 use crate::capi::activation::miopenActivationMode_t;
 use crate::capi::arg::{self, CEnum};
 use crate::capi::batch_norm::miopenBatchNormMode_t;
@@ -13,12 +12,16 @@ use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
 use crate::error::{Error, Result};
+use crate::ops::fusion::arguments::OperatorArgs;
 use crate::ops::fusion::{FusionOp, FusionPlan, Step};
 
 /// A chain of operations, each fed by the one before, that runs with no pass over memory between them.
 pub type miopenFusionPlanDescriptor_t = *mut FusionPlan;
 /// One operation. Its plan owns it.
 pub type miopenFusionOpDescriptor_t = *mut FusionOp;
+/// The buffers and scalars of a plan's operations. They may be set before or after compiling, and set again.
+/// The alpha and beta of the `miopenSetOpArgs` calls are never read.
+pub type miopenOperatorArgs_t = *mut OperatorArgs;
 
 /// Only a vertical plan compiles.
 #[repr(C)]
@@ -212,6 +215,8 @@ pub unsafe extern "C" fn miopenCreateOpActivationBackward(
 }
 
 /// Appends a batch norm with estimated statistics.
+///
+/// @param bnScaleBiasMeanVarDesc Describes the scale, the bias, the mean and the variance alike
 #[no_mangle]
 pub unsafe extern "C" fn miopenCreateOpBatchNormInference(
     fusePlanDesc: miopenFusionPlanDescriptor_t,

@@ -6,12 +6,12 @@ use arrayvec::ArrayVec;
 
 use super::descriptor::miopenRNNDescriptor_t;
 use super::Batch;
+use crate::backend::opencl::Mem;
 use crate::capi::arg;
 use crate::capi::commands::{self, RnnPass};
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
-use crate::cl::Mem;
 use crate::error::Result;
 use crate::ops::rnn::{BackwardData, BackwardWeights, Forward, Network, State};
 use crate::runtime::{Call, Operand};
@@ -115,6 +115,8 @@ unsafe fn forward(
 }
 
 /// Like miopenRNNForwardInference, but applies dropout, and keeps what the backward calls need in reserveSpace.
+///
+/// @param reserveSpace Device memory of the size that `miopenGetRNNTrainingReserveSize` gives
 #[no_mangle]
 pub unsafe extern "C" fn miopenRNNForwardTraining(
     handle: miopenHandle_t,
@@ -240,6 +242,12 @@ pub unsafe extern "C" fn miopenRNNBackwardWeights(
 /// back. The batch may shrink from step to step, so sequences are sorted longest first. The states are (layers *
 /// directions) x batch x units, and each may be null. A null hx or cx is zeros. y, hy and cy may overlap x, hx and cx.
 /// sequenceLen times the layers is at most 1,048,576.
+///
+/// @param xDesc A host array of sequenceLen descriptors; so is yDesc
+/// @param hx With cx, the first hidden and cell states. Only an LSTM has cell states
+/// @param w All weights and biases: see `miopenGetRNNParamsSize` and `miopenGetRNNLayerParamOffset`
+/// @param hy With cy, gets the last states
+/// @param workSpace Device memory of the size that `miopenGetRNNWorkspaceSize` gives
 #[no_mangle]
 pub unsafe extern "C" fn miopenRNNForwardInference(
     handle: miopenHandle_t,

@@ -1,41 +1,18 @@
 //! Activation functions, forward and backward.
 
 use super::common::elementwise::{self, Vectors, ELEMENTWISE_H};
-use super::common::index::INDEX_H;
-use super::common::{View, TYPES_H};
+use super::common::View;
 use crate::error::{require, Result};
-use crate::runtime::{DeviceFacts, Operation, Plan, Program, Scalar, Source};
+pub use crate::kernel::activation::{Mode, ACTIVATION_H};
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
+use crate::runtime::{DeviceProperties, Operation, Plan, Program, Scalar, Source};
 use crate::tensor::{packed_strides, DataType, Tensor};
-
-pub const ACTIVATION_H: &str = include_str!("activation.h");
 
 static SOURCE: Source = Source {
     name: "activation",
     parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, ACTIVATION_H, include_str!("activation.cl")],
 };
-
-/// In the order of the numbers in `activation.h`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Mode {
-    #[default]
-    PassThrough,
-    Logistic,
-    Tanh,
-    Relu,
-    SoftRelu,
-    Abs,
-    Power,
-    ClippedRelu,
-    LeakyRelu,
-    Elu,
-}
-
-impl Mode {
-    /// Selects this mode in a program that holds `activation.h`.
-    pub fn define(self, program: Program) -> Program {
-        program.define("ACTIVATION", self as u8)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Activation {
@@ -93,7 +70,7 @@ fn check(first_name: &str, first: &Tensor, others: &[(&str, &Tensor)]) -> Result
 }
 
 impl<const TENSORS: usize> Operation for Problem<TENSORS> {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let (lengths, data_type) = (self.tensors[0].lengths(), self.tensors[0].data_type());
         let view = |(role, tensor): (&&'static str, &Tensor)| match tensor.lengths() == lengths {
             true => View::of(*role, tensor),

@@ -28,11 +28,11 @@ INLINE realv dy_of(Element element, const Constants *constants, const Arguments 
 #if SAVED
 enum { SUM_DY, PRODUCTS };
 
-INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {
-    constants->mean = read_kept(arguments->saved_mean, spot);
-    constants->inverse = read_kept(arguments->saved_inverse, spot);
-    constants->gain = read_kept(arguments->scale, spot) * constants->inverse;
-    if (ACTIVATION != ACTIVATION_PASS_THROUGH) constants->bias = read_kept(arguments->bias, spot);
+INLINE void prepare(Constants *constants, const Arguments *arguments, const Coordinate *coordinate) {
+    constants->mean = read_kept(arguments->saved_mean, coordinate);
+    constants->inverse = read_kept(arguments->saved_inverse, coordinate);
+    constants->gain = read_kept(arguments->scale, coordinate) * constants->inverse;
+    if (ACTIVATION != ACTIVATION_PASS_THROUGH) constants->bias = read_kept(arguments->bias, coordinate);
 }
 
 INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
@@ -49,7 +49,7 @@ INLINE State merge(State a, State b, const Arguments *arguments) {
 #else
 enum { SUM_DY = SQUARES + 1, PRODUCTS };
 
-INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {}
+INLINE void prepare(Constants *constants, const Arguments *arguments, const Coordinate *coordinate) {}
 
 // PRODUCTS is kept about the state's own mean, and so moves with it.
 INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
@@ -70,11 +70,11 @@ INLINE State merge(State a, State b, const Arguments *arguments) {
 }
 #endif
 
-INLINE void finish(Constants *constants, State state, const Arguments *a, const Spot *spot, bool writes) {
+INLINE void finish(Constants *constants, State state, const Arguments *a, const Coordinate *coordinate, bool writes) {
 #if !SAVED
     constants->mean = state.of[ORIGIN];
     constants->inverse = inverse_deviation(state.of[SQUARES] / a->count, a->epsilon);
-    constants->gain = read_kept(a->scale, spot) * constants->inverse;
+    constants->gain = read_kept(a->scale, coordinate) * constants->inverse;
 #endif
     // An empty batch has no statistics.
     const realv scale_gradient = a->count == 0.0f ? (realv)0.0f : state.of[PRODUCTS] * constants->inverse;
@@ -84,20 +84,21 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
     constants->mean_dy -= constants->slope * state.of[OFFSET];  // the part of the mean that its float lacks
 #endif
     if (!writes) return;
-    blend_kept(scale_gradient, a->parameter_alpha, a->parameter_beta, a->scale_gradient, spot);
-    blend_kept(state.of[SUM_DY], a->parameter_alpha, a->parameter_beta, a->bias_gradient, spot);
+    blend_kept(scale_gradient, a->parameter_alpha, a->parameter_beta, a->scale_gradient, coordinate);
+    blend_kept(state.of[SUM_DY], a->parameter_alpha, a->parameter_beta, a->bias_gradient, coordinate);
 }
 
 INLINE realv apply(Element element, const Constants *c, const Arguments *arguments) {
     return c->gain * (dy_of(element, c, arguments) - c->mean_dy - c->slope * (element.of[0] - c->mean));
 }
 
-KERNEL(GROUP_SIZE) batch_norm_backward(REDUCTION_PARAMETERS, global STORAGE(KEPT) *scale, global STORAGE(KEPT) *bias,
-                                       global STORAGE(KEPT) *saved_mean, global STORAGE(KEPT) *saved_inverse,
-                                       global STORAGE(KEPT) *scale_gradient, global STORAGE(KEPT) *bias_gradient,
-                                       float count, float epsilon, Activation activation, float alpha, float beta,
-                                       float parameter_alpha, float parameter_beta) {
-    const Arguments arguments = {scale, bias, saved_mean, saved_inverse, scale_gradient, bias_gradient,
-                                 count, epsilon, activation, alpha, beta, parameter_alpha, parameter_beta};
+KERNEL(GROUP_SIZE)
+batch_norm_backward(REDUCTION_PARAMETERS, global STORAGE(KEPT) *scale, global STORAGE(KEPT) *bias,
+                    global STORAGE(KEPT) *saved_mean, global STORAGE(KEPT) *saved_inverse,
+                    global STORAGE(KEPT) *scale_gradient, global STORAGE(KEPT) *bias_gradient, float count,
+                    float epsilon, Activation activation, float alpha, float beta, float parameter_alpha,
+                    float parameter_beta) {
+    const Arguments arguments = {scale,   bias,       saved_mean, saved_inverse, scale_gradient,  bias_gradient, count,
+                                 epsilon, activation, alpha,      beta,          parameter_alpha, parameter_beta};
     REDUCE(arguments);
 }

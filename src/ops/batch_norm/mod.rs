@@ -5,11 +5,12 @@
 //! `Activation::scalar`. `activation::Mode::PassThrough` fuses nothing.
 
 use super::activation::{self, ACTIVATION_H};
-use super::common::index::INDEX_H;
 use super::common::reduction::{Elements, Reduction, REDUCTION_H, REDUCTION_LOOPS_H};
-use super::common::{View, TYPES_H};
+use super::common::View;
 use crate::error::{require, Result};
-use crate::runtime::{Buffer, DeviceFacts, Launch, Operation, Plan, Program, Source};
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
+use crate::runtime::{Buffer, DeviceProperties, Launch, Operation, Plan, Program, Source};
 use crate::tensor::{DataType, Dims, Tensor};
 
 const MOMENTS_H: &str = include_str!("moments.h");
@@ -72,7 +73,7 @@ impl Normalisation {
 
     fn plan(
         &self,
-        device: &DeviceFacts,
+        device: &DeviceProperties,
         (program, entry): (Program, &'static str),
         (inputs, elements, fields): (&[View], Elements, usize),
         arguments: impl Fn(Launch) -> Launch,
@@ -115,7 +116,7 @@ impl Forward {
 }
 
 impl Operation for Forward {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         if self.y.is_empty() {
             return Ok(Plan::default());
         }
@@ -160,7 +161,7 @@ impl Backward {
 }
 
 impl Operation for Backward {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         use activation::Mode::{Elu, Logistic, PassThrough, Power, Tanh};
         let reads_y = matches!(self.activation, Logistic | Tanh | Power | Elu);
         let inputs = [View::of("x", &self.input.x), View::of("dy", &self.dy), View::of("y", &self.dy)];

@@ -1,43 +1,16 @@
 //! Copies, blends and fills between views with any strides and types. Values pass through float.
 
 use super::elementwise::{self, Vectors, ELEMENTWISE_H};
-use super::index::INDEX_H;
-use super::{transpose, View, TYPES_H};
-use crate::runtime::{DeviceFacts, Launch, Program, Source};
+use super::{transpose, View};
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
+use crate::runtime::{DeviceProperties, Factor, Launch, Program, Source};
 use crate::tensor::DataType;
 
 static SOURCE: Source = Source { name: "copy", parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, include_str!("copy.cl")] };
 
-/// A float argument: a number, or the name of one of the call's scalars.
-#[derive(Clone, Copy, Debug)]
-pub enum Factor {
-    Constant(f32),
-    Scalar(&'static str),
-}
-
-impl From<f32> for Factor {
-    fn from(value: f32) -> Self {
-        Self::Constant(value)
-    }
-}
-
-impl From<&'static str> for Factor {
-    fn from(name: &'static str) -> Self {
-        Self::Scalar(name)
-    }
-}
-
-impl Factor {
-    pub fn append_to(self, launch: Launch) -> Launch {
-        match self {
-            Self::Constant(value) => launch.value(value),
-            Self::Scalar(name) => launch.scalar(name),
-        }
-    }
-}
-
 /// `to = from`. Between views of one type other than Double, every value arrives exactly.
-pub fn copy(device: &DeviceFacts, lengths: &[usize], to: &View, from: &View) -> Launch {
+pub fn copy(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View) -> Launch {
     // One kernel serves the types of one size: their bits survive these types' conversions, and a NaN stays a NaN.
     let carrier = |view: &View| match view.data_type {
         DataType::Half if to.data_type == from.data_type => View { data_type: DataType::BFloat16, ..view.clone() },
@@ -49,7 +22,7 @@ pub fn copy(device: &DeviceFacts, lengths: &[usize], to: &View, from: &View) -> 
 
 /// `to = alpha * from + beta * to`; with beta 0, `to` is not read. The views are the same or do not overlap.
 pub fn blend(
-    device: &DeviceFacts,
+    device: &DeviceProperties,
     lengths: &[usize],
     to: &View,
     from: &View,
@@ -59,7 +32,7 @@ pub fn blend(
     beta.into().append_to(alpha.into().append_to(launch(device, lengths, to, from, false)))
 }
 
-fn launch(device: &DeviceFacts, lengths: &[usize], to: &View, from: &View, is_plain: bool) -> Launch {
+fn launch(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View, is_plain: bool) -> Launch {
     transpose::launch(device, lengths, to, from, is_plain).unwrap_or_else(|| {
         let program =
             program(to).define("FROM", from.data_type.kernel_name()).flag("FILL", false).flag("PLAIN", is_plain);
@@ -68,7 +41,7 @@ fn launch(device: &DeviceFacts, lengths: &[usize], to: &View, from: &View, is_pl
 }
 
 /// `to = value`.
-pub fn fill(device: &DeviceFacts, lengths: &[usize], to: &View, value: impl Into<Factor>) -> Launch {
+pub fn fill(device: &DeviceProperties, lengths: &[usize], to: &View, value: impl Into<Factor>) -> Launch {
     let (program, views) = (program(to).flag("FILL", true), std::slice::from_ref(to));
     value.into().append_to(elementwise::launch_with(Vectors::Ragged, program, "fill", device, lengths, views))
 }

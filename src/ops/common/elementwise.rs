@@ -1,8 +1,8 @@
 //! Launches a kernel that is written on `elementwise.h`.
 
-use super::index::{needs_64_bits, Axis, Walk};
 use super::View;
-use crate::runtime::{DeviceClass, DeviceFacts, Launch, Program};
+use crate::kernel::index::{needs_64_bits, Axis, TensorIterator};
+use crate::runtime::{DeviceClass, DeviceProperties, Launch, Program};
 
 pub const ELEMENTWISE_H: &str = include_str!("elementwise.h");
 
@@ -37,32 +37,39 @@ struct Access {
     short_rows: bool,
 }
 
-/// A launch with the walk and each view's place as its first arguments. The first view is the output.
+/// A launch with the iterator and each view's buffer and offset as its first arguments. The first view is the output.
 pub fn launch_with(
     vectors: Vectors,
     program: Program,
     entry: &'static str,
-    device: &DeviceFacts,
+    device: &DeviceProperties,
     lengths: &[usize],
     views: &[View],
 ) -> Launch {
     let strides: Vec<&[usize]> = views.iter().map(|view| &view.strides[..]).collect();
-    let walk = Walk::in_memory_order(lengths, &strides);
+    let iterator = TensorIterator::in_memory_order(lengths, &strides);
     let is_cpu = device.class == DeviceClass::Cpu;
-    let access = if is_cpu { cpu_access(vectors, &walk, device) } else { gpu_access(vectors, &walk, views) };
+    let access = if is_cpu { cpu_access(vectors, &iterator, device) } else { gpu_access(vectors, &iterator, views) };
     // A few spare axes cost less than a build for each rank; a CPU meets them only once in a row.
-    let rank = if walk.rank() == 1 && !is_cpu { 1 } else { walk.rank().max(4) };
+    let rank = if iterator.rank() == 1 && !is_cpu { 1 } else { iterator.rank().max(4) };
     let per_item = if is_cpu { CPU_RUN_ELEMENTS } else { access.width };
-    let program = access.define(program, device, rank, per_item, walk.reach());
-    let launch = program.launch(entry, walk.count().div_ceil(per_item * device.group_size()), device.group_size());
-    views.iter().fold(launch.bytes(walk.argument(rank)), |launch, view| launch.place(view.place))
+    let program = access.define(program, device, rank, per_item, iterator.reach());
+    let launch = program.launch(entry, iterator.count().div_ceil(per_item * device.group_size()), device.group_size());
+    views.iter().fold(launch.bytes(iterator.argument(rank)), |launch, view| launch.location(view.location))
 }
 
 impl Access {
-    fn define(self, program: Program, device: &DeviceFacts, rank: usize, per_item: usize, reach: usize) -> Program {
+    fn define(
+        self,
+        program: Program,
+        device: &DeviceProperties,
+        rank: usize,
+        per_item: usize,
+        reach: usize,
+    ) -> Program {
         program
             .flag("INDEX_64", needs_64_bits(reach))
-            .define("WALK_RANK", rank)
+            .define("ITERATOR_RANK", rank)
             .define("GROUP_SIZE", device.group_size())
             .define("VEC", self.width)
             .define("RUN", per_item)
@@ -73,38 +80,39 @@ impl Access {
     }
 }
 
-/// For a kernel that makes its own `Spot`s of `item_width` elements along contiguous rows, with indices up to `reach`.
-pub fn define_for_rows(program: Program, device: &DeviceFacts, reach: usize) -> Program {
+/// For a kernel that makes its own `Coordinate`s of `item_width` elements along contiguous rows, with indices up to
+/// `reach`.
+pub fn define_for_rows(program: Program, device: &DeviceProperties, reach: usize) -> Program {
     let access = Access { width: item_width(device), ragged: device.class == DeviceClass::Cpu, ..Access::default() };
     access.define(program, device, 1, 1, reach)
 }
 
 /// The floats in a vector of a CPU's kernel.
-pub fn cpu_vector_width(device: &DeviceFacts) -> usize {
+pub fn cpu_vector_width(device: &DeviceProperties) -> usize {
     device.simd_width.next_power_of_two().clamp(4, 16)
 }
 
 /// The floats that a work-item takes at a time, where a GPU's takes one.
-pub fn item_width(device: &DeviceFacts) -> usize {
+pub fn item_width(device: &DeviceProperties) -> usize {
     match device.class {
         DeviceClass::Cpu => cpu_vector_width(device),
         DeviceClass::Gpu => 1,
     }
 }
 
-fn cpu_access(vectors: Vectors, walk: &Walk, device: &DeviceFacts) -> Access {
-    let (widest, row) = (cpu_vector_width(device), walk.axes[0]);
+fn cpu_access(vectors: Vectors, iterator: &TensorIterator, device: &DeviceProperties) -> Access {
+    let (widest, row) = (cpu_vector_width(device), iterator.axes[0]);
     let fits = |&width: &usize| row.length.is_multiple_of(width) && row.strides.iter().all(|&stride| stride <= 1);
     // Filling a vector lane by lane costs more than it saves where every row is that short.
-    let ragged = vectors == Vectors::Ragged && (row.length >= 4 || walk.axes.len() == 1);
+    let ragged = vectors == Vectors::Ragged && (row.length >= 4 || iterator.axes.len() == 1);
     let whole = [widest, 4].into_iter().filter(|&width| vectors.allows(width)).find(fits);
     Access { width: if ragged { widest } else { whole.unwrap_or(1) }, ragged, ..Access::default() }
 }
 
-fn gpu_access(vectors: Vectors, walk: &Walk, views: &[View]) -> Access {
+fn gpu_access(vectors: Vectors, iterator: &TensorIterator, views: &[View]) -> Access {
     let widest = GPU_VECTOR_BYTES / views.iter().map(|view| view.data_type.bytes()).max().unwrap_or(1);
-    let in_rows = |width| within_rows(width, walk, views).filter(|_| width <= widest && vectors.allows(width));
-    let across = || across_rows(widest, walk, views);
+    let in_rows = |width| within_rows(width, iterator, views).filter(|_| width <= widest && vectors.allows(width));
+    let across = || across_rows(widest, iterator, views);
     let access = match vectors {
         Vectors::Ragged => {
             let streamed = across().filter(|access| access.gathered == 0);
@@ -120,8 +128,8 @@ fn mask(views: &[View], has_bit: impl Fn(usize) -> bool) -> usize {
 }
 
 /// For rows that are whole, aligned vectors in each tensor that varies along them.
-fn within_rows(width: usize, walk: &Walk, views: &[View]) -> Option<Access> {
-    let (row, outer) = walk.axes.split_first()?;
+fn within_rows(width: usize, iterator: &TensorIterator, views: &[View]) -> Option<Access> {
+    let (row, outer) = iterator.axes.split_first()?;
     let is_aligned =
         |i: usize| views[i].starts_aligned(width) && outer.iter().all(|axis| axis.strides[i].is_multiple_of(width));
     let takes_vectors = |i: usize| row.strides[i] == 0 || (row.strides[i] == 1 && is_aligned(i));
@@ -133,13 +141,13 @@ fn within_rows(width: usize, walk: &Walk, views: &[View]) -> Option<Access> {
 }
 
 /// For an output with no gaps. Tensors arranged like it take aligned vectors, and the others are gathered.
-fn across_rows(width: usize, walk: &Walk, views: &[View]) -> Option<Access> {
+fn across_rows(width: usize, iterator: &TensorIterator, views: &[View]) -> Option<Access> {
     let is_streamed = |i: usize| {
         let after =
             |count: usize, axis: &Axis| (axis.strides[i] == count || axis.length == 1).then_some(count * axis.length);
-        views[i].starts_aligned(width) && walk.axes.iter().try_fold(1, after).is_some()
+        views[i].starts_aligned(width) && iterator.axes.iter().try_fold(1, after).is_some()
     };
     let gathered = mask(views, |i| !is_streamed(i));
-    let short_rows = walk.axes.len() > 1 && walk.axes[0].length < width;
+    let short_rows = iterator.axes.len() > 1 && iterator.axes[0].length < width;
     is_streamed(0).then_some(Access { width, ragged: true, repeated: 0, short_rows, gathered })
 }

@@ -1,6 +1,6 @@
 // to = alpha * from + beta * to, where the two tensors' fastest axes differ.
 // A work-group moves one tile. On each side a row is a run of consecutive elements: `from`'s rows are `to`'s columns.
-// The walk is over tiles, and gives the first element's offset in `to` and in `from`, then its column in each.
+// The iterator is over tiles, and gives the first element's offset in `to` and in `from`, then its column in each.
 // Compile time: TO, FROM, PLAIN (as in copy.cl), GROUP_SIZE, and on a GPU
 //   ITEM_ELEMENTS          the most elements that a work-item moves
 //   TO_VEC, FROM_VEC       elements in one access
@@ -33,8 +33,8 @@ INLINE void transpose_block(float8 *rows) {
     }
 }
 
-KERNEL(1) transpose(Walk tiles, PLACE(to), PLACE(from), Side to_side, Side from_side, float alpha, float beta) {
-    const Offsets tile = walk_to(&tiles, (index_t)GROUP_ID);
+KERNEL(1) transpose(TensorIterator tiles, BUFFER_OFFSET(to), BUFFER_OFFSET(from), Side to_side, Side from_side, float alpha, float beta) {
+    const Offsets tile = offsets_at(&tiles, (index_t)GROUP_ID);
     global STORAGE(TO) *to = AT(STORAGE(TO), to) + tile.of[0];
     global const STORAGE(FROM) *from = AT(STORAGE(FROM), from) + tile.of[1];
     const int columns = columns_in_tile(to_side, tile.of[2]), rows = columns_in_tile(from_side, tile.of[3]);
@@ -54,7 +54,7 @@ KERNEL(1) transpose(Walk tiles, PLACE(to), PLACE(from), Side to_side, Side from_
 #else
 // An odd pitch, and one more word after every 32, spread both the rows and the columns over the memory banks.
 #define SKEW(index) ((index) + ((index) >> 5))
-#define STAGED_FLOATS SKEW(GROUP_SIZE * ITEM_ELEMENTS + GROUP_SIZE / 4)
+#define STAGED_FLOATS SKEW(GROUP_SIZE *ITEM_ELEMENTS + GROUP_SIZE / 4)
 
 // One access: where it starts in the tile, and how its lanes lie in local memory.
 typedef struct {
@@ -66,10 +66,15 @@ typedef struct {
 
 INLINE Access access_at(Side side, int element, int rows, int columns, uint row_step, uint column_step) {
     index_t row = element;
-    const int column = (int)take_digit(&row, side.tile_columns);
+    const int column = (int)divmod(&row, side.tile_columns);
     const bool is_inside = row < rows && column < columns;
-    const Access access = {is_inside, is_inside ? row * (index_t)side.pitch + column : 0,
-                           row * row_step + column * column_step, column_step, row_step, column, columns};
+    const Access access = {is_inside,
+                           is_inside ? row * (index_t)side.pitch + column : 0,
+                           row * row_step + column * column_step,
+                           column_step,
+                           row_step,
+                           column,
+                           columns};
     return access;
 }
 
@@ -83,10 +88,11 @@ INLINE uint next_lane(Access *access, bool wraps) {
     return SKEW(staged);
 }
 
-KERNEL(GROUP_SIZE) transpose(Walk tiles, PLACE(to), PLACE(from), Side to_side, Side from_side, float alpha,
-                             float beta) {
+KERNEL(GROUP_SIZE)
+transpose(TensorIterator tiles, BUFFER_OFFSET(to), BUFFER_OFFSET(from), Side to_side, Side from_side, float alpha,
+          float beta) {
     local float staged[STAGED_FLOATS];
-    const Offsets tile = walk_to(&tiles, (index_t)GROUP_ID);
+    const Offsets tile = offsets_at(&tiles, (index_t)GROUP_ID);
     global STORAGE(TO) *to = AT(STORAGE(TO), to) + tile.of[0];
     global const STORAGE(FROM) *from = AT(STORAGE(FROM), from) + tile.of[1];
     const int to_columns = columns_in_tile(to_side, tile.of[2]), from_columns = columns_in_tile(from_side, tile.of[3]);

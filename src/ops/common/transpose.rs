@@ -3,9 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::elementwise::GPU_VECTOR_BYTES;
-use super::index::{needs_64_bits, Axis, Divisor, Walk, INDEX_H};
-use super::{View, TYPES_H};
-use crate::runtime::{DeviceClass, DeviceFacts, Launch, Program, Source};
+use super::View;
+use crate::kernel::index::{needs_64_bits, Axis, Divisor, TensorIterator, INDEX_H};
+use crate::kernel::TYPES_H;
+use crate::runtime::{DeviceClass, DeviceProperties, Launch, Program, Source};
 
 static SOURCE: Source = Source { name: "transpose", parts: &[TYPES_H, INDEX_H, include_str!("transpose.cl")] };
 
@@ -34,14 +35,14 @@ struct Matrices {
 
 /// `None` if the copy is no transposition. The launch still needs alpha and beta.
 pub(super) fn launch(
-    device: &DeviceFacts,
+    device: &DeviceProperties,
     lengths: &[usize],
     to: &View,
     from: &View,
     is_plain: bool,
 ) -> Option<Launch> {
-    let walk = Walk::in_memory_order(lengths, &[&to.strides, &from.strides]);
-    let matrices = Matrices::new(&walk)?;
+    let iterator = TensorIterator::in_memory_order(lengths, &[&to.strides, &from.strides]);
+    let matrices = Matrices::new(&iterator)?;
     let mut program = Program::new(&SOURCE).flag("PLAIN", is_plain);
     let (group_size, tile);
     if device.class == DeviceClass::Cpu {
@@ -70,15 +71,15 @@ pub(super) fn launch(
         .define("TO", to.data_type.kernel_name())
         .define("FROM", from.data_type.kernel_name())
         .define("GROUP_SIZE", group_size)
-        .define("WALK_RANK", rank)
-        .flag("INDEX_64", needs_64_bits(walk.reach()))
+        .define("ITERATOR_RANK", rank)
+        .flag("INDEX_64", needs_64_bits(iterator.reach()))
         .launch("transpose", tiles.count(), group_size);
-    Some(launch.bytes(tiles.argument(rank)).place(to.place).place(from.place).value(side(0)).value(side(1)))
+    Some(launch.bytes(tiles.argument(rank)).location(to.location).location(from.location).value(side(0)).value(side(1)))
 }
 
 impl Matrices {
-    fn new(walk: &Walk) -> Option<Self> {
-        let mut batch = walk.axes.clone();
+    fn new(iterator: &TensorIterator) -> Option<Self> {
+        let mut batch = iterator.axes.clone();
         let to_axis = batch.remove(0);
         let from_axis = batch.remove(batch.iter().position(|axis| axis.strides[1] == 1)?);
         let transposes = to_axis.strides[0] == 1 && to_axis.strides[1] > 1;
@@ -120,10 +121,10 @@ impl Matrices {
         [8, 4].into_iter().find_map(access).unwrap_or((1, false))
     }
 
-    fn tiles(&self, tile: [usize; 2]) -> Walk {
+    fn tiles(&self, tile: [usize; 2]) -> TensorIterator {
         let axis = |side: usize, strides| Axis { length: self.columns[side].div_ceil(tile[side]), strides };
         let along_to = axis(0, [tile[0], tile[0] * self.pitches[1], tile[0], 0]);
         let along_from = axis(1, [tile[1] * self.pitches[0], tile[1], 0, tile[1]]);
-        Walk { axes: [along_to, along_from].into_iter().chain(self.batch.iter().copied()).collect() }
+        TensorIterator { axes: [along_to, along_from].into_iter().chain(self.batch.iter().copied()).collect() }
     }
 }

@@ -1,28 +1,28 @@
-use crate::runtime::Place;
+use crate::runtime::BufferOffset;
 use crate::tensor::{DataType, Dims, Tensor};
 
 /// Where a launch finds a tensor's elements: in an operand, in a workspace or in scratch memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct View {
-    pub place: Place,
+    pub location: BufferOffset,
     pub data_type: DataType,
     /// In elements; 0 repeats an element along that axis.
     pub strides: Dims,
 }
 
 impl View {
-    pub fn new(place: impl Into<Place>, data_type: DataType, strides: &[usize]) -> Self {
-        Self { place: place.into(), data_type, strides: strides.iter().copied().collect() }
+    pub fn new(location: impl Into<BufferOffset>, data_type: DataType, strides: &[usize]) -> Self {
+        Self { location: location.into(), data_type, strides: strides.iter().copied().collect() }
     }
 
     /// The tensor's axes of length 1 get stride 0, so that they broadcast.
-    pub fn of(place: impl Into<Place>, tensor: &Tensor) -> Self {
+    pub fn of(location: impl Into<BufferOffset>, tensor: &Tensor) -> Self {
         let strides = tensor.axes().map(|(length, stride)| if length == 1 { 0 } else { stride }).collect();
-        Self { place: place.into(), data_type: tensor.data_type(), strides }
+        Self { location: location.into(), data_type: tensor.data_type(), strides }
     }
 
     /// True if a vector of `width` elements at the view's start is aligned.
     pub fn starts_aligned(&self, width: usize) -> bool {
-        self.place.offset.is_multiple_of(width * self.data_type.bytes())
+        self.location.offset.is_multiple_of(width * self.data_type.bytes())
     }
 }

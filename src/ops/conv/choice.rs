@@ -1,6 +1,5 @@
 //! Chooses the candidate that a call runs, and keeps its plan on the handle.
 
-use std::rc::Rc;
 use std::sync::{Arc, Once};
 
 use super::listing;
@@ -9,8 +8,8 @@ use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
 use super::results::Record;
 use super::solvers::Algorithm;
-use crate::cl::Mem;
 use crate::error::Result;
+use crate::runtime::Mem;
 use crate::runtime::{Call, Engine, Ready};
 
 /// The fallback draws a warning on a problem of more operations than this.
@@ -21,7 +20,7 @@ const MOST_REFUSALS: usize = 3;
 
 /// What the caller would like to run. Each gives way to the best candidate if it cannot be had.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Wish {
+pub enum SolverHint {
     Best,
     /// Counts only once Find has reported it: many programs pass a constant.
     Algorithm(Algorithm),
@@ -33,7 +32,7 @@ pub enum Wish {
 
 /// Where a candidate's workspace comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Offer {
+pub enum WorkspaceLimit {
     /// The call's operand `Workspace::ROLE`, of this many bytes.
     Workspace(usize),
     Scratch,
@@ -44,16 +43,16 @@ pub enum Offer {
 pub struct Choice {
     pub problem: Problem,
     pub deterministic: bool,
-    pub wish: Wish,
-    pub offer: Offer,
+    pub hint: SolverHint,
+    pub workspace_limit: WorkspaceLimit,
 }
 
 impl Choice {
-    pub fn new(request: &Request, wish: Wish, offer: Offer) -> Self {
-        Self { problem: request.problem.clone(), deterministic: request.deterministic, wish, offer }
+    pub fn new(request: &Request, hint: SolverHint, workspace_limit: WorkspaceLimit) -> Self {
+        Self { problem: request.problem.clone(), deterministic: request.deterministic, hint, workspace_limit }
     }
 
-    pub fn ready(&self, engine: &mut Engine) -> Result<Rc<Ready>> {
+    pub fn ready(&self, engine: &mut Engine) -> Result<Arc<Ready>> {
         engine.cached(self, |engine| engine.within_kernel_limits(|engine| self.prepare(engine)))
     }
 
@@ -71,23 +70,23 @@ impl Choice {
 
     /// The candidates in the order in which they are tried.
     fn preferences(&self, engine: &mut Engine) -> Result<Vec<Entry>> {
-        let bytes = match self.offer {
-            Offer::Workspace(bytes) => bytes,
-            Offer::Scratch => engine.device().max_allocation_bytes / 2,
+        let bytes = match self.workspace_limit {
+            WorkspaceLimit::Workspace(bytes) => bytes,
+            WorkspaceLimit::Scratch => engine.device().max_allocation_bytes / 2,
         };
         let mut entries = ranking::ranked(engine, &self.problem, self.deterministic, bytes)?;
-        match &self.wish {
-            Wish::Best => {}
-            Wish::Algorithm(algorithm) => {
+        match &self.hint {
+            SolverHint::Best => {}
+            SolverHint::Algorithm(algorithm) => {
                 if !self.deterministic && Record::of(engine, &self.problem).reported.contains(algorithm) {
                     entries.sort_by_key(|entry| entry.solver.algorithm != *algorithm || entry.is_fallback());
                 }
             }
-            Wish::Solver(id) => {
+            SolverHint::Solver(id) => {
                 listing::solution(engine, &self.problem, self.deterministic, *id)?;
                 entries.sort_by_key(|entry| entry.solver.id != *id);
             }
-            Wish::Config(id, config) => {
+            SolverHint::Config(id, config) => {
                 entries.sort_by_key(|entry| (entry.solver.id != *id, entry.candidate.config != **config));
             }
         }
@@ -103,7 +102,7 @@ impl Choice {
             );
             entries.push(Entry::fallback(problem, &device));
         }
-        let workspace = (self.offer != Offer::Scratch).then(|| Workspace::ROLE.into());
+        let workspace = (self.workspace_limit != WorkspaceLimit::Scratch).then(|| Workspace::ROLE.into());
         let is_tried = |&(rank, entry): &(usize, &Entry)| {
             entries[..rank].iter().filter(|earlier| earlier.solver.id == entry.solver.id).count() < MOST_REFUSALS
         };
@@ -117,7 +116,8 @@ impl Choice {
         static WARNED: Once = Once::new();
         let (problem, source) = (&self.problem, if entry.measured().is_some() { "measured" } else { "estimated" });
         log::info!("chose {entry} ({source} {:.2} us) for {problem}", entry.microseconds);
-        let was_asked_for = matches!(self.wish, Wish::Solver(id) | Wish::Config(id, _) if id == entry.solver.id);
+        let was_asked_for =
+            matches!(self.hint, SolverHint::Solver(id) | SolverHint::Config(id, _) if id == entry.solver.id);
         if entry.is_fallback() && !was_asked_for && problem.flops() > LARGE_FLOPS {
             WARNED.call_once(|| {
                 log::warn!("no tuned solver takes {problem}, so the slow fallback runs; MIOPEN_LOG_LEVEL=6 shows why");
@@ -130,14 +130,14 @@ impl Choice {
 pub fn run(
     engine: &mut Engine,
     request: &Request,
-    wish: Wish,
+    hint: SolverHint,
     buffers: [Mem; 3],
     workspace: Workspace,
     [alpha, beta]: [f32; 2],
 ) -> Result<()> {
     let scalars = [("alpha", alpha.into()), ("beta", beta.into())];
     let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
-    let mut choice = Choice::new(request, wish, Offer::Workspace(workspace.bytes));
+    let mut choice = Choice::new(request, hint, WorkspaceLimit::Workspace(workspace.bytes));
     choice.problem.accumulates = choice.problem.direction == Direction::BackwardWeights && beta != 0.0;
     choice.run(engine, &call)
 }

@@ -2,16 +2,16 @@
 
 use arrayvec::ArrayVec;
 
-use super::choice::{Choice, Offer, Wish};
+use super::choice::{Choice, SolverHint, WorkspaceLimit};
 use super::descriptor::logical_lengths;
-use super::loan::Loan;
 use super::request::{Request, Workspace};
-use crate::cl::Mem;
+use super::temporaries::TemporaryBuffers;
 use crate::error::{require, Result};
+use crate::gemm::epilogue::{Epilogue, Norm};
 use crate::ops::activation::Activation;
-use crate::ops::common::epilogue::{Epilogue, Norm};
 use crate::ops::common::{copy, View};
-use crate::runtime::{Call, DeviceFacts, Engine, Operand, Operation, Plan};
+use crate::runtime::Mem;
+use crate::runtime::{Call, DeviceProperties, Engine, Operand, Operation, Plan};
 use crate::tensor::{DataType, Tensor};
 
 /// A tensor that the epilogue reads.
@@ -87,18 +87,19 @@ impl<'a> Fused<'a> {
     }
 
     /// With no workspace from the caller, the handle's scratch memory serves.
-    fn choice(&self, wish: Wish, workspace: Workspace) -> Choice {
-        let offer = if workspace.bytes == 0 { Offer::Scratch } else { Offer::Workspace(workspace.bytes) };
-        Choice::new(&self.request, wish, offer)
+    fn choice(&self, hint: SolverHint, workspace: Workspace) -> Choice {
+        let workspace_limit =
+            if workspace.bytes == 0 { WorkspaceLimit::Scratch } else { WorkspaceLimit::Workspace(workspace.bytes) };
+        Choice::new(&self.request, hint, workspace_limit)
     }
 
-    /// Builds what `run` will need, given no wish and no workspace.
+    /// Builds what `run` will need, given no solver hint and no workspace.
     pub fn build(&self, engine: &mut Engine) -> Result<()> {
-        self.choice(Wish::Best, Workspace::NONE).ready(engine).map(drop)
+        self.choice(SolverHint::Best, Workspace::NONE).ready(engine).map(drop)
     }
 
     /// The buffers are x, w and y.
-    pub fn run(&self, engine: &mut Engine, wish: Wish, buffers: [Mem; 3], workspace: Workspace) -> Result<()> {
+    pub fn run(&self, engine: &mut Engine, hint: SolverHint, buffers: [Mem; 3], workspace: Workspace) -> Result<()> {
         let scalars = [
             ("alpha", self.alpha.into()),
             ("beta", self.beta.into()),
@@ -111,12 +112,12 @@ impl<'a> Fused<'a> {
         let first_input = operands.len();
         operands.extend(self.inputs.iter().map(|(role, i)| Operand::input(i.name, i.tensor, i.mem).role(role)));
         engine.check(&Call { operands: &operands, scalars: &scalars })?;
-        let ready = self.choice(wish, workspace).ready(engine)?;
-        Loan::during(engine, |engine, loan| {
+        let ready = self.choice(hint, workspace).ready(engine)?;
+        TemporaryBuffers::during(engine, |engine, temporaries| {
             let mut repacking_milliseconds = 0.0;
             for (operand, &(role, input)) in operands[first_input..].iter_mut().zip(&self.inputs) {
                 let Some(repack) = self.repack(role, input)? else { continue };
-                let mem = loan.bytes(engine, repack.to.bytes())?;
+                let mem = temporaries.bytes(engine, repack.to.bytes())?;
                 let copied = [operand.role("from"), Operand::bytes("to", repack.to.bytes(), mem)];
                 engine.run(&repack, &Call { operands: &copied, scalars: &[] })?;
                 repacking_milliseconds += engine.kernel_milliseconds;
@@ -150,7 +151,7 @@ struct Repack {
 }
 
 impl Operation for Repack {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         Ok(copy::copy(device, self.to.lengths(), &View::of("to", &self.to), &View::of("from", &self.from)).into())
     }
 }

@@ -1,6 +1,6 @@
 //! The answers to a problem's queries. They are kept on the handle, because frameworks ask before every call.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use lru::LruCache;
 
@@ -12,14 +12,13 @@ use crate::error::{Error, Result};
 use crate::runtime::Engine;
 
 /// A solver's best candidate.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Listed {
     pub solver: &'static Solver,
     pub milliseconds: f32,
     pub workspace_bytes: usize,
 }
 
-#[derive(Debug)]
 pub struct Listing {
     /// Enough for every candidate.
     pub workspace_bytes: usize,
@@ -28,7 +27,7 @@ pub struct Listing {
 }
 
 /// By problem and the `deterministic` attribute.
-struct Listings(LruCache<(Problem, bool), Rc<Listing>>);
+struct Listings(LruCache<(Problem, bool), Arc<Listing>>);
 
 impl Default for Listings {
     fn default() -> Self {
@@ -37,11 +36,10 @@ impl Default for Listings {
 }
 
 impl Listing {
-    /// The result must not outlive the turn on the handle.
-    pub fn of(engine: &mut Engine, problem: &Problem, deterministic: bool) -> Result<Rc<Self>> {
+    pub fn of(engine: &mut Engine, problem: &Problem, deterministic: bool) -> Result<Arc<Self>> {
         let key = (problem.clone(), deterministic);
         if let Some(known) = engine.memo::<Listings>().0.get(&key) {
-            return Ok(Rc::clone(known));
+            return Ok(Arc::clone(known));
         }
         let entries = ranking::ranked(engine, problem, deterministic, engine.device().max_allocation_bytes)?;
         let workspace_bytes = ranking::workspace_bytes(&entries);
@@ -51,8 +49,8 @@ impl Listing {
             milliseconds = entry.milliseconds().max(milliseconds);
             Listed { solver: entry.solver, milliseconds, workspace_bytes: entry.candidate.workspace_bytes }
         });
-        let listing = Rc::new(Self { workspace_bytes, solutions: solutions.collect() });
-        engine.memo::<Listings>().0.put(key, Rc::clone(&listing));
+        let listing = Arc::new(Self { workspace_bytes, solutions: solutions.collect() });
+        engine.memo::<Listings>().0.put(key, Arc::clone(&listing));
         Ok(listing)
     }
 
@@ -62,7 +60,7 @@ impl Listing {
 }
 
 pub fn solution(engine: &mut Engine, problem: &Problem, deterministic: bool, id: u64) -> Result<Listed> {
-    let name = ranking::solver_by_id("solution_id", id)?.name;
+    let name = &ranking::solver_by_id("solution_id", id)?.name;
     let unfit = || Error::bad_parm("solution_id", format!("is {id} ({name}), which is not a solution of {problem}"));
     let listing = Listing::of(engine, problem, deterministic)?;
     listing.solutions.iter().copied().find(|listed| listed.solver.id == id).ok_or_else(unfit)

@@ -5,7 +5,6 @@ pub mod descriptor;
 pub mod find;
 pub mod fused;
 pub mod listing;
-mod loan;
 pub mod problem;
 pub mod ranking;
 pub mod request;
@@ -13,7 +12,9 @@ mod results;
 mod saved;
 pub mod solution;
 pub mod solvers;
+mod temporaries;
 mod text;
+mod trial;
 mod verifier;
 #[cfg(test)]
 mod workload_tests;

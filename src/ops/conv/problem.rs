@@ -1,6 +1,6 @@
 //! A checked convolution, in the one form that solvers see.
 
-use crate::ops::common::epilogue::Epilogue;
+use crate::gemm::epilogue::Epilogue;
 use crate::tensor::DataType;
 
 /// Which tensor is computed. A transposed convolution has been turned into an ordinary one.

@@ -7,7 +7,7 @@ use super::results::{Outcome, Record};
 use super::solvers::fallback::{self, FALLBACK};
 use super::solvers::{padding, Algorithm, Candidate, Declined, Solver, SOLVERS};
 use crate::error::{Error, Result};
-use crate::runtime::{settings, DeviceFacts, Engine, Place, Plan};
+use crate::runtime::{settings, BufferOffset, DeviceProperties, Engine, Plan};
 use crate::tensor::DataType;
 
 const ONLY_SETTING: &str = "MIOPEN_DEBUG_FIND_ONLY_SOLVER";
@@ -24,15 +24,19 @@ pub struct Entry {
 
 impl Entry {
     fn new(solver: &'static Solver, candidate: Candidate) -> Self {
-        Self { solver, outcome: None, microseconds: candidate.microseconds, candidate }
+        Self { solver, outcome: None, microseconds: candidate.penalised_microseconds(), candidate }
     }
 
-    pub fn fallback(problem: &Problem, device: &DeviceFacts) -> Self {
+    pub fn fallback(problem: &Problem, device: &DeviceProperties) -> Self {
         Self::new(&FALLBACK, fallback::candidate(problem, device))
     }
 
     pub fn is_fallback(&self) -> bool {
         self.solver.id == FALLBACK.id
+    }
+
+    pub fn outcome_in(&self, record: &Record) -> Option<Outcome> {
+        record.outcome(self.solver.id, &self.candidate.config)
     }
 
     pub fn measured(&self) -> Option<f64> {
@@ -46,8 +50,8 @@ impl Entry {
         (self.microseconds / 1e3) as f32
     }
 
-    /// With no place for the workspace, it comes from the handle's scratch memory.
-    pub fn plan(&self, device: &DeviceFacts, workspace: Option<Place>) -> Plan {
+    /// If no workspace is given, it comes from the handle's scratch memory.
+    pub fn plan(&self, device: &DeviceProperties, workspace: Option<BufferOffset>) -> Plan {
         let mut plan = Plan::default();
         let workspace = workspace.unwrap_or_else(|| plan.scratch(self.candidate.workspace_bytes));
         (self.candidate.append)(&mut plan, device, workspace);
@@ -62,7 +66,7 @@ impl Display for Entry {
 }
 
 pub fn all_solvers() -> impl Iterator<Item = &'static Solver> {
-    SOLVERS.iter().chain([&FALLBACK])
+    SOLVERS.iter().chain([&*FALLBACK])
 }
 
 pub fn solver_by_id(argument: &str, id: u64) -> Result<&'static Solver> {
@@ -96,7 +100,11 @@ impl<'a> Selection<'a> {
     }
 }
 
-fn offer(solver: &Solver, problem: &Problem, device: &DeviceFacts) -> std::result::Result<Vec<Candidate>, Declined> {
+fn offer(
+    solver: &Solver,
+    problem: &Problem,
+    device: &DeviceProperties,
+) -> std::result::Result<Vec<Candidate>, Declined> {
     let settings = settings::get();
     let (allowed, refusal) = match solver.algorithm {
         Algorithm::Direct => (settings.allow_direct, "MIOPEN_DEBUG_CONV_DIRECT is off"),
@@ -115,7 +123,7 @@ fn offer(solver: &Solver, problem: &Problem, device: &DeviceFacts) -> std::resul
 }
 
 /// Every candidate that the settings allow, the lowest estimate first and the fallback last. There may be none.
-fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
+fn candidates(problem: &Problem, device: &DeviceProperties) -> Result<Vec<Entry>> {
     let only = Selection::parse(ONLY_SETTING, &settings::get().only_solvers)?;
     let banned = Selection::parse(BAN_SETTING, &settings::get().banned_solvers)?;
     if [problem.x_lengths(), problem.w_lengths(), problem.y_lengths()].as_flattened().contains(&0) {
@@ -129,7 +137,7 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
             let Candidate { config, workspace_bytes, .. } = &entry.candidate;
             if !only.0.is_empty() && !only.holds(solver, config) {
                 log::debug!("{entry} is left out by {ONLY_SETTING}");
-            } else if banned.holds(solver, config) || banned.holds(solver.banned_with(), config) {
+            } else if banned.holds(solver, config) {
                 log::debug!("{entry} is left out by {BAN_SETTING}");
             } else if *workspace_bytes > problem.tensor_bytes().saturating_mul(2) {
                 log::debug!("{entry} is left out: its workspace of {workspace_bytes} bytes is over twice the tensors");
@@ -143,7 +151,7 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Entry>> {
 }
 
 /// `candidates`, less those that need more workspace.
-pub fn fitting(problem: &Problem, device: &DeviceFacts, workspace_bytes: usize) -> Result<Vec<Entry>> {
+pub fn fitting(problem: &Problem, device: &DeviceProperties, workspace_bytes: usize) -> Result<Vec<Entry>> {
     let mut entries = candidates(problem, device)?;
     entries.retain(|entry| {
         let needed = entry.candidate.workspace_bytes;
@@ -171,7 +179,7 @@ pub fn ranked(
 ) -> Result<Vec<Entry>> {
     let mut entries = fitting(problem, &engine.device(), workspace_bytes)?;
     let record = Record::of(engine, problem);
-    entries.retain(|entry| record.outcome(entry.solver.id, &entry.candidate.config) != Some(Outcome::Wrong));
+    entries.retain(|entry| entry.outcome_in(record) != Some(Outcome::Wrong));
     Ok(if deterministic { entries } else { by_results(entries, record) })
 }
 
@@ -182,17 +190,18 @@ pub fn ranked(
 /// its estimate, scaled by the model's error on the nearest measured one.
 pub(super) fn by_results(mut entries: Vec<Entry>, record: &Record) -> Vec<Entry> {
     for entry in &mut entries {
-        entry.outcome = record.outcome(entry.solver.id, &entry.candidate.config);
+        entry.outcome = entry.outcome_in(record);
     }
-    let anchor = entries.iter().find_map(|entry| Some((entry.candidate.microseconds, entry.measured()?)));
+    let anchor = entries.iter().find_map(|entry| Some((entry.candidate.penalised_microseconds(), entry.measured()?)));
     let (anchor_estimate, anchor_time) = anchor.unwrap_or((1.0, 1.0));
     for entry in &mut entries {
-        entry.microseconds = entry.measured().unwrap_or(entry.candidate.microseconds * anchor_time / anchor_estimate);
+        entry.microseconds =
+            entry.measured().unwrap_or(entry.candidate.penalised_microseconds() * anchor_time / anchor_estimate);
     }
     let tier = |entry: &Entry| match entry.outcome {
         _ if entry.is_fallback() => 3,
         Some(Outcome::Failed | Outcome::Unbuilt) => 2,
-        None if entry.candidate.microseconds >= anchor_estimate => 1,
+        None if entry.candidate.penalised_microseconds() >= anchor_estimate => 1,
         _ => 0,
     };
     entries.sort_by(|a, b| tier(a).cmp(&tier(b)).then(a.microseconds.total_cmp(&b.microseconds)));

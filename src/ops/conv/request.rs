@@ -2,10 +2,10 @@
 
 use super::descriptor::{logical_lengths, Convolution, Mode};
 use super::problem::{Direction, Problem, SpatialAxis, Storage};
-use crate::cl::Mem;
 use crate::error::{require, Result};
-use crate::ops::common::epilogue::Epilogue;
+use crate::gemm::epilogue::Epilogue;
 use crate::runtime::settings::{self, FindEnforce, FindMode};
+use crate::runtime::Mem;
 use crate::runtime::Operand;
 use crate::tensor::{DataType, Tensor};
 

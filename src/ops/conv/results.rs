@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::Problem;
 use super::solvers::Algorithm;
-use crate::runtime::{tuning, DeviceFacts, Engine};
+use crate::runtime::{tuning, DeviceProperties, Engine};
 
 pub const KEPT_PROBLEMS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -79,7 +79,7 @@ impl Record {
         self.trials.len() < before
     }
 
-    pub fn store(&self, device: &DeviceFacts) {
+    pub fn store(&self, device: &DeviceProperties) {
         let mut lasting = self.clone();
         lasting.trials.retain(|trial| trial.outcome != Outcome::Unbuilt);
         tuning::store(device, &self.problem, &lasting);

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::choice::{self, Choice, Offer, Wish};
+use super::choice::{self, Choice, SolverHint, WorkspaceLimit};
 use super::descriptor::Convolution;
 use super::find::Find;
-use super::loan::Loan;
 use super::problem::Direction;
 use super::ranking;
 use super::request::{Names, Request, Workspace};
-use crate::cl::Mem;
+use super::temporaries::TemporaryBuffers;
 use crate::error::{require, Result};
 use crate::runtime::Engine;
+use crate::runtime::Mem;
 use crate::tensor::Tensor;
 
 /// The ids of x, w and y, which is all that the header calls them.
@@ -67,19 +67,19 @@ impl FindProblem {
         let limit = options.workspace_limit.unwrap_or(usize::MAX).min(device.max_allocation_bytes);
         let needed = ranking::workspace_bytes(&ranking::fitting(&request.problem, &device, limit)?);
         // If no kernel builds, say so before taking and filling gigabytes.
-        Choice::new(&request, Wish::Best, Offer::Workspace(needed)).ready(engine)?;
-        let mut entries = Loan::during(engine, |engine, loan| {
+        Choice::new(&request, SolverHint::Best, WorkspaceLimit::Workspace(needed)).ready(engine)?;
+        let mut entries = TemporaryBuffers::during(engine, |engine, temporaries| {
             let mut buffers = options.buffers;
             for (i, buffer) in buffers.iter_mut().enumerate().filter(|(_, buffer)| buffer.is_null()) {
                 // Inputs are filled, because a CPU is slow on the subnormal numbers in uninitialised memory.
                 *buffer = match i == request.output {
-                    true => loan.bytes(engine, self.tensors[i].bytes())?,
-                    false => loan.seeded(engine, &self.tensors[i], i)?,
+                    true => temporaries.bytes(engine, self.tensors[i].bytes())?,
+                    false => temporaries.seeded(engine, &self.tensors[i], i)?,
                 };
             }
             let (mem, bytes) = match options.workspace {
                 Some((mem, bytes)) => (mem, bytes.min(limit)),
-                None => (loan.bytes(engine, needed)?, needed),
+                None => (temporaries.bytes(engine, needed)?, needed),
             };
             let workspace = Workspace::new("the preallocated workspace", mem, bytes);
             Find { request: &request, buffers, workspace, exhaustive: options.tuning }.run(engine)
@@ -107,7 +107,7 @@ impl Solution {
         buffers: [Mem; 3],
         workspace: Workspace,
     ) -> Result<()> {
-        let wish = Wish::Config(self.solver, Arc::clone(&self.config));
-        choice::run(engine, &self.problem.request(descriptors)?, wish, buffers, workspace, [1.0, 0.0])
+        let hint = SolverHint::Config(self.solver, Arc::clone(&self.config));
+        choice::run(engine, &self.problem.request(descriptors)?, hint, buffers, workspace, [1.0, 0.0])
     }
 }

@@ -2,12 +2,12 @@
 
 use half::{bf16, f16};
 
-use super::loan::Loan;
 use super::ranking::Entry;
 use super::request::{Request, Workspace};
 use super::solvers::Algorithm;
-use crate::cl::Mem;
+use super::temporaries::TemporaryBuffers;
 use crate::error::{Error, Failure, Result};
+use crate::runtime::Mem;
 use crate::runtime::{Call, Engine, Ready};
 use crate::tensor::{DataType, Tensor};
 
@@ -27,14 +27,14 @@ impl<'a> Verifier<'a> {
     /// `entries` are in the order of their estimates.
     pub fn new(
         engine: &mut Engine,
-        loan: &mut Loan,
+        temporaries: &mut TemporaryBuffers,
         request: &'a Request,
         workspace: Workspace,
         entries: &[Entry],
     ) -> Result<Self> {
         let (device, mut buffers) = (engine.device(), [Mem::NULL; 3]);
         for (i, tensor) in request.tensors.into_iter().enumerate() {
-            buffers[i] = loan.seeded(engine, tensor, i)?;
+            buffers[i] = temporaries.seeded(engine, tensor, i)?;
         }
         let fallback = Entry::fallback(&request.problem, &device);
         let mut prepare = |entry: &Entry| engine.prepare(entry.plan(&device, Some(Workspace::ROLE.into())));

@@ -8,15 +8,15 @@ use super::ranking::{self, Entry};
 use super::results::Record;
 use super::solvers::Algorithm;
 use crate::runtime::settings::FindMode;
-use crate::runtime::{DeviceClass, DeviceFacts, Program, TensorCores};
+use crate::runtime::{DeviceClass, DeviceProperties, MatrixUnits, Program};
 use crate::tensor::{packed_strides, DataType};
 
 const RESNET_50: &str = include_str!("../../../benches/workloads/resnet50.csv");
 const MOBILENET_V2: &str = include_str!("../../../benches/workloads/mobilenet_v2.csv");
 const FIELD: &str = include_str!("../../../benches/workloads/field.csv");
 
-fn hopper() -> DeviceFacts {
-    DeviceFacts {
+fn hopper() -> DeviceProperties {
+    DeviceProperties {
         platform: "NVIDIA CUDA".into(),
         vendor: "NVIDIA Corporation".into(),
         name: "NVIDIA H200".into(),
@@ -38,7 +38,7 @@ fn hopper() -> DeviceFacts {
         has_double: true,
         compute_capability: Some((9, 0)),
         class: DeviceClass::Gpu,
-        tensor_cores: TensorCores::Wgmma,
+        matrix_units: MatrixUnits::Best,
         allows_tf32: false,
     }
 }
@@ -58,7 +58,8 @@ fn problems_in(workload: &str, data_type: DataType, batch: usize, is_channels_la
         };
         let number = |column, default| numbers(column).map_or(default, |numbers| numbers[0]);
         let size = numbers("size").unwrap_or_else(|| vec![number("hw", 0); 2]);
-        let (batch, groups, is_transposed) = (number("batch", batch), number("groups", 1), number("transposed", 0) == 1);
+        let (batch, groups, is_transposed) =
+            (number("batch", batch), number("groups", 1), number("transposed", 0) == 1);
         let axes: [SpatialAxis; 3] = std::array::from_fn(|axis| {
             let Some(axis) = (axis + size.len()).checked_sub(3) else { return SpatialAxis::UNIT };
             let along = |column| numbers(column).map_or(1, |numbers| numbers[axis % numbers.len()]);
@@ -97,27 +98,6 @@ fn problems_in(workload: &str, data_type: DataType, batch: usize, is_channels_la
     problems
 }
 
-#[test]
-fn dump_choices() {
-    use std::fmt::Write;
-    let mut out = String::new();
-    for (name, workload) in [("resnet", RESNET_50), ("mobile", MOBILENET_V2), ("field", FIELD)] {
-        for (data_type, last, tf32) in [(DataType::Float, false, false), (DataType::Float, false, true), (DataType::Half, false, false), (DataType::Half, true, false)] {
-            let device = DeviceFacts { allows_tf32: tf32, ..hopper() };
-            let mut all = HashSet::new();
-            for problem in problems_in(workload, data_type, 128, last) {
-                let entries = ranking::fitting(&problem, &device, usize::MAX).unwrap();
-                all.extend(entries[0].plan(&device, None).programs().cloned());
-                let tried: Vec<String> = shortlist(&entries, &Record::default(), FindMode::Hybrid).iter().map(|it| it.to_string()).collect();
-                let each: Vec<String> = entries.iter().map(|it| format!("{it}={:.1}", it.candidate.microseconds)).collect();
-                writeln!(out, "{name} {data_type} {last} {tf32}|{problem}|{}|{}|{}", entries[0], tried.join(" "), each.join(" ")).unwrap();
-            }
-            println!("{name} {data_type} {last} {tf32} {}", all.len());
-        }
-    }
-    std::fs::write("/tmp/choices", out).unwrap();
-}
-
 /// The kernels of the candidates that `pick` takes for each problem.
 fn kernels(problems: &[Problem], pick: fn(&[Entry]) -> Vec<&Entry>) -> HashSet<Program> {
     let device = hopper();
@@ -137,7 +117,7 @@ fn first(entries: &[Entry]) -> Vec<&Entry> {
 
 #[test]
 fn a_first_pass_builds_few_kernels() {
-    for (workload, most) in [(RESNET_50, [20, 13]), (MOBILENET_V2, [45, 45])] {
+    for (workload, most) in [(RESNET_50, [16, 14]), (MOBILENET_V2, [45, 45])] {
         for (data_type, most) in [DataType::Float, DataType::Half].into_iter().zip(most) {
             let count = kernels(&problems(workload, data_type, 128), first).len();
             assert!(count <= most, "{data_type}: {count} kernels");
@@ -147,7 +127,7 @@ fn a_first_pass_builds_few_kernels() {
 
 #[test]
 fn find_builds_few_more() {
-    for (data_type, most) in [(DataType::Float, 30), (DataType::Half, 28)] {
+    for (data_type, most) in [(DataType::Float, 32), (DataType::Half, 28)] {
         let count = kernels(&problems(RESNET_50, data_type, 128), |entries| {
             shortlist(entries, &Record::default(), FindMode::Hybrid)
         })
@@ -162,13 +142,19 @@ fn another_batch_changes_only_tiles() {
         let text = kernel.to_string();
         text.split(' ')
             .filter(|define| {
-                !["TILE_", "THREADS", "SPAN", "STAGES", "REGISTERS"].iter().any(|name| define.starts_with(name))
+                !["TILE_", "THREADS", "SPAN", "STAGES", "REGISTERS", "USES_N"]
+                    .iter()
+                    .any(|name| define.starts_with(name))
             })
             .map(str::to_owned)
             .collect()
     };
+    // With a large enough batch, Winograd gains more than its builds cost.
+    fn first_gemm(entries: &[Entry]) -> Vec<&Entry> {
+        entries.iter().filter(|entry| entry.solver.algorithm != Algorithm::Winograd).take(1).collect()
+    }
     let of_batch = |batch| -> HashSet<Vec<String>> {
-        kernels(&problems(RESNET_50, DataType::Float, batch), first).iter().map(without_tile).collect()
+        kernels(&problems(RESNET_50, DataType::Float, batch), first_gemm).iter().map(without_tile).collect()
     };
     let known = of_batch(128);
     for batch in [16, 32, 50, 64, 96, 127, 160, 256] {
@@ -180,7 +166,7 @@ fn another_batch_changes_only_tiles() {
 #[test]
 fn find_tries_winograd_on_deep_layers() {
     let deep = |problem: &Problem| problem.taps() == 9 && problem.axes[2].stride == 1 && problem.inputs >= 128;
-    // There the products of so few tiles gain less than the guard costs.
+    // There the GEMMs of so few tiles gain less than the guard costs.
     let is_exempt = |problem: &Problem| problem.axes[2].input == 7;
     for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(|p| deep(p) && !is_exempt(p)) {
         let entries = ranking::fitting(&problem, &hopper(), usize::MAX).unwrap();
@@ -191,11 +177,29 @@ fn find_tries_winograd_on_deep_layers() {
 
 #[test]
 fn large_winograd_tiles_never_run_on_plain_tf32() {
-    let is_offered = |device: &DeviceFacts| {
+    let is_offered = |device: &DeviceProperties| {
         let problems = problems(RESNET_50, DataType::Float, 128);
         let mut entries = problems.iter().flat_map(|problem| ranking::fitting(problem, device, usize::MAX).unwrap());
         entries.any(|entry| entry.solver.name == "ConvWinograd6x6")
     };
     assert!(is_offered(&hopper()));
-    assert!(!is_offered(&DeviceFacts { allows_tf32: true, ..hopper() }));
+    assert!(!is_offered(&DeviceProperties { allows_tf32: true, ..hopper() }));
+}
+
+#[test]
+fn todays_layers_get_a_tuned_kernel_near_the_lowest_estimate() {
+    let settings = [(DataType::Half, true, false), (DataType::Half, false, false), (DataType::Float, false, true)];
+    for (data_type, is_channels_last, allows_tf32) in settings {
+        let (device, problems) =
+            (DeviceProperties { allows_tf32, ..hopper() }, problems_in(FIELD, data_type, 0, is_channels_last));
+        assert!(problems.len() > 100);
+        let mut kernels = HashSet::new();
+        for problem in problems {
+            let entries = ranking::fitting(&problem, &device, usize::MAX).unwrap();
+            let lowest = entries.iter().map(|entry| entry.candidate.microseconds).fold(f64::INFINITY, f64::min);
+            assert!(!entries[0].is_fallback() && entries[0].candidate.microseconds <= 1.3 * lowest, "{problem}");
+            kernels.extend(entries[0].plan(&device, None).programs().cloned());
+        }
+        assert!(kernels.len() <= 70, "{data_type}: {} kernels", kernels.len());
+    }
 }

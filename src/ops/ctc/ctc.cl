@@ -31,8 +31,9 @@ INLINE Sequence sequence_at(const Shape *shape, global const float *workspace, l
     global const int *record = (global const int *)workspace + n * shape->record_words;
     const int states = record[1];
     global const int *arrays = record + 3;
-    const Sequence sequence = {record[0], states, record[2], arrays, arrays + states, arrays + 2L * states,
-                               arrays + 3L * states, arrays + 4L * states};
+    const Sequence sequence = {
+        record[0],           states, record[2], arrays, arrays + states, arrays + 2L * states, arrays + 3L * states,
+        arrays + 4L * states};
     return sequence;
 }
 

@@ -6,9 +6,9 @@ use bytemuck::{Pod, Zeroable};
 
 pub use self::labels::Labels;
 use super::common::elementwise::item_width;
-use super::common::TYPES_H;
 use crate::error::{require, Result};
-use crate::runtime::{DeviceFacts, Operation, Plan, Program, Source};
+use crate::kernel::TYPES_H;
+use crate::runtime::{DeviceProperties, Operation, Plan, Program, Source};
 use crate::tensor::{DataType, Tensor};
 
 static SOURCE: Source = Source { name: "ctc", parts: &[TYPES_H, include_str!("ctc.cl")] };
@@ -99,7 +99,7 @@ impl Problem {
 }
 
 impl Operation for Problem {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let words = |sizes: &[usize]| std::array::from_fn(|axis| sizes[axis] as u64);
         let shape = Shape {
             lengths: words(self.probs.lengths()),

@@ -6,11 +6,12 @@ pub mod xorwow;
 
 use self::xorwow::{Generator, STATE_BYTES};
 use super::common::elementwise::{self, Vectors, ELEMENTWISE_H};
-use super::common::index::INDEX_H;
-use super::common::{View, TYPES_H};
-use crate::cl::Mem;
+use super::common::View;
 use crate::error::{require, Result};
-use crate::runtime::{DeviceFacts, Launch, Operand, Operation, Place, Plan, Program, Source};
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
+use crate::runtime::Mem;
+use crate::runtime::{BufferOffset, DeviceProperties, Launch, Operand, Operation, Plan, Program, Source};
 use crate::tensor::{packed_strides, DataType, Tensor};
 
 static SOURCE: Source =
@@ -57,7 +58,7 @@ impl Dropout {
 }
 
 /// Scales the elements that a packed mask keeps by the scalar `rate`, and zeroes the others. `to` may be `from`.
-pub fn apply(device: &DeviceFacts, lengths: &[usize], to: View, from: View, mask: Place) -> Launch {
+pub fn apply(device: &DeviceProperties, lengths: &[usize], to: View, from: View, mask: BufferOffset) -> Launch {
     let program = Program::new(&SOURCE).define("DATA", to.data_type.kernel_name());
     let views = [to, from, View::new(mask, DataType::Int8, &packed_strides(lengths))];
     elementwise::launch_with(Vectors::Ragged, program, "dropout_apply", device, lengths, &views).scalar("rate")
@@ -122,7 +123,7 @@ impl Problem {
 }
 
 impl Operation for Problem {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let (mut plan, count) = (Plan::default(), self.from.count());
         let mask = if self.has_reserve { "mask".into() } else { plan.scratch(count) };
         if let Some(generator) = self.generator {

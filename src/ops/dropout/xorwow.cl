@@ -5,11 +5,11 @@
 #define SHIFT_WORDS 5
 #define COUNTER_STEP 362437u
 
-#define XORSHIFT(type, s)                                                  \
-    {                                                                      \
-        const type t = s[0] ^ s[0] >> 2;                                   \
-        UNROLL for (int w = 0; w < SHIFT_WORDS - 1; w++) s[w] = s[w + 1];  \
-        s[4] = s[4] ^ s[4] << 4 ^ t ^ t << 1;                              \
+#define XORSHIFT(type, s)                                                 \
+    {                                                                     \
+        const type t = s[0] ^ s[0] >> 2;                                  \
+        UNROLL for (int w = 0; w < SHIFT_WORDS - 1; w++) s[w] = s[w + 1]; \
+        s[4] = s[4] ^ s[4] << 4 ^ t ^ t << 1;                             \
     }
 
 // Entry k advances a state by 2^k times the distance between neighbouring states (see jump.rs).
@@ -28,7 +28,7 @@ KERNEL(GROUP_SIZE) xorwow_seed(global uint *states, ulong count, ulong seed, Jum
         uint sum[SHIFT_WORDS] = {0, 0, 0, 0, 0};
         for (int term = 0; term < 32 * SHIFT_WORDS; term++) {
             const uint taken = -(jumps.polynomials[k][term / 32] >> term % 32 & 1);
-            UNROLL for (int w = 0; w < SHIFT_WORDS; w++) sum[w] ^= s[w] & taken;
+    UNROLL for (int w = 0; w < SHIFT_WORDS; w++) sum[w] ^= s[w] & taken;
             XORSHIFT(uint, s)
         }
         UNROLL for (int w = 0; w < SHIFT_WORDS; w++) s[w] = sum[w];
@@ -54,7 +54,7 @@ INLINE void store_states(const Words s[STATE_WORDS], int lanes, global uint *sta
     }
 }
 
-KERNEL(GROUP_SIZE) xorwow_mask(global uint *states, PLACE(mask), long count, long streams, float rate, int evolve) {
+KERNEL(GROUP_SIZE) xorwow_mask(global uint *states, BUFFER_OFFSET(mask), long count, long streams, float rate, int evolve) {
     long element = GLOBAL_ID * LANES;
     states += element * STATE_WORDS;
     Words s[STATE_WORDS];

@@ -2,9 +2,9 @@
 
 use super::jump;
 use crate::error::{require, Result};
+use crate::kernel::TYPES_H;
 use crate::ops::common::elementwise::item_width;
-use crate::ops::common::TYPES_H;
-use crate::runtime::{DeviceFacts, Launch, Operation, Place, Plan, Program, Source};
+use crate::runtime::{BufferOffset, DeviceProperties, Launch, Operation, Plan, Program, Source};
 
 static SOURCE: Source = Source { name: "xorwow", parts: &[TYPES_H, include_str!("xorwow.cl")] };
 
@@ -18,7 +18,7 @@ const MOST_STATES: usize = 16384;
 const JUMPS: usize = 40;
 
 /// Callers check masks against their own copy of the generator, so this follows MIOpen's odd choice of device limit.
-pub fn state_count(device: &DeviceFacts) -> usize {
+pub fn state_count(device: &DeviceProperties) -> usize {
     if device.max_image3d_width < BLOCK {
         return MOST_STATES;
     }
@@ -26,7 +26,7 @@ pub fn state_count(device: &DeviceFacts) -> usize {
 }
 
 /// The program, its work-group size and its lanes. Groups are small, so that the few states fill every compute unit.
-fn program(device: &DeviceFacts) -> (Program, usize, usize) {
+fn program(device: &DeviceProperties) -> (Program, usize, usize) {
     let (group_size, lanes) = (device.group_size().min(64), item_width(device));
     let program = Program::new(&SOURCE).define("GROUP_SIZE", group_size).define("LANES", lanes).define("JUMPS", JUMPS);
     (program, group_size, lanes)
@@ -41,7 +41,7 @@ pub struct Seeding {
 }
 
 impl Operation for Seeding {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let states = self.states;
         require!(states <= 1 << JUMPS, "stateSizeInBytes", "holds {states} states, but may hold at most 2^{JUMPS}");
         let jumps: Vec<_> = jump::doublings(if self.overlapping { 0 } else { 67 }).take(JUMPS).collect();
@@ -66,7 +66,7 @@ pub struct Generator {
 
 impl Generator {
     /// `argument` is blamed if there are too few states.
-    pub fn draw(self, argument: &str, device: &DeviceFacts, mask: Place, count: usize) -> Result<Launch> {
+    pub fn draw(self, argument: &str, device: &DeviceProperties, mask: BufferOffset, count: usize) -> Result<Launch> {
         let streams = state_count(device) / BLOCK * BLOCK;
         let (found, needed) = (self.states, count.min(streams).next_multiple_of(BLOCK));
         require!(
@@ -76,7 +76,7 @@ impl Generator {
         );
         let (program, group_size, lanes) = program(device);
         let launch = program.launch("xorwow_mask", count.min(streams).div_ceil(group_size * lanes), group_size);
-        let launch = launch.buffer("states").place(mask).value(count as u64).value(streams as u64);
+        let launch = launch.buffer("states").location(mask).value(count as u64).value(streams as u64);
         Ok(launch.scalar("rate").value(i32::from(self.evolves)))
     }
 }

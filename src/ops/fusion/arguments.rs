@@ -1,8 +1,8 @@
 //! The buffers and scalars of a plan's operations, kept apart from the plan.
 
 use super::{FusionOp, Kind};
-use crate::cl::Mem;
 use crate::ops::activation::{Activation, Mode};
+use crate::runtime::Mem;
 
 pub const MOST_BUFFERS: usize = 7;
 

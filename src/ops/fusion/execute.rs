@@ -4,15 +4,15 @@ use arrayvec::ArrayVec;
 
 use super::arguments::OperatorArgs;
 use super::{FusionPlan, Kind, Step};
-use crate::cl::Mem;
 use crate::error::Result;
 use crate::ops::activation::Activation;
 use crate::ops::batch_norm::{Backward, Forward, Mode, Normalisation, Statistics};
-use crate::ops::conv::choice::Wish;
+use crate::ops::conv::choice::SolverHint;
 use crate::ops::conv::descriptor::{logical_lengths, Convolution};
 use crate::ops::conv::fused::{Fused, Input};
 use crate::ops::conv::problem::Direction;
 use crate::ops::conv::request::{Names, Request, Workspace};
+use crate::runtime::Mem;
 use crate::runtime::{Call, Engine, Operand, Operation};
 use crate::tensor::{DataType, Layout, Tensor};
 
@@ -120,7 +120,9 @@ impl FusionPlan {
         match goal {
             Goal::Check => Ok(()),
             Goal::Build(engine) => fused.build(engine),
-            Goal::Run(engine, [x, y]) => fused.run(engine, Wish::Best, [x, args.at(0).buffers[0], y], Workspace::NONE),
+            Goal::Run(engine, [x, y]) => {
+                fused.run(engine, SolverHint::Best, [x, args.at(0).buffers[0], y], Workspace::NONE)
+            }
         }
     }
 

@@ -8,7 +8,7 @@ typedef struct {
 typedef struct {
     Divisor elements_below, length;
     long before, after;
-    long strides[WALK_OPERANDS];
+    long strides[ITERATOR_OPERANDS];
 } Reach;
 
 typedef struct {
@@ -17,20 +17,20 @@ typedef struct {
 
 INLINE Span span_at(Reach reach, index_t index) {
     index_t above = quotient(index, reach.elements_below);
-    const index_t position = take_digit(&above, reach.length), to_end = (index_t)reach.length.value - 1 - position;
+    const index_t position = divmod(&above, reach.length), to_end = (index_t)reach.length.value - 1 - position;
     const Span span = {-min((index_t)reach.before, position), min((index_t)reach.after, to_end)};
     return span;
 }
 
-#define FOR_EACH_NEIGHBOUR(at)                                                             \
-    const Span rows = span_at(outer, at.index), columns = span_at(inner, at.index);        \
-    for (index_t row = rows.first; row <= rows.last; row++)                                \
+#define FOR_EACH_NEIGHBOUR(at)                                                      \
+    const Span rows = span_at(outer, at.index), columns = span_at(inner, at.index); \
+    for (index_t row = rows.first; row <= rows.last; row++)                         \
         for (index_t column = columns.first; column <= columns.last; column++)
 
 #define NEIGHBOUR(name, i, at) \
-    READ(DATA, name, i, moved(at, i, row * (index_t)outer.strides[i] + column * (index_t)inner.strides[i]))
+    READ(DATA, name, i, moved(at, i, row *(index_t)outer.strides[i] + column * (index_t)inner.strides[i]))
 
-INLINE Spot moved(Spot at, int i, index_t by) {
+INLINE Coordinate moved(Coordinate at, int i, index_t by) {
     at.of[i] += by;
     return at;
 }
@@ -43,9 +43,10 @@ INLINE floatv inverse_power(floatv scale, float exponent) {
 }
 
 #if !BACKWARD
-KERNEL(GROUP_SIZE) lrn_forward(Walk walk, PLACE(y), PLACE(x), PLACE(scale), Reach outer, Reach inner, Coefficients c,
-                               float alpha, float beta) {
-    FOR_EACH_VECTOR(walk, at) {
+KERNEL(GROUP_SIZE)
+lrn_forward(TensorIterator iterator, BUFFER_OFFSET(y), BUFFER_OFFSET(x), BUFFER_OFFSET(scale), Reach outer, Reach inner,
+            Coefficients c, float alpha, float beta) {
+    FOR_EACH_VECTOR(iterator, at) {
         floatv squares = 0.0f;
         FOR_EACH_NEIGHBOUR(at) {
             const floatv x = NEIGHBOUR(x, 1, at);
@@ -57,9 +58,10 @@ KERNEL(GROUP_SIZE) lrn_forward(Walk walk, PLACE(y), PLACE(x), PLACE(scale), Reac
     }
 }
 #else
-KERNEL(GROUP_SIZE) lrn_backward(Walk walk, PLACE(dx), PLACE(x), PLACE(dy), PLACE(y), PLACE(scale), Reach outer,
-                                Reach inner, Coefficients c, float alpha, float beta) {
-    FOR_EACH_VECTOR(walk, at) {
+KERNEL(GROUP_SIZE)
+lrn_backward(TensorIterator iterator, BUFFER_OFFSET(dx), BUFFER_OFFSET(x), BUFFER_OFFSET(dy), BUFFER_OFFSET(y),
+             BUFFER_OFFSET(scale), Reach outer, Reach inner, Coefficients c, float alpha, float beta) {
+    FOR_EACH_VECTOR(iterator, at) {
         floatv sum = 0.0f;
         FOR_EACH_NEIGHBOUR(at) sum += NEIGHBOUR(dy, 2, at) * NEIGHBOUR(y, 3, at) / NEIGHBOUR(scale, 3, at);
         const floatv direct = READ(DATA, dy, 2, at) * inverse_power(READ(DATA, scale, 3, at), c.exponent);

@@ -3,10 +3,11 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::common::elementwise::{self, Vectors, ELEMENTWISE_H};
-use super::common::index::{Divisor, INDEX_H, WALK_OPERANDS};
-use super::common::{View, TYPES_H};
+use super::common::View;
 use crate::error::{require, Error, Result};
-use crate::runtime::{Buffer, DeviceFacts, Operation, Plan, Program, Scalar, Source};
+use crate::kernel::index::{Divisor, INDEX_H, ITERATOR_OPERANDS};
+use crate::kernel::TYPES_H;
+use crate::runtime::{Buffer, DeviceProperties, Operation, Plan, Program, Scalar, Source};
 use crate::tensor::{DataType, Tensor};
 
 static SOURCE: Source = Source { name: "lrn", parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, include_str!("lrn.cl")] };
@@ -53,7 +54,7 @@ struct Reach {
     length: Divisor,
     before: u64,
     after: u64,
-    strides: [u64; WALK_OPERANDS],
+    strides: [u64; ITERATOR_OPERANDS],
 }
 
 /// Its scalars are `coefficients`, `alpha` and `beta`.
@@ -105,10 +106,10 @@ impl Problem<4> {
 }
 
 impl<const TENSORS: usize> Operation for Problem<TENSORS> {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let views: Vec<View> = self.tensors.iter().map(|(role, tensor)| View::of(*role, tensor)).collect();
         let (lengths, order) = (self.tensors[0].1.lengths(), &views[0].strides);
-        // As the walk counts them: in the output's memory order, and the last axis first among equals.
+        // As the iterator counts them: in the output's memory order, and the last axis first among equals.
         let elements_below = |axis: usize| -> usize {
             (0..4).filter(|&other| (order[other], axis) < (order[axis], other)).map(|other| lengths[other]).product()
         };
@@ -129,7 +130,7 @@ impl<const TENSORS: usize> Operation for Problem<TENSORS> {
         let entry = if backward { "lrn_backward" } else { "lrn_forward" };
         let launch = elementwise::launch_with(Vectors::Dividing(run), program, entry, device, lengths, &views);
         Ok(launch
-            .place(self.scales)
+            .location(self.scales)
             .value(outer)
             .value(inner)
             .scalar("coefficients")

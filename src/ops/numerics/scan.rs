@@ -2,11 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::cl::Mem;
 use crate::error::Result;
-use crate::ops::common::index::{needs_64_bits, Walk, INDEX_H};
-use crate::ops::common::TYPES_H;
-use crate::runtime::{Call, DeviceFacts, Engine, Operand, Operation, Plan, Program, Source};
+use crate::kernel::index::{needs_64_bits, TensorIterator, INDEX_H};
+use crate::kernel::TYPES_H;
+use crate::runtime::Mem;
+use crate::runtime::{Call, DeviceProperties, Engine, Operand, Operation, Plan, Program, Source};
 use crate::tensor::{DataType, Tensor};
 
 static SOURCE: Source = Source { name: "scan_numbers", parts: &[TYPES_H, INDEX_H, include_str!("scan.cl")] };
@@ -43,24 +43,24 @@ struct Scan(Tensor);
 
 impl Scan {
     /// Enough to fill the device, and few enough that their reports are small beside the tensor.
-    fn groups(&self, device: &DeviceFacts) -> usize {
+    fn groups(&self, device: &DeviceProperties) -> usize {
         self.0.count().div_ceil(64 * device.group_size()).min(4 * device.compute_units)
     }
 }
 
 impl Operation for Scan {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let tensor = &self.0;
         let (lengths, strides): (Vec<_>, Vec<_>) = tensor.axes().chain([(tensor.vector_width(), 1)]).unzip();
-        let walk = Walk::in_memory_order(&lengths, &[&strides]);
+        let iterator = TensorIterator::in_memory_order(&lengths, &[&strides]);
         let program = Program::new(&SOURCE)
             .define("DATA", tensor.data_type().kernel_name())
             .flag("IS_DOUBLE", tensor.data_type() == DataType::Double)
-            .define("WALK_RANK", walk.rank())
-            .flag("INDEX_64", needs_64_bits(walk.reach()))
+            .define("ITERATOR_RANK", iterator.rank())
+            .flag("INDEX_64", needs_64_bits(iterator.reach()))
             .define("GROUP_SIZE", device.group_size());
         let launch = program.launch("scan_numbers", self.groups(device), device.group_size());
-        Ok(launch.bytes(walk.argument(walk.rank())).buffer("tensor").scalar("offset").buffer("reports").into())
+        Ok(launch.bytes(iterator.argument(iterator.rank())).buffer("tensor").scalar("offset").buffer("reports").into())
     }
 }
 

@@ -4,11 +4,12 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Axis, IndexMode, Mode, Problem};
 use crate::error::Result;
+use crate::kernel::index::{needs_64_bits, Divisor, INDEX_H};
+use crate::kernel::TYPES_H;
 use crate::ops::common::elementwise::{cpu_vector_width, GPU_VECTOR_BYTES};
-use crate::ops::common::index::{needs_64_bits, Divisor, INDEX_H};
-use crate::ops::common::{copy, View, TYPES_H};
+use crate::ops::common::{copy, View};
 use crate::ops::reduce;
-use crate::runtime::{DeviceClass, DeviceFacts, Launch, Operation, Plan, Program, Source};
+use crate::runtime::{DeviceClass, DeviceProperties, Launch, Operation, Plan, Program, Source};
 use crate::tensor::{packed_strides, Tensor};
 
 const POOLING_H: &str = include_str!("pooling.h");
@@ -41,7 +42,7 @@ enum Lanes {
 struct Geometry {
     count: u64,
     run: u64,
-    digits: [Divisor; 6],
+    modes: [Divisor; 6],
     stride: [Divisor; 3],
     window: [u64; 3],
     pad: [u64; 3],
@@ -68,7 +69,7 @@ fn spatial(numbers: [usize; 5]) -> [u64; 3] {
 }
 
 impl Operation for Problem {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         if !self.averages_whole_planes() {
             return Ok(self.windows(device).into());
         }
@@ -121,7 +122,7 @@ impl Problem {
         self.image.lengths()[1] > 1 && self.image.strides()[1] == 1
     }
 
-    fn lanes(&self, device: &DeviceFacts) -> Lanes {
+    fn lanes(&self, device: &DeviceProperties) -> Lanes {
         let is_cpu = device.class == DeviceClass::Cpu;
         let widest = if is_cpu { cpu_vector_width(device) } else { GPU_VECTOR_BYTES / self.image.data_type().bytes() };
         // Vectors hold positions in 32 bits.
@@ -152,7 +153,7 @@ impl Problem {
         needs_64_bits(sizes[0].max(sizes[1]).max(padded))
     }
 
-    fn windows(&self, device: &DeviceFacts) -> Launch {
+    fn windows(&self, device: &DeviceProperties) -> Launch {
         let (is_cpu, lanes) = (device.class == DeviceClass::Cpu, self.lanes(device));
         let (item_channels, item_columns) = match lanes {
             Lanes::Channels(width) => (width, 1),
@@ -184,9 +185,9 @@ impl Problem {
             true => (vectors, 1, 1),
             false => (1, 1, vectors),
         };
-        let digits = [neighbours, columns, blocks, strips, slices, planes];
-        // A CPU's work-item loops over the first two digits.
-        let count = batch * digits[2..].iter().product::<usize>() * if is_cpu { 1 } else { neighbours * columns };
+        let modes = [neighbours, columns, blocks, strips, slices, planes];
+        // A CPU's work-item loops over the first two modes.
+        let count = batch * modes[2..].iter().product::<usize>() * if is_cpu { 1 } else { neighbours * columns };
         let count = if output.is_empty() { 0 } else { count };
         let run = if is_cpu { CPU_RUN_ITEMS.div_ceil((neighbours * columns).max(1)) } else { 1 };
         let group_size = device.group_size().min(GPU_GROUP_SIZE);
@@ -203,7 +204,7 @@ impl Problem {
             .define("GROUP_SIZE", group_size)
             .flag("INDEX_64", self.needs_64_bits())
             .launch("pool", count.div_ceil(run * group_size), group_size)
-            .value(self.geometry(count, run, digits))
+            .value(self.geometry(count, run, modes))
             .buffer("image")
             .buffer("pooled")
             .buffer("workSpace")
@@ -211,7 +212,7 @@ impl Problem {
             .scalar("beta")
     }
 
-    fn geometry(&self, count: usize, run: usize, digits: [usize; 6]) -> Geometry {
+    fn geometry(&self, count: usize, run: usize, modes: [usize; 6]) -> Geometry {
         let axes = &self.pooling.axes;
         let axes = if axes.len() == 2 { [Axis::UNIT, axes[0], axes[1]] } else { [axes[0], axes[1], axes[2]] };
         let strides = |strides: &[usize]| with_depth(strides, 0).map(|stride| stride as u64);
@@ -222,7 +223,7 @@ impl Problem {
         Geometry {
             count: count as u64,
             run: run as u64,
-            digits: digits.map(Divisor::new),
+            modes: modes.map(Divisor::new),
             stride: axes.map(|axis| Divisor::new(axis.stride)),
             window,
             pad: axes.map(|axis| axis.pad as u64),

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     long count, run;
-    Divisor digits[6];  // of an item's number, the fastest first; NEIGHBOURS, BLOCKS and PLANES all count channels
+    Divisor modes[6];  // of an item's number, the fastest first; NEIGHBOURS, BLOCKS and PLANES all count channels
     Divisor stride[3];
     long window[3], pad[3], image_lengths[3], pooled_lengths[3], index_steps[3];
     Strides image, pooled, indices;
@@ -47,7 +47,7 @@ typedef struct {
 
 INLINE void pool_item(const Geometry *g, Item item, float alpha, float beta);
 
-#define OFFSET(name, d, h, w)                                                               \
+#define OFFSET(name, d, h, w)                                                            \
     (item.name##_start + (d) * (offset_t)g->name.of[D] + (h) * (offset_t)g->name.of[H] + \
      (w) * (COLUMN_LANES ? 1 : (offset_t)g->name.of[W]))
 #define ELEMENT(name, d, h, w) (item.name + OFFSET(name, d, h, w))
@@ -135,15 +135,15 @@ INLINE Item at_channel(const Geometry *g, Item item, index_t n, index_t c) {
     return item;
 }
 
-// `row` holds the digits from BLOCKS on, and then the position in the batch.
+// `row` holds the modes from BLOCKS on, and then the position in the batch.
 INLINE Item at_row(const Geometry *g, Item item, index_t row, index_t neighbour) {
-    const index_t block = COLUMN_LANES ? 0 : take_digit(&row, g->digits[BLOCKS]);
-    item.of[H] = take_digit(&row, g->digits[STRIPS]);
+    const index_t block = COLUMN_LANES ? 0 : divmod(&row, g->modes[BLOCKS]);
+    item.of[H] = divmod(&row, g->modes[STRIPS]);
 #ifndef WINDOW
-    item.of[D] = take_digit(&row, g->digits[SLICES]);
+    item.of[D] = divmod(&row, g->modes[SLICES]);
 #endif
-    const index_t plane = take_digit(&row, g->digits[PLANES]);
-    const index_t vector = plane + block * (index_t)g->digits[NEIGHBOURS].value + neighbour;
+    const index_t plane = divmod(&row, g->modes[PLANES]);
+    const index_t vector = plane + block * (index_t)g->modes[NEIGHBOURS].value + neighbour;
     return at_channel(g, item, row, COLUMN_LANES ? plane : vector * VEC);
 }
 
@@ -156,15 +156,15 @@ KERNEL(GROUP_SIZE) pool(Geometry g, global data_t *image, global data_t *pooled,
     const index_t first = (index_t)(GLOBAL_ID * g.run), end = (index_t)min(first + g.run, g.count);
     for (index_t row = first; row < end; row++) {
         Item item = at_row(&g, origin, row, 0);
-        for (; item.of[W] < (index_t)g.digits[COLUMNS].value * item_columns; item.of[W] += item_columns)
-            for (index_t neighbour = 0; neighbour < (COLUMN_LANES ? 1 : g.digits[NEIGHBOURS].value); neighbour++)
+        for (; item.of[W] < (index_t)g.modes[COLUMNS].value * item_columns; item.of[W] += item_columns)
+            for (index_t neighbour = 0; neighbour < (COLUMN_LANES ? 1 : g.modes[NEIGHBOURS].value); neighbour++)
                 pool_item(&g, at_channel(&g, item, 0, neighbour * VEC), alpha, beta);
     }
 #else
     index_t number = (index_t)GLOBAL_ID;
     if (number >= (index_t)g.count) return;
-    const index_t neighbour = COLUMN_LANES ? 0 : take_digit(&number, g.digits[NEIGHBOURS]);
-    const index_t column = take_digit(&number, g.digits[COLUMNS]);
+    const index_t neighbour = COLUMN_LANES ? 0 : divmod(&number, g.modes[NEIGHBOURS]);
+    const index_t column = divmod(&number, g.modes[COLUMNS]);
     Item item = at_row(&g, origin, number, neighbour);
     item.of[W] = column * item_columns;
     pool_item(&g, item, alpha, beta);

@@ -1,17 +1,18 @@
 //! Launches of `reduce.cl`.
 
 use super::Operator;
-use crate::ops::common::index::INDEX_H;
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
 use crate::ops::common::reduction::{Elements, Reduction, REDUCTION_H, REDUCTION_LOOPS_H};
-use crate::ops::common::{View, TYPES_H};
-use crate::runtime::{Buffer, DeviceFacts, Launch, Plan, Program, Source};
+use crate::ops::common::View;
+use crate::runtime::{Buffer, DeviceProperties, Launch, Plan, Program, Source};
 
 static SOURCE: Source =
     Source { name: "reduce", parts: &[TYPES_H, INDEX_H, REDUCTION_H, include_str!("reduce.cl"), REDUCTION_LOOPS_H] };
 
 /// Appends `to = Σ from + beta * to`, summed in float over the axes along which `to` has stride 0. The views may have
 /// different types. With a beta of 0, `to` is not read.
-pub fn sum_into(plan: &mut Plan, device: &DeviceFacts, lengths: &[usize], from: &View, to: &View, beta: f32) {
+pub fn sum_into(plan: &mut Plan, device: &DeviceProperties, lengths: &[usize], from: &View, to: &View, beta: f32) {
     Kernel::SUM.plan(plan, device, lengths, [from, to], |launch| launch.value(1f32).value(beta));
 }
 
@@ -31,7 +32,7 @@ impl Kernel {
     pub fn plan(
         self,
         plan: &mut Plan,
-        device: &DeviceFacts,
+        device: &DeviceProperties,
         lengths: &[usize],
         [from, to]: [&View; 2],
         blend: impl Fn(Launch) -> Launch,
@@ -58,7 +59,7 @@ impl Kernel {
         let indices = if self.has_indices { "indices".into() } else { Buffer::Null };
         let program = Program::new(&SOURCE).define("KIND", kind).flag("INDICES", self.has_indices);
         reduction.plan(plan, device, program, "reduce_tensor", |launch| {
-            let launch = launch.place(to.place).buffer(indices).value(options);
+            let launch = launch.location(to.location).buffer(indices).value(options);
             blend(if self.in_double { launch.value(divisor as f64) } else { launch.value(divisor as f32) })
         });
     }

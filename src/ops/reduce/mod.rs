@@ -6,7 +6,7 @@ pub use kernel::{sum_into, Kernel};
 
 use super::common::View;
 use crate::error::{require, Error, Failure, Result};
-use crate::runtime::{DeviceFacts, Operation, Plan, Scalar};
+use crate::runtime::{DeviceProperties, Operation, Plan, Scalar};
 use crate::tensor::{DataType, Dims, Tensor, MAX_RANK};
 
 const TYPES: &[DataType] = &[DataType::Float, DataType::Half, DataType::BFloat16, DataType::Double];
@@ -124,7 +124,7 @@ impl Problem {
 }
 
 impl Operation for Problem {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         if self.kernel.in_double && !device.has_double {
             let problem =
                 format!("aDesc, cDesc or the compute type is miopenDouble, but {} lacks cl_khr_fp64", device.name);

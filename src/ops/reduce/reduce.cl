@@ -35,7 +35,7 @@ INLINE State empty_state(void) {
     return state;
 }
 
-INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {}
+INLINE void prepare(Constants *constants, const Arguments *arguments, const Coordinate *coordinate) {}
 
 INLINE State merge(State a, State b, const Arguments *arguments) {
     const realv old = a.of[VALUE], new = b.of[VALUE];
@@ -45,14 +45,14 @@ INLINE State merge(State a, State b, const Arguments *arguments) {
     // Of equal values the first wins, and of NaNs the last.
     const wholev earlier = AS_WHOLE(b.of[INDEX]) < AS_WHOLE(a.of[INDEX]);
     const wholev later = AS_WHOLE(b.of[INDEX]) > AS_WHOLE(a.of[INDEX]);
-    const wholev wins = new > old || (new == old && earlier) || (spreads && (old == old || later));
+    const wholev wins = new > old || (new == old &&earlier) || (spreads && (old == old || later));
     a.of[INDEX] = wins ? b.of[INDEX] : a.of[INDEX];
 #else
     const wholev wins = new > old || spreads;
 #endif
     a.of[VALUE] = wins ? new : old;
 #else
-    a.of[VALUE] = KIND == SUM ? old + new : old * new;
+    a.of[VALUE] = KIND == SUM ? old + new : old *new;
 #endif
     return a;
 }
@@ -68,27 +68,28 @@ INLINE State absorb(State state, Element element, const Constants *constants, co
     return merge(state, term, arguments);
 }
 
-INLINE void finish(Constants *constants, State state, const Arguments *a, const Spot *spot, bool writes) {
+INLINE void finish(Constants *constants, State state, const Arguments *a, const Coordinate *coordinate, bool writes) {
     if (!writes) return;
     realv value = state.of[VALUE];
     if (KIND == SUM && a->options.squared) value = sqrt(value);
     if (KIND == SUM && a->divisor != 1) value /= a->divisor;
     if (KIND == LARGEST && a->options.absolute) value = value < 0 ? (realv)0 : value;  // if there was no number
     if (KIND == LARGEST && a->options.negated) value = -value;
-    blend_kept(value, a->alpha, a->beta, a->result, spot);
+    blend_kept(value, a->alpha, a->beta, a->result, coordinate);
 #if INDICES
     const union {
         realv all;
         WHOLE lane[VEC];
     } index = {state.of[INDEX]};
-    global int *indices = a->indices + spot->at.of[OUTPUT_NUMBER];
-    EACH_LANE(i, spot->lanes)
-        indices[i * spot->lane_strides.of[OUTPUT_NUMBER]] = index.lane[i] == NO_INDEX ? 0 : index.lane[i];
+    global int *indices = a->indices + coordinate->at.of[OUTPUT_NUMBER];
+    EACH_LANE(i, coordinate->lanes)
+        indices[i * coordinate->lane_strides.of[OUTPUT_NUMBER]] = index.lane[i] == NO_INDEX ? 0 : index.lane[i];
 #endif
 }
 
-KERNEL(GROUP_SIZE) reduce_tensor(REDUCTION_PARAMETERS, PLACE(result), global int *indices, Options options,
-                                 real divisor, real alpha, real beta) {
+KERNEL(GROUP_SIZE)
+reduce_tensor(REDUCTION_PARAMETERS, BUFFER_OFFSET(result), global int *indices, Options options, real divisor,
+              real alpha, real beta) {
     const Arguments arguments = {AT(STORAGE(KEPT), result), indices, options, divisor, alpha, beta};
     REDUCE(arguments);
 }

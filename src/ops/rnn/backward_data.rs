@@ -1,6 +1,6 @@
 //! The gradients of the input and the initial states. It leaves each gate's gradients in the workspace.
 
-use super::network::product;
+use super::network::gemm;
 use super::recurrence::{closing, schedule, Pass, Recurrence};
 use super::states::Running;
 use super::{Network, State, Steps};
@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::ops::common::View;
 use crate::ops::dropout::Dropout;
 use crate::ops::reduce::sum_into;
-use crate::runtime::{DeviceFacts, Operation, Place, Plan};
+use crate::runtime::{BufferOffset, DeviceProperties, Operation, Plan};
 use crate::tensor::DataType;
 
 /// Its operands have the header's names. With dropout it also takes the scalar `rate`.
@@ -31,7 +31,7 @@ impl BackwardData {
     }
 
     /// The gradient of a layer's input, for all steps.
-    fn project_back(&self, plan: &mut Plan, device: &DeviceFacts, layer: usize, to: Place) {
+    fn project_back(&self, plan: &mut Plan, device: &DeviceProperties, layer: usize, to: BufferOffset) {
         let Network { rnn, weights, rows, .. } = self.network;
         let (network, width) = (&self.network, weights.input_width(layer));
         let (gradients, pitch) = (network.gate_gradients(layer), network.gate_gradient_pitch());
@@ -40,14 +40,14 @@ impl BackwardData {
             let to = View::new(to, rnn.data_type, &[rnn.hidden, 0, 1]);
             return sum_into(plan, device, &[rows, rnn.directions() * rnn.gates(), rnn.hidden], &from, &to, 0.0);
         }
-        let w = network.matrix(weights.place("w", weights.input_offset(layer)), width);
+        let w = network.matrix(weights.location("w", weights.input_offset(layer)), width);
         let lengths = [rows, width, rnn.gate_width()];
-        product(lengths, network.matrix(gradients, pitch), w, network.matrix(to, width)).append_to(plan, device);
+        gemm(lengths, network.matrix(gradients, pitch), w, network.matrix(to, width)).append_to(plan, device);
     }
 }
 
 impl Operation for BackwardData {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let (mut plan, network, [dhy, dcy, dhx, dcx]) = (Plan::default(), &self.network, &self.states);
         let rnn = &network.rnn;
         let (mut dy, dx) = (self.dy.gather(&mut plan, device), network.input.packed_place(&mut plan));
@@ -63,7 +63,7 @@ impl Operation for BackwardData {
             let saved = network.saved(layer);
             for (index, &step) in steps.iter().enumerate() {
                 let launch = recurrence.launch(step, layer, [saved.gates, saved.memory, saved.previous]);
-                plan.push(launch.place(dy).place(du).place(network.gate_gradients(layer)));
+                plan.push(launch.location(dy).location(du).location(network.gate_gradients(layer)));
                 if index + 1 < steps.len() {
                     recurrence.multiply(&mut plan, layer, du, step.map(|sequences| sequences.running));
                 }

@@ -1,15 +1,15 @@
 //! The forward pass, for inference and for training.
 
-use super::network::product;
+use super::network::gemm;
 use super::recurrence::{schedule, Pass, Recurrence};
 use super::states::Running;
 use super::{Network, State, Steps};
 use crate::error::Result;
+use crate::gemm::Matrix;
 use crate::ops::common::{copy, View};
 use crate::ops::dropout::xorwow::Generator;
 use crate::ops::dropout::Dropout;
-use crate::ops::gemm::Matrix;
-use crate::runtime::{Buffer, DeviceFacts, Operation, Place, Plan};
+use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Operation, Plan};
 use crate::tensor::DataType;
 
 /// Its operands have the header's names. With dropout it also takes the operand `states` and the scalar `rate`.
@@ -42,7 +42,14 @@ impl Forward {
     }
 
     /// The input terms of all steps, in float.
-    fn project_input(&self, plan: &mut Plan, device: &DeviceFacts, layer: usize, input: Place, gates: Place) {
+    fn project_input(
+        &self,
+        plan: &mut Plan,
+        device: &DeviceProperties,
+        layer: usize,
+        input: BufferOffset,
+        gates: BufferOffset,
+    ) {
         let Network { rnn, weights, rows, .. } = self.network;
         let (network, width) = (&self.network, weights.input_width(layer));
         if network.skips_input(layer) {
@@ -50,17 +57,17 @@ impl Forward {
             let from = View::new(input, rnn.data_type, &[rnn.hidden, 0, 1]);
             return plan.push(copy::copy(device, &[rows, rnn.directions() * rnn.gates(), rnn.hidden], &to, &from));
         }
-        let w = network.transposed(weights.place("w", weights.input_offset(layer)), width);
+        let w = network.transposed(weights.location("w", weights.input_offset(layer)), width);
         let gates = Matrix { data_type: DataType::Float, ..network.matrix(gates, rnn.gate_width()) };
-        product([rows, rnn.gate_width(), width], network.matrix(input, width), w, gates).append_to(plan, device);
+        gemm([rows, rnn.gate_width(), width], network.matrix(input, width), w, gates).append_to(plan, device);
     }
 }
 
 impl Operation for Forward {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let (mut plan, network, [hx, cx, hy, cy]) = (Plan::default(), &self.network, &self.states);
         let Network { rnn, weights, rows, .. } = *network;
-        let null = Place::from(Buffer::Null);
+        let null = BufferOffset::from(Buffer::Null);
         let (mut input, y) = (network.input.gather(&mut plan, device), self.y.packed_place(&mut plan));
         let running = [(rnn.data_type, hx), (DataType::Float, cx)]
             .map(|(data_type, initial)| Running::start(&mut plan, device, network, data_type, initial));
@@ -75,11 +82,11 @@ impl Operation for Forward {
                 false => ([network.gate_gradients(0), null, null], network.between_layers()),
             };
             let output = if is_last { y } else { between };
-            let bias = weights.bias_offset(layer).map_or(null, |offset| weights.place("w", offset));
+            let bias = weights.bias_offset(layer).map_or(null, |offset| weights.location("w", offset));
             self.project_input(&mut plan, device, layer, input, arrays[0]);
             for &step in &steps {
                 recurrence.multiply(&mut plan, layer, recurrence.h.of_layer(layer), step.map(|s| s.recurrent));
-                plan.push(recurrence.launch(step, layer, arrays).place(bias).place(output));
+                plan.push(recurrence.launch(step, layer, arrays).location(bias).location(output));
             }
             if self.is_training && network.drops && !is_last {
                 if let Some(generator) = self.generator {

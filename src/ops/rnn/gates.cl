@@ -1,4 +1,4 @@
-// One time step of one layer, in both directions: all that lies between two products with the recurrent weights.
+// One time step of one layer, in both directions: all that lies between two GEMMs with the recurrent weights.
 // On a GPU a work-item takes one unit of one sequence; on a CPU it takes all of a sequence's units, in vectors.
 // Arrays over all steps are [row][direction][gate][unit]; running ones are [direction][sequence][gate][unit].
 // Compile time: DATA, CELL, GATES, and those of elementwise.h, for its reads and writes of a row's ragged end.
@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     Divisor hidden;
     long directions, batch;
-    long splits;  // the parts that a product's depth was cut into, and that are summed here
+    long splits;        // of the GEMM's split-K, whose partial sums are added here
     long has_h, has_c;  // the running states were filled from the caller's
     Sequences forward, reverse;
 } Step;
@@ -35,7 +35,7 @@ INLINE Item this_item(const Step *step) {
     Item item = {.hidden = step->hidden.value, .direction = get_group_id(1)};
     item.sequences = item.direction ? step->reverse : step->forward;
     index_t sequence = (index_t)GLOBAL_ID;
-    item.first_unit = DEVICE_CPU ? 0 : take_digit(&sequence, step->hidden);
+    item.first_unit = DEVICE_CPU ? 0 : divmod(&sequence, step->hidden);
     item.end_unit = DEVICE_CPU ? (index_t)item.hidden : item.first_unit + 1;
     item.sequence = sequence;
     item.state = item.direction * step->batch + sequence;
@@ -43,27 +43,29 @@ INLINE Item this_item(const Step *step) {
     return item;
 }
 
-INLINE Spot units_from(const Item *item, index_t unit) {
+INLINE Coordinate units_from(const Item *item, index_t unit) {
     const int lanes = RAGGED ? (int)min(item->end_unit - unit, (index_t)VEC) : VEC;
-    const Spot at = {.of = {unit}, .step = {1}, .lanes = lanes, .lanes_in_row = lanes, .whole = lanes == VEC};
+    const Coordinate at = {.of = {unit}, .step = {1}, .lanes = lanes, .lanes_in_row = lanes, .whole = lanes == VEC};
     return at;
 }
 
-#define FOR_EACH_UNIT \
-    for (Spot at = units_from(&item, item.first_unit); at.of[0] < item.end_unit; at = units_from(&item, at.of[0] + VEC))
+#define FOR_EACH_UNIT                                                                  \
+    for (Coordinate at = units_from(&item, item.first_unit); at.of[0] < item.end_unit; \
+         at = units_from(&item, at.of[0] + VEC))
 #define FOR_EACH_GATE(g) UNROLL for (int g = 0; g < GATES; g++)
 
 // The current units in an array's line, where a line is as long as the hidden size.
 #define GET(T, name, line) JOIN(read_, T)(AT(STORAGE(T), name) + (line) * item.hidden, 0, at)
 #define PUT(T, name, line, value) JOIN(write_, T)(AT(STORAGE(T), name) + (line) * item.hidden, 0, at, value)
-#define PRODUCT_ROW(split) ((item.direction * step.splits + (split)) * step.batch + item.sequence)
+#define PARTIAL_ROW(split) (((split) * step.directions + item.direction) * step.batch + item.sequence)
 
 INLINE floatv logistic(floatv x) { return 1.0f / (1.0f + exp(-x)); }
 
 // In inference, `previous` is null and nothing is saved.
 KERNEL(GROUP_SIZE)
-rnn_forward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE(products), PLACE(h), PLACE(c),
-                 PLACE(bias), PLACE(y)) {
+rnn_forward_step(Step step, BUFFER_OFFSET(gates), BUFFER_OFFSET(memory), BUFFER_OFFSET(previous),
+                 BUFFER_OFFSET(partial_sums), BUFFER_OFFSET(h), BUFFER_OFFSET(c), BUFFER_OFFSET(bias),
+                 BUFFER_OFFSET(y)) {
     const Item item = this_item(&step);
     if (item.sequence >= item.sequences.running) return;
     const bool is_recurrent = item.sequence < item.sequences.recurrent;
@@ -81,7 +83,7 @@ rnn_forward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE(
         const floatv old_h = is_recurrent ? GET(DATA, h, item.state) : (floatv)0.0f;
         if (CELL == CELL_LSTM && has_c) remembered = GET(f32, c, item.state);
         for (int split = 0; split < (is_recurrent ? (int)step.splits : 0); split++)
-            FOR_EACH_GATE(g) u[g] += GET(f32, products, PRODUCT_ROW(split) * GATES + g);
+            FOR_EACH_GATE(g) u[g] += GET(f32, partial_sums, PARTIAL_ROW(split) * GATES + g);
         FOR_EACH_GATE(g) a[g] += a_bias[g], u[g] += u_bias[g];
 
 #if CELL == CELL_RELU
@@ -107,11 +109,12 @@ rnn_forward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE(
     }
 }
 
-// A hidden state's gradient is dh plus the last product. A sequence that has just ended only gets that sum stored.
-// `du` is the next product's operand; `gradients` has the input terms' and the recurrent terms' side by side.
+// A hidden state's gradient is dh plus the last GEMM. A sequence that has just ended only gets that sum stored.
+// `du` is the next GEMM's operand; `gradients` has the input terms' and the recurrent terms' side by side.
 KERNEL(GROUP_SIZE)
-rnn_backward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE(products), PLACE(dh), PLACE(dc),
-                  PLACE(dy), PLACE(du), PLACE(gradients)) {
+rnn_backward_step(Step step, BUFFER_OFFSET(gates), BUFFER_OFFSET(memory), BUFFER_OFFSET(previous),
+                  BUFFER_OFFSET(partial_sums), BUFFER_OFFSET(dh), BUFFER_OFFSET(dc), BUFFER_OFFSET(dy),
+                  BUFFER_OFFSET(du), BUFFER_OFFSET(gradients)) {
     const Item item = this_item(&step);
     const bool is_running = item.sequence < item.sequences.running, ran = item.sequence < item.sequences.earlier;
     if (!is_running && !ran) return;
@@ -121,7 +124,7 @@ rnn_backward_step(Step step, PLACE(gates), PLACE(memory), PLACE(previous), PLACE
     FOR_EACH_UNIT {
         floatv dh = ran || step.has_h ? GET(f32, dh, item.state) : (floatv)0.0f;
         for (int split = 0; split < (ran ? (int)step.splits : 0); split++)
-            dh += GET(f32, products, PRODUCT_ROW(split));
+            dh += GET(f32, partial_sums, PARTIAL_ROW(split));
         if (!is_running) {
             PUT(f32, dh, item.state, dh);
             continue;

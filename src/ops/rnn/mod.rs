@@ -1,5 +1,5 @@
-//! Recurrent networks. Each layer's input products, for all time steps, are one matrix product. A time step is then
-//! one product with the recurrent weights and one kernel for the gates, which serves both directions.
+//! Recurrent networks. Each layer's input GEMMs, for all time steps, are one GEMM. A time step is then
+//! one GEMM with the recurrent weights and one kernel for the gates, which serves both directions.
 
 mod backward_data;
 mod backward_weights;

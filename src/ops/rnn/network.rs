@@ -2,10 +2,11 @@
 
 use super::{Cell, Input, Rnn, Steps, Weights};
 use crate::error::{require, Result};
+use crate::gemm::{Gemm, Matrix};
 use crate::ops::common::View;
 use crate::ops::dropout::{self, Dropout};
-use crate::ops::gemm::{Factor, Gemm, Matrix};
-use crate::runtime::{DeviceFacts, Launch, Place};
+use crate::runtime::Factor;
+use crate::runtime::{BufferOffset, DeviceProperties, Launch};
 use crate::tensor::DataType;
 
 /// Time steps times layers. A plan holds a few launches for each, so this bounds its memory and planning time.
@@ -91,23 +92,23 @@ impl Network {
     }
 
     /// A matrix of the network's type whose rows are contiguous and `pitch` elements apart.
-    pub(super) fn matrix(&self, place: Place, pitch: usize) -> Matrix {
-        Matrix { place, data_type: self.rnn.data_type, row_stride: pitch, column_stride: 1, batch_stride: 0 }
+    pub(super) fn matrix(&self, location: BufferOffset, pitch: usize) -> Matrix {
+        Matrix { location, data_type: self.rnn.data_type, row_stride: pitch, column_stride: 1, batch_stride: 0 }
     }
 
     /// The same memory as `matrix`, transposed.
-    pub(super) fn transposed(&self, place: Place, pitch: usize) -> Matrix {
-        Matrix { row_stride: 1, column_stride: pitch, ..self.matrix(place, pitch) }
+    pub(super) fn transposed(&self, location: BufferOffset, pitch: usize) -> Matrix {
+        Matrix { row_stride: 1, column_stride: pitch, ..self.matrix(location, pitch) }
     }
 
     /// Applies a layer's mask, in place, to its output or to that output's gradient.
-    pub(super) fn apply_dropout(&self, device: &DeviceFacts, values: Place, layer: usize) -> Launch {
+    pub(super) fn apply_dropout(&self, device: &DeviceProperties, values: BufferOffset, layer: usize) -> Launch {
         let view = View::new(values, self.rnn.data_type, &[1]);
         dropout::apply(device, &[self.rows * self.rnn.output_width()], view.clone(), view, self.mask(layer))
     }
 }
 
 /// `c = a * b`, once.
-pub(super) fn product([rows, columns, depth]: [usize; 3], a: Matrix, b: Matrix, c: Matrix) -> Gemm {
-    Gemm { rows, columns, depth, batch: 1, a, b, c, alpha: Factor::Constant(1.0), beta: Factor::Constant(0.0) }
+pub(super) fn gemm([rows, columns, k]: [usize; 3], a: Matrix, b: Matrix, c: Matrix) -> Gemm {
+    Gemm { rows, columns, k, batch: 1, a, b, c, alpha: Factor::Constant(1.0), beta: Factor::Constant(0.0) }
 }

@@ -1,4 +1,4 @@
-//! The loop over time: the schedule of steps, the products with the recurrent weights, and the host's side of
+//! The loop over time: the schedule of steps, the GEMMs with the recurrent weights, and the host's side of
 //! `gates.cl`. Step `i` is time `i` in the forward direction and the `i`th from the end in the reverse one.
 
 use std::mem::replace;
@@ -6,23 +6,17 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::network::product;
+use super::network::gemm;
 use super::states::Running;
 use super::Network;
+use crate::gemm::{Gemm, Matrix};
+use crate::kernel::index::{Divisor, INDEX_H};
+use crate::kernel::TYPES_H;
 use crate::ops::common::elementwise::{define_for_rows, ELEMENTWISE_H};
-use crate::ops::common::index::{Divisor, INDEX_H};
-use crate::ops::common::rates::Rates;
-use crate::ops::common::TYPES_H;
-use crate::ops::gemm::{Gemm, Matrix};
-use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program, Source};
+use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Plan, Program, Source};
 use crate::tensor::DataType;
 
 static SOURCE: Source = Source { name: "rnn", parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, include_str!("gates.cl")] };
-
-/// The numbers of parts that a product's depth may be cut into.
-const SPLITS: [usize; 9] = [2, 3, 4, 6, 8, 12, 16, 24, 32];
-/// A part's length is a multiple of this, so that each starts aligned for wide loads.
-const SPLIT_GRAIN: usize = 8;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -80,26 +74,28 @@ pub(super) fn schedule(network: &Network, pass: Pass, has_hx: bool) -> Vec<Step>
     }
 }
 
-/// A step in which nothing runs, and the sequences of `last` collect their products.
+/// A step in which nothing runs, and the sequences of `last` collect their GEMMs.
 pub(super) fn closing(last: Step) -> Step {
     last.map(|sequences| Sequences { earlier: sequences.running, ..Sequences::default() })
 }
 
 /// The layer, the running array and its rows.
-type ProductKey = (usize, Place, [usize; 2]);
+type ProductKey = (usize, BufferOffset, [usize; 2]);
 
 pub(super) struct Recurrence<'a> {
     network: &'a Network,
-    device: &'a DeviceFacts,
+    device: &'a DeviceProperties,
     pass: Pass,
     program: Program,
-    /// Of one direction's product.
+    /// Of one direction's GEMM.
     columns: usize,
-    depth: usize,
+    k: usize,
+    /// Of the latest GEMM, and of any.
     splits: usize,
-    /// In float: directions, by splits, by sequences, by columns.
-    products: Place,
-    /// The latest product and its launches in the plan. Most steps repeat it, and need not search for a tile again.
+    most_splits: usize,
+    /// In float: splits, by directions, by sequences, by columns.
+    partial_sums: BufferOffset,
+    /// The latest GEMM and its launches in the plan. Most steps repeat it, and need not search for a tile again.
     latest: Option<(ProductKey, Range<usize>)>,
     /// The hidden state, and an LSTM's cell state; or their gradients.
     pub h: Running,
@@ -109,7 +105,7 @@ pub(super) struct Recurrence<'a> {
 impl<'a> Recurrence<'a> {
     pub fn new(
         plan: &mut Plan,
-        device: &'a DeviceFacts,
+        device: &'a DeviceProperties,
         network: &'a Network,
         pass: Pass,
         [h, c]: [Running; 2],
@@ -120,76 +116,83 @@ impl<'a> Recurrence<'a> {
             .define("CELL", rnn.cell as u8)
             .define("GATES", rnn.gates());
         let program = define_for_rows(program, device, network.batch() * rnn.hidden);
-        let (columns, depth) = match pass {
+        let (columns, k) = match pass {
             Pass::Forward => (rnn.gates() * rnn.hidden, rnn.hidden),
             Pass::Backward => (rnn.hidden, rnn.gates() * rnn.hidden),
         };
-        let products = Buffer::Scratch.into();
-        let mut this = Self { network, device, pass, program, columns, depth, splits: 1, products, latest: None, h, c };
+        let partial_sums = Buffer::Scratch.into();
+        let mut this = Self {
+            network,
+            device,
+            pass,
+            program,
+            columns,
+            k,
+            splits: 1,
+            most_splits: 1,
+            partial_sums,
+            latest: None,
+            h,
+            c,
+        };
+        // A step's GEMM has too few tiles to fill a GPU, so it is split. The gate kernel adds up the partial sums,
+        // which saves a launch.
         if !is_cpu {
-            this.splits = this.fastest_splits();
+            let rows = [0, 1].map(|direction| network.batch() * usize::from(direction < rnn.directions()));
+            this.most_splits = this.gemms(0, partial_sums, rows)[0].unreduced(device, usize::MAX).splits();
         }
-        this.products = plan.scratch(this.product_bytes(this.splits));
+        this.partial_sums = plan.scratch(this.most_splits * this.split_stride() * size_of::<f32>());
         this
     }
 
-    fn product_bytes(&self, splits: usize) -> usize {
-        self.network.rnn.directions() * splits * self.network.batch() * self.columns * size_of::<f32>()
+    fn split_stride(&self) -> usize {
+        self.network.rnn.directions() * self.network.batch() * self.columns
     }
 
-    /// A step's product has too few tiles to fill a GPU, so its depth is cut into parts. The gate kernel sums them,
-    /// which saves the launch that the matrix product would need for that.
-    fn fastest_splits(&self) -> usize {
-        let rows =
-            [0, 1].map(|direction| self.network.batch() * usize::from(direction < self.network.rnn.directions()));
-        let microseconds = |splits: usize| {
-            let gemms = self.gemms(0, Buffer::Scratch.into(), rows, splits);
-            let summing = self.product_bytes(splits) as f64 / Rates::of(self.device).bytes;
-            gemms.map(|gemm| gemm.microseconds(self.device)).sum::<f64>() + summing
-        };
-        let candidates = SPLITS.into_iter().filter(|splits| self.depth.is_multiple_of(splits * SPLIT_GRAIN));
-        let timed = [1].into_iter().chain(candidates).map(|splits| (microseconds(splits), splits));
-        timed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1, |(_, splits)| splits)
-    }
-
-    /// One product's batch is either the two directions or the parts of one direction's depth.
-    fn gemms(&self, layer: usize, running: Place, rows: [usize; 2], splits: usize) -> impl Iterator<Item = Gemm> {
-        let Self { network, columns, depth, .. } = *self;
-        let (hidden, batch, part) = (network.rnn.hidden, network.batch(), depth / splits);
-        let weights = network.weights.place("w", network.weights.recurrent_offset(layer));
-        let a = network.matrix(running, depth);
+    /// One for each direction that has rows, the larger first; or one batch of both, if they have as many.
+    fn gemms(&self, layer: usize, running: BufferOffset, rows: [usize; 2]) -> Vec<Gemm> {
+        let Self { network, columns, k, .. } = *self;
+        let (hidden, batch) = (network.rnn.hidden, network.batch());
+        let weights = network.weights.location("w", network.weights.recurrent_offset(layer));
         let b = match self.pass {
             Pass::Forward => network.transposed(weights, hidden),
             Pass::Backward => network.matrix(weights, hidden),
         };
-        let c = Matrix { data_type: DataType::Float, ..network.matrix(self.products, columns) };
-        let direction_strides = [batch * depth, depth * columns, splits * batch * columns];
-        let (gemms, count, strides) = match splits == 1 && rows[0] == rows[1] {
-            true => (1, 2, direction_strides),
-            false => (2, splits, [part, part * b.row_stride, batch * columns]),
-        };
-        (0..gemms).filter(move |&direction| rows[direction] > 0).map(move |direction| {
-            let [a, b, c] = std::array::from_fn(|i| {
-                let matrix = [a, b, c][i];
-                let place = matrix.place.after(direction * direction_strides[i] * matrix.data_type.bytes());
-                Matrix { place, batch_stride: strides[i], ..matrix }
+        let c = Matrix { data_type: DataType::Float, ..network.matrix(self.partial_sums, columns) };
+        let matrices = [(network.matrix(running, k), batch * k), (b, k * columns), (c, batch * columns)];
+        let (directions, count) = if rows[0] == rows[1] { (1, 2) } else { (2, 1) };
+        let of_direction = |direction: usize| {
+            let [a, b, c] = matrices.map(|(matrix, batch_stride)| {
+                let location = matrix.location.after(direction * batch_stride * matrix.data_type.bytes());
+                Matrix { location, batch_stride, ..matrix }
             });
-            Gemm { batch: count, ..product([rows[direction], columns, part], a, b, c) }
-        })
+            Gemm { batch: count, ..gemm([rows[direction], columns, k], a, b, c) }
+        };
+        let mut gemms: Vec<Gemm> = (0..directions).map(of_direction).filter(|gemm| gemm.rows > 0).collect();
+        gemms.sort_by_key(|gemm| std::cmp::Reverse(gemm.rows));
+        gemms
     }
 
     /// Multiplies the first `rows` of each direction of a running array by the layer's recurrent weights.
-    pub fn multiply(&mut self, plan: &mut Plan, layer: usize, running: Place, rows: [usize; 2]) {
+    pub fn multiply(&mut self, plan: &mut Plan, layer: usize, running: BufferOffset, rows: [usize; 2]) {
         let (key, first) = ((layer, running, rows), plan.launches.len());
         match self.latest.take() {
             Some((latest, launches)) if latest == key => plan.launches.extend_from_within(launches),
-            _ => self.gemms(layer, running, rows, self.splits).for_each(|gemm| gemm.append_to(plan, self.device)),
+            _ => {
+                let gemms = self.gemms(layer, running, rows);
+                if let Some(schedule) = gemms.first().map(|larger| larger.unreduced(self.device, self.most_splits)) {
+                    self.splits = schedule.splits();
+                    gemms
+                        .iter()
+                        .for_each(|gemm| gemm.append_unreduced(plan, self.device, &schedule, self.split_stride()));
+                }
+            }
         }
         self.latest = Some((key, first..plan.launches.len()));
     }
 
     /// The gate kernel, with the arguments that both passes share.
-    pub fn launch(&self, step: Step, layer: usize, [gates, memory, previous]: [Place; 3]) -> Launch {
+    pub fn launch(&self, step: Step, layer: usize, [gates, memory, previous]: [BufferOffset; 3]) -> Launch {
         let (rnn, group_size) = (&self.network.rnn, self.device.group_size());
         let header = Header {
             hidden: Divisor::new(rnn.hidden),
@@ -204,7 +207,7 @@ impl<'a> Recurrence<'a> {
         let entry = if self.pass == Pass::Forward { "rnn_forward_step" } else { "rnn_backward_step" };
         let launch = self.program.launch_grid(entry, [items.div_ceil(group_size), rnn.directions(), 1], group_size);
         let launch = launch.bytes([bytemuck::bytes_of(&header), bytemuck::bytes_of(&step)].concat());
-        let places = [gates, memory, previous, self.products, self.h.of_layer(layer), self.c.of_layer(layer)];
-        places.into_iter().fold(launch, Launch::place)
+        let locations = [gates, memory, previous, self.partial_sums, self.h.of_layer(layer), self.c.of_layer(layer)];
+        locations.into_iter().fold(launch, Launch::location)
     }
 }

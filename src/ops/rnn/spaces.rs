@@ -1,19 +1,19 @@
 //! What lies where in the caller's reserve space and workspace, and the size queries.
 
 use super::{Algorithm, Cell, Network};
-use crate::runtime::{settings, Place, Plan};
+use crate::runtime::{settings, BufferOffset, Plan};
 
 /// What training keeps of one layer, in the operand `reserveSpace`. Each array has a row for each row of the input.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Saved {
-    /// In float: the input products, which each step replaces with its gates' values.
-    pub gates: Place,
+    /// In float: the input GEMMs, which each step replaces with its gates' values.
+    pub gates: BufferOffset,
     /// In float: an LSTM's earlier cell state, or the recurrent term that a GRU's reset gate scales.
-    pub memory: Place,
-    /// The hidden state that each row started from, lined up so that the recurrent weights' gradient is one product.
-    pub previous: Place,
+    pub memory: BufferOffset,
+    /// The hidden state that each row started from, lined up so that the recurrent weights' gradient is one GEMM.
+    pub previous: BufferOffset,
     /// The next layer's input, after dropout. The last layer has none.
-    pub output: Place,
+    pub output: BufferOffset,
 }
 
 fn aligned(bytes: usize) -> usize {
@@ -35,7 +35,7 @@ impl Network {
 
     pub(super) fn saved(&self, layer: usize) -> Saved {
         let sizes = self.saved_bytes();
-        let start = Place::from("reserveSpace").after(layer * sizes.iter().sum::<usize>());
+        let start = BufferOffset::from("reserveSpace").after(layer * sizes.iter().sum::<usize>());
         let [gates, memory, previous, output] = std::array::from_fn(|i| start.after(sizes[..i].iter().sum()));
         Saved { gates, memory, previous, output }
     }
@@ -45,14 +45,15 @@ impl Network {
         2 * self.rnn.gate_width()
     }
 
-    /// Inference keeps its input products where the first layer's would be.
-    pub(super) fn gate_gradients(&self, layer: usize) -> Place {
-        Place::from("workSpace").after(layer * self.rows * self.gate_gradient_pitch() * self.rnn.data_type.bytes())
+    /// Inference keeps its input GEMMs where the first layer's would be.
+    pub(super) fn gate_gradients(&self, layer: usize) -> BufferOffset {
+        BufferOffset::from("workSpace")
+            .after(layer * self.rows * self.gate_gradient_pitch() * self.rnn.data_type.bytes())
     }
 
     /// What one layer hands the next, in inference and in the backward pass.
-    pub(super) fn between_layers(&self) -> Place {
-        Place::from("workSpace").after(aligned(self.gate_gradients(self.rnn.layers).offset))
+    pub(super) fn between_layers(&self) -> BufferOffset {
+        BufferOffset::from("workSpace").after(aligned(self.gate_gradients(self.rnn.layers).offset))
     }
 
     /// MIOpen's workspace. Some callers size host arrays by the queries, so ours never give less than MIOpen's.
@@ -71,10 +72,11 @@ impl Network {
     }
 
     /// With `use_mask` the caller fills the masks, so they lie as in MIOpen: packed, at the reserve space's end.
-    pub(super) fn mask(&self, layer: usize) -> Place {
+    pub(super) fn mask(&self, layer: usize) -> BufferOffset {
         let last = self.rnn.layers - 1;
         let before = self.least_reserve_bytes() + last * self.outputs() * self.rnn.queried_element_bytes();
-        Place::from("reserveSpace").after(aligned(before.max(self.saved(last).output.offset)) + layer * self.outputs())
+        BufferOffset::from("reserveSpace")
+            .after(aligned(before.max(self.saved(last).output.offset)) + layer * self.outputs())
     }
 
     /// MIOpen's reserve space, without dropout.

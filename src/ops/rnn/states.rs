@@ -3,7 +3,7 @@
 use super::Network;
 use crate::error::{require, Result};
 use crate::ops::common::{copy, View};
-use crate::runtime::{DeviceFacts, Place, Plan};
+use crate::runtime::{BufferOffset, DeviceProperties, Plan};
 use crate::tensor::{packed_strides, DataType, Tensor};
 
 /// One of the caller's states: layers and directions, by at least the batch, by units.
@@ -41,25 +41,25 @@ impl Running {
 
     pub fn start(
         plan: &mut Plan,
-        device: &DeviceFacts,
+        device: &DeviceProperties,
         network: &Network,
         data_type: DataType,
         initial: &Option<State>,
     ) -> Self {
         let lengths = Self::lengths(network);
-        let place = plan.scratch(lengths.iter().product::<usize>() * data_type.bytes());
-        let view = View::new(place, data_type, &packed_strides(&lengths));
+        let location = plan.scratch(lengths.iter().product::<usize>() * data_type.bytes());
+        let view = View::new(location, data_type, &packed_strides(&lengths));
         if let Some(State { role, tensor }) = initial {
             plan.push(copy::copy(device, &lengths, &view, &View::of(*role, tensor)));
         }
         Self { view, lengths, directions: network.rnn.directions(), is_given: initial.is_some() }
     }
 
-    pub fn of_layer(&self, layer: usize) -> Place {
-        self.view.place.after(layer * self.directions * self.view.strides[0] * self.view.data_type.bytes())
+    pub fn of_layer(&self, layer: usize) -> BufferOffset {
+        self.view.location.after(layer * self.directions * self.view.strides[0] * self.view.data_type.bytes())
     }
 
-    pub fn finish(&self, plan: &mut Plan, device: &DeviceFacts, result: &Option<State>) {
+    pub fn finish(&self, plan: &mut Plan, device: &DeviceProperties, result: &Option<State>) {
         let Some(State { role, tensor }) = result else { return };
         let to = View::of(*role, tensor);
         if tensor.lengths() != self.lengths {

@@ -1,9 +1,9 @@
 //! A tensor that the caller describes one time step at a time: x, y or one of their gradients.
 
-use crate::cl::Mem;
 use crate::error::{require, Result};
 use crate::ops::common::{copy, View};
-use crate::runtime::{overlaps_itself, DeviceFacts, Operand, Place, Plan};
+use crate::runtime::Mem;
+use crate::runtime::{overlaps_itself, BufferOffset, DeviceProperties, Operand, Plan};
 use crate::tensor::{DataType, Tensor};
 
 /// The steps lie back to back, so that their rows form one matrix.
@@ -113,7 +113,7 @@ impl Steps {
     }
 
     /// Where launches find the rows without gaps: in the caller's buffer if they lie so, or else in scratch memory.
-    pub(super) fn packed_place(&self, plan: &mut Plan) -> Place {
+    pub(super) fn packed_place(&self, plan: &mut Plan) -> BufferOffset {
         if self.is_packed() {
             return self.role.into();
         }
@@ -121,7 +121,7 @@ impl Steps {
     }
 
     /// `packed_place`, filled with the caller's values.
-    pub(super) fn gather(&self, plan: &mut Plan, device: &DeviceFacts) -> Place {
+    pub(super) fn gather(&self, plan: &mut Plan, device: &DeviceProperties) -> BufferOffset {
         let packed = self.packed_place(plan);
         for (lengths, ours, callers) in self.copies(packed) {
             plan.push(copy::copy(device, lengths, &ours, &callers));
@@ -130,17 +130,17 @@ impl Steps {
     }
 
     /// Hands the caller what was written to `packed_place`.
-    pub(super) fn scatter(&self, plan: &mut Plan, device: &DeviceFacts, packed: Place) {
+    pub(super) fn scatter(&self, plan: &mut Plan, device: &DeviceProperties, packed: BufferOffset) {
         for (lengths, ours, callers) in self.copies(packed) {
             plan.push(copy::copy(device, lengths, &callers, &ours));
         }
     }
 
-    fn copies(&self, packed: Place) -> impl Iterator<Item = (&[usize], View, View)> {
+    fn copies(&self, packed: BufferOffset) -> impl Iterator<Item = (&[usize], View, View)> {
         self.placed_runs().filter(|_| !self.is_packed()).map(move |(run, row, offset)| {
             let (data_type, width) = (run.data_type(), self.width());
             let ours = View::new(packed.after(row * width * data_type.bytes()), data_type, &[width, 1]);
-            (run.lengths(), ours, View::of(Place::from(self.role).after(offset), run))
+            (run.lengths(), ours, View::of(BufferOffset::from(self.role).after(offset), run))
         })
     }
 }

@@ -2,10 +2,10 @@
 //! biases. Within a layer the input weights of each direction and gate come before the recurrent ones.
 
 use super::{Bias, Input, Rnn};
-use crate::cl::Mem;
 use crate::error::{require, Result};
 use crate::ops::common::{copy, View};
-use crate::runtime::{DeviceFacts, Operand, Operation, Place, Plan};
+use crate::runtime::Mem;
+use crate::runtime::{BufferOffset, DeviceProperties, Operand, Operation, Plan};
 use crate::tensor::{packed_strides, Tensor};
 
 /// Offsets are in elements.
@@ -71,8 +71,8 @@ impl Weights {
     }
 
     /// The element at `offset` in the operand `role`.
-    pub fn place(&self, role: &'static str, offset: usize) -> Place {
-        Place::from(role).after(offset * self.rnn.data_type.bytes())
+    pub fn location(&self, role: &'static str, offset: usize) -> BufferOffset {
+        BufferOffset::from(role).after(offset * self.rnn.data_type.bytes())
     }
 
     /// Takes the interface's layer, which counts directions, and id. Returns the true layer, whether the id is a
@@ -144,10 +144,13 @@ impl ParameterCopy {
 }
 
 impl Operation for ParameterCopy {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let lengths = self.tensor.lengths();
-        let weights =
-            View::new(Place::from("w").after(self.byte_offset()), self.tensor.data_type(), &packed_strides(lengths));
+        let weights = View::new(
+            BufferOffset::from("w").after(self.byte_offset()),
+            self.tensor.data_type(),
+            &packed_strides(lengths),
+        );
         let parameter = View::of("parameter", &self.tensor);
         let (to, from) = if self.into_weights { (weights, parameter) } else { (parameter, weights) };
         Ok(copy::copy(device, lengths, &to, &from).into())

@@ -1,10 +1,11 @@
 //! Softmax, forward and backward.
 
-use super::common::index::INDEX_H;
 use super::common::reduction::{Elements, Reduction, REDUCTION_H, REDUCTION_LOOPS_H};
-use super::common::{View, TYPES_H};
+use super::common::View;
 use crate::error::Result;
-use crate::runtime::{DeviceFacts, Operation, Plan, Program, Source};
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
+use crate::runtime::{DeviceProperties, Operation, Plan, Program, Source};
 use crate::tensor::{DataType, Tensor, MAX_RANK};
 
 static SOURCE: Source =
@@ -53,7 +54,7 @@ fn check(first_name: &str, first: &Tensor, others: &[(&str, &Tensor)]) -> Result
 }
 
 impl<const TENSORS: usize> Operation for Problem<TENSORS> {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let mut plan = Plan::default();
         if self.tensors[0].is_empty() {
             return Ok(plan);

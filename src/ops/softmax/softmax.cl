@@ -4,7 +4,7 @@ struct Arguments {
     float alpha, beta;
 };
 
-INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot) {}
+INLINE void prepare(Constants *constants, const Arguments *arguments, const Coordinate *coordinate) {}
 
 // x is at most 0, and a result below FLT_MIN may be 0.
 INLINE realv exponential(realv x) {
@@ -48,7 +48,7 @@ INLINE State absorb(State state, Element element, const Constants *constants, co
     return merge(state, (State){{element.of[0], (realv)1.0f}}, arguments);
 }
 
-INLINE void finish(Constants *constants, State state, const Arguments *arguments, const Spot *spot, bool writes) {
+INLINE void finish(Constants *constants, State state, const Arguments *arguments, const Coordinate *coordinate, bool writes) {
     const realv sum = state.of[LARGEST] == INFINITY ? (realv)NAN : state.of[SUM];
     constants->largest = state.of[LARGEST];
     constants->normaliser = LOGARITHM ? log(sum) : 1.0f / sum;
@@ -72,7 +72,7 @@ INLINE State absorb(State state, Element element, const Constants *constants, co
     return (State){{LOGARITHM ? state.of[0] + dy : state.of[0] + dy * y}};
 }
 
-INLINE void finish(Constants *constants, State state, const Arguments *arguments, const Spot *spot, bool writes) {
+INLINE void finish(Constants *constants, State state, const Arguments *arguments, const Coordinate *coordinate, bool writes) {
     constants->sum = state.of[0];
 }
 

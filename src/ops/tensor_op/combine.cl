@@ -27,17 +27,20 @@ INLINE realv combined(int op, real alpha1, realv a, real alpha2, realv b) {
 }
 
 #if !SUMMED
-KERNEL(GROUP_SIZE) combine(Walk walk, PLACE(c), PLACE(a), PLACE(b), int op, real alpha1, real alpha2, real beta) {
-    FOR_EACH_VECTOR(walk, at) {
+KERNEL(GROUP_SIZE)
+combine(TensorIterator iterator, BUFFER_OFFSET(c), BUFFER_OFFSET(a), BUFFER_OFFSET(b), int op, real alpha1, real alpha2,
+        real beta) {
+    FOR_EACH_VECTOR(iterator, at) {
         const realv result = combined(op, alpha1, GET(DATA, a, 1, at), alpha2, GET(DATA, b, 2, at));
         PUT(DATA, at, result);
     }
 }
 #else
 // Each element of c sums up to `rows_each` of b's rows. The offset in the fourth tensor is the number of the first.
-KERNEL(GROUP_SIZE) combine_rows(Walk walk, PLACE(c), PLACE(a), PLACE(b), PLACE(first_row), long rows, long rows_each,
-                                long row_stride, int op, real alpha1, real alpha2, real beta) {
-    FOR_EACH_VECTOR(walk, at) {
+KERNEL(GROUP_SIZE)
+combine_rows(TensorIterator iterator, BUFFER_OFFSET(c), BUFFER_OFFSET(a), BUFFER_OFFSET(b), BUFFER_OFFSET(first_row),
+             long rows, long rows_each, long row_stride, int op, real alpha1, real alpha2, real beta) {
+    FOR_EACH_VECTOR(iterator, at) {
         const realv a = GET(DATA, a, 1, at);
         const int count = (int)min(rows - at.of[3], rows_each);
         realv sum = 0;

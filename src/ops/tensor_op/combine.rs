@@ -2,10 +2,11 @@
 
 use super::is_wide;
 use crate::error::{require, Error, Failure, Result};
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
 use crate::ops::common::elementwise::{self, Vectors, ELEMENTWISE_H};
-use crate::ops::common::index::INDEX_H;
-use crate::ops::common::{View, TYPES_H};
-use crate::runtime::{Buffer, DeviceFacts, Launch, Operation, Plan, Program, Source};
+use crate::ops::common::View;
+use crate::runtime::{Buffer, DeviceProperties, Launch, Operation, Plan, Program, Source};
 use crate::tensor::{packed_strides, DataType, Tensor};
 
 static SOURCE: Source =
@@ -64,10 +65,10 @@ impl Combination {
     }
 
     /// Each launch divides the rows by `ROWS_EACH`. The first applies the operation, and the last writes `C`.
-    fn sum_rows(&self, device: &DeviceFacts, mut rows: usize, a: &View) -> Result<Plan> {
+    fn sum_rows(&self, device: &DeviceProperties, mut rows: usize, a: &View) -> Result<Plan> {
         let (data_type, width) = (self.c.data_type(), self.c.lengths()[2]);
         let sum_type = if is_wide(data_type) { data_type } else { DataType::Float };
-        let a = View::new(a.place, data_type, &[0, a.strides[2]]);
+        let a = View::new(a.location, data_type, &[0, a.strides[2]]);
         let mut b = View::new("B", data_type, &self.b.strides()[1..]);
         let mut plan = Plan::default();
         loop {
@@ -81,7 +82,7 @@ impl Combination {
                 .define("B_DATA", b.data_type.kernel_name())
                 .define("C_DATA", c.data_type.kernel_name());
             let row_stride = b.strides[0];
-            // The walk sees only the first of each item's rows, and a vector must be aligned in the others too.
+            // The iterator sees only the first of each item's rows, and a vector must be aligned in the others too.
             let vectors = Vectors::Dividing(if is_wide(data_type) || width == 1 { 1 } else { row_stride });
             b.strides[0] = row_stride.saturating_mul(ROWS_EACH);
             let views = [c.clone(), a.clone(), b, View::new(Buffer::Null, DataType::Int8, &[ROWS_EACH, 0])];
@@ -113,7 +114,7 @@ fn require_broadcast(b: &Tensor, output_name: &str, output: &Tensor) -> Result<(
     Ok(())
 }
 
-fn program(device: &DeviceFacts, data_type: DataType) -> Result<Program> {
+fn program(device: &DeviceProperties, data_type: DataType) -> Result<Program> {
     if data_type == DataType::Double && !device.has_double {
         let problem = format_args!("the tensors are {data_type}, but {} has no double precision", device.name);
         return Err(Error::new(Failure::UnsupportedOp, problem));
@@ -122,7 +123,7 @@ fn program(device: &DeviceFacts, data_type: DataType) -> Result<Program> {
 }
 
 /// A launch over the views c, a and b that still needs alpha1, alpha2 and beta.
-pub(super) fn launch(device: &DeviceFacts, op: i32, lengths: &[usize], views: &[View; 3]) -> Result<Launch> {
+pub(super) fn launch(device: &DeviceProperties, op: i32, lengths: &[usize], views: &[View; 3]) -> Result<Launch> {
     let data_type = views[0].data_type;
     let vectors = if is_wide(data_type) { Vectors::Dividing(1) } else { Vectors::Ragged };
     let program = program(device, data_type)?.flag("SUMMED", false);
@@ -139,7 +140,7 @@ pub(super) fn with_constants(launch: Launch, data_type: DataType, numbers: &[i16
 }
 
 impl Operation for Combination {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let lengths = self.c.lengths();
         let a = match self.a.lengths() == lengths {
             true => View::of("A", &self.a),

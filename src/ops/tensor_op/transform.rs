@@ -4,7 +4,7 @@ use super::combine::{self, with_constants, CONSTANT, SECOND};
 use super::is_wide;
 use crate::error::{require, Result};
 use crate::ops::common::{copy, View};
-use crate::runtime::{DeviceFacts, Launch, Operation, Place, Plan};
+use crate::runtime::{BufferOffset, DeviceProperties, Launch, Operation, Plan};
 use crate::tensor::DataType::{Double, Float, Half, Int32, Int8, Int8x4};
 use crate::tensor::{DataType, Dims, Tensor};
 
@@ -13,7 +13,7 @@ use crate::tensor::{DataType, Dims, Tensor};
 pub struct Set(pub Tensor);
 
 impl Operation for Set {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let (lengths, y) = (self.0.lengths(), View::of("y", &self.0));
         if !is_wide(y.data_type) {
             return Ok(copy::fill(device, lengths, &y, "alpha").into());
@@ -34,7 +34,7 @@ impl Scale {
 }
 
 impl Operation for Scale {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         let (lengths, y) = (self.0.lengths(), View::of("y", &self.0));
         if !is_wide(y.data_type) {
             return Ok(copy::blend(device, lengths, &y, &y, "alpha", 0.0).into());
@@ -44,7 +44,7 @@ impl Operation for Scale {
 }
 
 /// `y = op(alpha, x) + beta * y` in the tensors' own arithmetic. The launch still needs beta.
-fn wide_launch(device: &DeviceFacts, op: i32, lengths: &[usize], y: &View, x: &View) -> Result<Launch> {
+fn wide_launch(device: &DeviceProperties, op: i32, lengths: &[usize], y: &View, x: &View) -> Result<Launch> {
     let launch = combine::launch(device, op, lengths, &[y.clone(), x.clone(), x.clone()])?;
     Ok(with_constants(launch, y.data_type, &[0]).scalar("alpha"))
 }
@@ -107,12 +107,12 @@ impl Transform {
     }
 
     /// Sees both tensors as batch x groups of four channels x channels in a group x positions.
-    fn repack(&self, device: &DeviceFacts) -> Plan {
+    fn repack(&self, device: &DeviceProperties) -> Plan {
         let (batch, positions) = (self.y.lengths()[0], self.y.lengths()[2..].iter().product());
         let from_channel = |role: &'static str, tensor: &Tensor, channel: usize| {
             let [lane, position] = if tensor.data_type() == Int8x4 { [1, 4] } else { [positions, 1] };
-            let place = Place::from(role).after(channel / 4 * 4 * positions + channel % 4 * lane);
-            View::new(place, Int8, &[tensor.lengths()[1] * positions, 4 * positions, lane, position])
+            let location = BufferOffset::from(role).after(channel / 4 * 4 * positions + channel % 4 * lane);
+            View::new(location, Int8, &[tensor.lengths()[1] * positions, 4 * positions, lane, position])
         };
         let blend = |first: usize, groups: usize, lanes: usize| {
             let (y, x) = (from_channel("y", &self.y, first), from_channel("x", &self.x, first));
@@ -128,7 +128,7 @@ impl Transform {
 }
 
 impl Operation for Transform {
-    fn plan(&self, device: &DeviceFacts) -> Result<Plan> {
+    fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
         if self.repacks() {
             return Ok(self.repack(device));
         }

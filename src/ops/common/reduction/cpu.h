@@ -10,41 +10,41 @@ typedef struct {
 } Run;
 
 INLINE Run run_from(const Stage *stage, index_t step, index_t end) {
-    Run run = {walk_to(&stage->reduced, step), 1, VEC};
+    Run run = {offsets_at(&stage->reduced, step), 1, VEC};
 #if !ACROSS
     index_t row = step;
-    const index_t done = take_digit(&row, stage->reduced.lengths[0]);
+    const index_t done = divmod(&row, stage->reduced.lengths[0]);
     run.steps = min((index_t)stage->reduced.lengths[0].value - done, end - step);
     run.elements = min((index_t)stage->row_length - done * VEC, run.steps * VEC);
 #endif
     return run;
 }
 
-INLINE index_t offset_of(const Spot *spot, const Run *run, index_t element, int operand) {
-    return spot->at.of[operand] + run->at.of[operand] + element * spot->lane_strides.of[operand];
+INLINE index_t offset_of(const Coordinate *coordinate, const Run *run, index_t element, int operand) {
+    return coordinate->at.of[operand] + run->at.of[operand] + element * coordinate->lane_strides.of[operand];
 }
 
-INLINE Element read_element(const Stage *stage, const Memory *memory, const Spot *spot, const Run *run, index_t i,
-                            int lanes) {
+INLINE Element read_element(const Stage *stage, const Memory *memory, const Coordinate *coordinate, const Run *run,
+                            index_t i, int lanes) {
     Element element;
     UNROLL for (int k = 0; k < INPUTS; k++) {
         const int operand = k == 0 ? FIRST_INPUT : OTHER_INPUTS;
-        global const STORAGE(DATA) *start = memory->inputs[k] + offset_of(spot, run, i, operand);
-        element.of[k] = read_data_lanes(start, spot->lane_strides.of[operand], lanes);
+        global const STORAGE(DATA) *start = memory->inputs[k] + offset_of(coordinate, run, i, operand);
+        element.of[k] = read_data_lanes(start, coordinate->lane_strides.of[operand], lanes);
     }
-    element.number = element_numbers(stage, offset_of(spot, run, i, ELEMENT_NUMBER));
+    element.number = element_numbers(stage, offset_of(coordinate, run, i, ELEMENT_NUMBER));
     return element;
 }
 
-INLINE int lanes_at(const Spot *spot, const Run *run, index_t i) {
-    return ACROSS ? spot->lanes : min(run->elements - i, (index_t)VEC);
+INLINE int lanes_at(const Coordinate *coordinate, const Run *run, index_t i) {
+    return ACROSS ? coordinate->lanes : min(run->elements - i, (index_t)VEC);
 }
 
 INLINE State gather_run(State state, const Stage *stage, const Memory *memory, const Arguments *arguments,
-                        const Spot *spot, const Constants *constants, const Run *run) {
+                        const Coordinate *coordinate, const Constants *constants, const Run *run) {
     for (index_t i = 0; i < run->elements; i += VEC) {
-        const int lanes = lanes_at(spot, run, i);
-        State next = absorb(state, read_element(stage, memory, spot, run, i, lanes), constants, arguments);
+        const int lanes = lanes_at(coordinate, run, i);
+        State next = absorb(state, read_element(stage, memory, coordinate, run, i, lanes), constants, arguments);
         if (!ACROSS && lanes < VEC) {
             UNROLL for (int f = 0; f < FIELDS; f++) next.of[f] = lane_numbers() < lanes ? next.of[f] : state.of[f];
         }
@@ -54,13 +54,13 @@ INLINE State gather_run(State state, const Stage *stage, const Memory *memory, c
 }
 
 #if APPLIES
-INLINE void apply_run(const Stage *stage, const Memory *memory, const Arguments *arguments, const Spot *spot,
+INLINE void apply_run(const Stage *stage, const Memory *memory, const Arguments *arguments, const Coordinate *coordinate,
                       const Constants *constants, const Run *run) {
-    const index_t stride = spot->lane_strides.of[OUTPUT];
+    const index_t stride = coordinate->lane_strides.of[OUTPUT];
     for (index_t i = 0; i < run->elements; i += VEC) {
-        const int lanes = lanes_at(spot, run, i);
-        global STORAGE(DATA) *to = memory->output + offset_of(spot, run, i, OUTPUT);
-        realv result = arguments->alpha * apply(read_element(stage, memory, spot, run, i, lanes), constants, arguments);
+        const int lanes = lanes_at(coordinate, run, i);
+        global STORAGE(DATA) *to = memory->output + offset_of(coordinate, run, i, OUTPUT);
+        realv result = arguments->alpha * apply(read_element(stage, memory, coordinate, run, i, lanes), constants, arguments);
         if (arguments->beta != 0) result += arguments->beta * read_data_lanes(to, stride, lanes);
         write_data_lanes(result, to, stride, lanes);
     }
@@ -73,16 +73,16 @@ INLINE void apply_run(const Stage *stage, const Memory *memory, const Arguments 
 
 INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *arguments, local Partial *exchange) {
     index_t split = GROUP_ID;
-    const index_t first_output = take_digit(&split, stage->tiles) * stage->columns;
+    const index_t first_output = divmod(&split, stage->tiles) * stage->columns;
     const int columns = min((index_t)stage->columns, (index_t)stage->kept.count - first_output);
     const index_t first = split * (index_t)stage->slice;
     const index_t end = min(first + (index_t)stage->slice, (index_t)stage->reduced.count);
 
-    Spot spots[MOST_COLUMNS];
+    Coordinate spots[MOST_COLUMNS];
     Constants constants[MOST_COLUMNS];
     State states[MOST_COLUMNS];
     for (int c = 0; c < columns; c++) {
-        spots[c] = spot_of(stage, first_output + c);
+        spots[c] = coordinate_of(stage, first_output + c);
         prepare(&constants[c], arguments, &spots[c]);
         states[c] = empty_state();
     }

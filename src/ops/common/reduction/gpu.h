@@ -23,7 +23,8 @@ INLINE Held hold(global const STORAGE(DATA) *pointer) {
 #endif
 }
 
-// One step of the reduced walk: up to BATCH vectors, evenly spaced along one axis, so that one division finds them all.
+// One step of the reduced iterator: up to BATCH vectors, evenly spaced along one axis, so that one division finds them
+// all.
 typedef struct {
     Offsets at;
     int count;
@@ -33,10 +34,10 @@ typedef struct {
     Held of[BATCH][INPUTS];
 } Batch;
 
-INLINE Step step_at(const Stage *stage, const Spot *spot, index_t index) {
-    Step step = {walk_to(&stage->reduced, index), 0};
+INLINE Step step_at(const Stage *stage, const Coordinate *coordinate, index_t index) {
+    Step step = {offsets_at(&stage->reduced, index), 0};
     step.count = (int)stage->batch_count + (step.at.of[BATCH_START] < (index_t)stage->longer_batches);
-    UNROLL for (int i = 0; i < WALK_OPERANDS; i++) step.at.of[i] += spot->at.of[i];
+    UNROLL for (int i = 0; i < ITERATOR_OPERANDS; i++) step.at.of[i] += coordinate->at.of[i];
     return step;
 }
 
@@ -117,20 +118,20 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
     const int column = ACROSS ? item & (columns - 1) : item >> team_bits;
     // Gathering runs backwards through the grid too, so that a later launch starts on what the L2 cache still holds.
     index_t split = stage->gathers ? FIRST_GROUP + get_num_groups(0) - 1 - get_group_id(0) : GROUP_ID;
-    const index_t output = take_digit(&split, stage->tiles) * columns + column;
+    const index_t output = divmod(&split, stage->tiles) * columns + column;
     const bool exists = output < (index_t)stage->kept.count;
     const index_t slice = stage->slice, first = split * slice + member;
     const index_t end = exists ? min((split + 1) * slice, (index_t)stage->reduced.count) : 0;
-    const Spot spot = spot_of(stage, exists ? output : 0);
+    const Coordinate coordinate = coordinate_of(stage, exists ? output : 0);
 
     Constants constants;
-    prepare(&constants, arguments, &spot);
+    prepare(&constants, arguments, &coordinate);
     State state = empty_state();
     Batch batch;
     if (stage->gathers) {
         _Pragma("nounroll") for (index_t index = first + slice - team; index >= first; index -= team) {
             if (index >= end) continue;
-            const Step step = step_at(stage, &spot, index);
+            const Step step = step_at(stage, &coordinate, index);
             load_batch(&batch, stage, memory, step);
             // Never true. Without a branch here, NVIDIA's scheduler waits for the first loads before issuing the last.
             if (stage->partials) continue;
@@ -150,10 +151,10 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
         if (exists && member == 0) write_partial(state, stage, memory, split, output);
         return;
     }
-    finish(&constants, state, arguments, &spot, exists && member == 0 && split == 0);
+    finish(&constants, state, arguments, &coordinate, exists && member == 0 && split == 0);
 #if APPLIES
     _Pragma("nounroll") for (index_t index = first; index < end; index += team) {
-        const Step step = step_at(stage, &spot, index);
+        const Step step = step_at(stage, &coordinate, index);
         if (index != first || !stage->gathers) load_batch(&batch, stage, memory, step);
         const index_t stride = batch_stride(stage, OUTPUT);
         global STORAGE(DATA) *to = memory->output + step.at.of[OUTPUT];

@@ -6,9 +6,10 @@ mod tiling;
 use bytemuck::{Pod, Zeroable};
 
 use self::tiling::{Tiling, Work};
-use super::index::{needs_64_bits, Divisor, Walk, WALK_OPERANDS};
 use super::View;
-use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program};
+use crate::gemm::arch::ComputeUnit;
+use crate::kernel::index::{needs_64_bits, Divisor, TensorIterator, ITERATOR_OPERANDS};
+use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Plan, Program};
 use crate::tensor::{packed_strides, DataType, Dims};
 
 /// Comes before the operation's own file in a source.
@@ -45,14 +46,14 @@ pub struct Reduction<'a> {
     pub in_double: bool,
 }
 
-/// The kernel's `Stage` after its two walks.
+/// The kernel's `Stage` after its two iterators.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct Stage {
     tiles: Divisor,
-    lane_strides: [u64; WALK_OPERANDS],
+    lane_strides: [u64; ITERATOR_OPERANDS],
     row_length: u64,
-    batch_strides: [u64; WALK_OPERANDS],
+    batch_strides: [u64; ITERATOR_OPERANDS],
     batch_count: u64,
     longer_batches: u64,
     slice: u64,
@@ -65,7 +66,7 @@ struct Stage {
 /// Each output's state in some number of parts.
 #[derive(Clone, Copy)]
 struct Partials {
-    place: Place,
+    location: BufferOffset,
     count: usize,
 }
 
@@ -74,12 +75,12 @@ impl Reduction<'_> {
     pub fn plan(
         &self,
         plan: &mut Plan,
-        device: &DeviceFacts,
+        device: &DeviceProperties,
         program: Program,
         entry: &'static str,
         arguments: impl Fn(Launch) -> Launch,
     ) {
-        let (mut kept, mut reduced) = (self.walk(false), self.walk(true));
+        let (mut kept, mut reduced) = (self.iterator(false), self.iterator(true));
         if kept.count() == 0 {
             return;
         }
@@ -93,7 +94,7 @@ impl Reduction<'_> {
 
         let data_type = self.inputs[0].data_type;
         let real_bytes = if self.in_double { 8 } else { 4 };
-        let holds_words = data_type.bytes() == 2 && !self.in_double && device.compute_capability >= Some((8, 0));
+        let holds_words = data_type.bytes() == 2 && !self.in_double && ComputeUnit::of(device).packs_halves;
         let held_words = if holds_words { width.div_ceil(2) } else { 0 };
         let work = Work {
             across,
@@ -120,20 +121,20 @@ impl Reduction<'_> {
             .define("VEC", width)
             .define("HELD_WORDS", held_words)
             .flag("INDEX_64", wide)
-            .define("WALK_RANK", rank);
+            .define("ITERATOR_RANK", rank);
 
         let (axis, spacing) = work.batch_axis(tiling.batch);
         let batched = &mut reduced.axes[axis];
         let batch_strides = batched.strides.map(|stride| (stride as u64).wrapping_mul(spacing as u64));
         let (batch_count, longer_batches) = (batched.length / spacing.max(1), batched.length % spacing.max(1));
         batched.length = spacing;
-        batched.strides[WALK_OPERANDS - 1] = 1;
-        let walks = [kept.argument(rank), reduced.argument(rank)].concat();
+        batched.strides[ITERATOR_OPERANDS - 1] = 1;
+        let iterators = [kept.argument(rank), reduced.argument(rank)].concat();
         // A launch stores its states if it does not finish, and gathers if no earlier one did.
         let mut push = |tiling: &Tiling, earlier: Option<Partials>, finishes: bool| {
             let tiles = work.outputs.div_ceil(tiling.columns);
             let stored = (!finishes).then(|| Partials {
-                place: plan.scratch(tiling.splits * work.outputs * work.partial_bytes),
+                location: plan.scratch(tiling.splits * work.outputs * work.partial_bytes),
                 count: tiling.splits,
             });
             let stage = Stage {
@@ -150,12 +151,13 @@ impl Reduction<'_> {
                 finishes: finishes.into(),
             };
             let views = [self.inputs.first(), self.inputs.get(1), self.inputs.get(2), self.output()];
-            let places = views.map(|view| view.map(|view| view.place)).into_iter();
-            let places = places.chain([earlier, stored].map(|partials| partials.map(|partials| partials.place)));
+            let locations = views.map(|view| view.map(|view| view.location)).into_iter();
+            let locations =
+                locations.chain([earlier, stored].map(|partials| partials.map(|partials| partials.location)));
             let launch = program.launch(entry, tiles * tiling.splits, tiling.group_size);
-            let launch = launch.bytes([&walks, bytemuck::bytes_of(&stage)].concat());
+            let launch = launch.bytes([&iterators, bytemuck::bytes_of(&stage)].concat());
             plan.push(arguments(
-                places.fold(launch, |launch, place| launch.place(place.unwrap_or(Buffer::Null.into()))),
+                locations.fold(launch, |launch, location| launch.location(location.unwrap_or(Buffer::Null.into()))),
             ));
             stored
         };
@@ -180,7 +182,7 @@ impl Reduction<'_> {
     }
 
     /// The reduced axes or the kept ones, with the operands of `reduction.h`.
-    fn walk(&self, reduced: bool) -> Walk {
+    fn iterator(&self, reduced: bool) -> TensorIterator {
         let is_walked = |axis: usize| (self.reduced_axes >> axis & 1 == 1) == reduced;
         let lengths: Dims = self.lengths.iter().enumerate().map(|(a, &l)| if is_walked(a) { l } else { 1 }).collect();
         let numbers = packed_strides(&lengths);
@@ -190,15 +192,15 @@ impl Reduction<'_> {
         if matches!(self.elements, Elements::Numbered) {
             strides[if reduced { 2 } else { 1 }] = &numbers;
         }
-        Walk::in_memory_order(&lengths, &strides)
+        TensorIterator::in_memory_order(&lengths, &strides)
     }
 
-    /// Vectors follow the first axis of the first walk.
-    fn vector_width(&self, [followed, other]: [&Walk; 2], across: bool, device: &DeviceFacts) -> usize {
+    /// Vectors follow the first axis of the first iterator.
+    fn vector_width(&self, [followed, other]: [&TensorIterator; 2], across: bool, device: &DeviceProperties) -> usize {
         if device.class == DeviceClass::Cpu {
             return cpu_width(device) / if self.in_double { 2 } else { 1 };
         }
-        let (row, outer) = followed.axes.split_first().expect("a walk has an axis");
+        let (row, outer) = followed.axes.split_first().expect("a iterator has an axis");
         let inputs = self.inputs.iter().zip([0, 1, 1]);
         let fits = |&width: &usize| {
             let takes_vectors = |(view, operand): (&View, usize)| {
@@ -214,12 +216,12 @@ impl Reduction<'_> {
     }
 }
 
-fn cpu_width(device: &DeviceFacts) -> usize {
+fn cpu_width(device: &DeviceProperties) -> usize {
     device.simd_width.next_power_of_two().clamp(4, 16)
 }
 
 /// True if vectors, and a GPU's neighbouring work-items, should follow the kept axes.
-fn lies_across(kept: &Walk, reduced: &Walk, device: &DeviceFacts) -> bool {
+fn lies_across(kept: &TensorIterator, reduced: &TensorIterator, device: &DeviceProperties) -> bool {
     let (kept, reduced) = (kept.axes[0], reduced.axes[0]);
     // A CPU fills a vector lane by lane unless it is whole and contiguous, and a full one is then the better buy.
     let fills = |length: usize| length >= cpu_width(device);

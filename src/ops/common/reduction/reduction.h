@@ -12,7 +12,7 @@
 #if IN_DOUBLE
 #define REAL double
 #define WHOLE long
-#define LOAD_REAL(T, N, pointer)                                                    \
+#define LOAD_REAL(T, N, pointer)                                                     \
     (sizeof(STORAGE(T)) == 8 ? LOAD_RAW(double, N, (global const double *)(pointer)) \
                              : VECTOR(convert_double, N)(LOAD(T, N, pointer)))
 #define STORE_REAL(T, N, value, pointer)                                                  \
@@ -48,21 +48,21 @@ INLINE wholev lane_numbers(void) {
 // lane's arithmetic serves them all.
 INLINE realv same_in_each_lane(realv value) { return DEVICE_CPU ? value : (realv)first_lane(value); }
 
-// The walks' operands. A third input has the second's strides. An operation with one input and nothing to apply may
+// The iterators' operands. A third input has the second's strides. An operation with one input and nothing to apply may
 // ask for numbers in place of the two that it lacks: row-major positions along the kept and the reduced axes.
 enum { FIRST_INPUT, OTHER_INPUTS, OUTPUT, KEPT_TENSORS, OUTPUT_NUMBER = OTHER_INPUTS, ELEMENT_NUMBER = OUTPUT };
-// In the reduced walk, the last operand is the position along the axis of a GPU's batches.
+// In the reduced iterator, the last operand is the position along the axis of a GPU's batches.
 enum { BATCH_START = KEPT_TENSORS };
 
-// One launch. Both walks count vectors. A work-group takes `columns` outputs and one slice of their elements.
+// One launch. Both iterators count vectors. A work-group takes `columns` outputs and one slice of their elements.
 typedef struct {
-    Walk kept, reduced;
+    TensorIterator kept, reduced;
     Divisor tiles;                      // sets of columns
-    long lane_strides[WALK_OPERANDS];   // from one lane of a vector to the next
+    long lane_strides[ITERATOR_OPERANDS];   // from one lane of a vector to the next
     long row_length;                    // elements along the axis that the vectors follow
-    long batch_strides[WALK_OPERANDS];  // from one vector of a batch to the next
+    long batch_strides[ITERATOR_OPERANDS];  // from one vector of a batch to the next
     long batch_count, longer_batches;   // those that start below longer_batches have one more than batch_count
-    long slice;                         // steps of the reduced walk
+    long slice;                         // steps of the reduced iterator
     int columns;
     int gathers;   // it reads its slice of the inputs
     int partials;  // it merges this many of an earlier launch's states for each output
@@ -77,7 +77,7 @@ typedef struct {
 } Memory;
 
 #define REDUCTION_PARAMETERS \
-    Stage stage, PLACE(first), PLACE(second), PLACE(third), PLACE(output), PLACE(earlier_partials), PLACE(partials)
+    Stage stage, BUFFER_OFFSET(first), BUFFER_OFFSET(second), BUFFER_OFFSET(third), BUFFER_OFFSET(output), BUFFER_OFFSET(earlier_partials), BUFFER_OFFSET(partials)
 #define REDUCE(arguments)                                                                                   \
     local Partial exchange[GROUP_SIZE];                                                                     \
     const Memory memory = {{AT(STORAGE(DATA), first), AT(STORAGE(DATA), second), AT(STORAGE(DATA), third)}, \
@@ -136,30 +136,30 @@ SPREAD_ACCESSORS(kept_lanes, KEPT)
 typedef struct {
     Offsets at, lane_strides;
     int lanes;
-} Spot;
+} Coordinate;
 
-INLINE Spot spot_of(const Stage *stage, index_t output) {
-    Spot spot = {walk_to(&stage->kept, output), {{0, 0, 0, 0}}, KEPT_WIDTH};
-    UNROLL for (int i = 0; i < WALK_OPERANDS; i++) spot.lane_strides.of[i] = (index_t)stage->lane_strides[i];
+INLINE Coordinate coordinate_of(const Stage *stage, index_t output) {
+    Coordinate coordinate = {offsets_at(&stage->kept, output), {{0, 0, 0, 0}}, KEPT_WIDTH};
+    UNROLL for (int i = 0; i < ITERATOR_OPERANDS; i++) coordinate.lane_strides.of[i] = (index_t)stage->lane_strides[i];
 #if ACROSS && DEVICE_CPU
-    spot.lanes = min((index_t)VEC, (index_t)stage->row_length - take_digit(&output, stage->kept.lengths[0]) * VEC);
+    coordinate.lanes = min((index_t)VEC, (index_t)stage->row_length - divmod(&output, stage->kept.lengths[0]) * VEC);
 #endif
-    return spot;
+    return coordinate;
 }
 
-INLINE realv read_kept(global const STORAGE(KEPT) *tensor, const Spot *spot) {
-    tensor += spot->at.of[KEPT_TENSORS];
+INLINE realv read_kept(global const STORAGE(KEPT) *tensor, const Coordinate *coordinate) {
+    tensor += coordinate->at.of[KEPT_TENSORS];
     if (!ACROSS) return (realv)LOAD_REAL(KEPT, 1, tensor);
-    return read_kept_lanes(tensor, spot->lane_strides.of[KEPT_TENSORS], spot->lanes);
+    return read_kept_lanes(tensor, coordinate->lane_strides.of[KEPT_TENSORS], coordinate->lanes);
 }
 
 // tensor = alpha * value + beta * tensor. With beta 0 the old value is not read.
-INLINE void blend_kept(realv value, real alpha, real beta, global STORAGE(KEPT) *tensor, const Spot *spot) {
+INLINE void blend_kept(realv value, real alpha, real beta, global STORAGE(KEPT) *tensor, const Coordinate *coordinate) {
     value *= alpha;
-    if (beta != 0) value += beta * read_kept(tensor, spot);
-    tensor += spot->at.of[KEPT_TENSORS];
+    if (beta != 0) value += beta * read_kept(tensor, coordinate);
+    tensor += coordinate->at.of[KEPT_TENSORS];
 #if ACROSS
-    write_kept_lanes(value, tensor, spot->lane_strides.of[KEPT_TENSORS], spot->lanes);
+    write_kept_lanes(value, tensor, coordinate->lane_strides.of[KEPT_TENSORS], coordinate->lanes);
 #else
     STORE_REAL(KEPT, 1, first_lane(value), tensor);
 #endif
@@ -171,11 +171,11 @@ typedef struct Arguments Arguments;
 typedef struct Constants Constants;
 
 INLINE State empty_state(void);
-INLINE void prepare(Constants *constants, const Arguments *arguments, const Spot *spot);
+INLINE void prepare(Constants *constants, const Arguments *arguments, const Coordinate *coordinate);
 INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments);
 INLINE State merge(State a, State b, const Arguments *arguments);
 // Runs in each work-item that shares the output. Exactly one of them `writes` the output's own results.
-INLINE void finish(Constants *constants, State state, const Arguments *arguments, const Spot *spot, bool writes);
+INLINE void finish(Constants *constants, State state, const Arguments *arguments, const Coordinate *coordinate, bool writes);
 #if APPLIES
 INLINE realv apply(Element element, const Constants *constants, const Arguments *arguments);
 #endif

@@ -1,6 +1,7 @@
 //! How a reduction's outputs and elements are shared out among work-groups.
 
-use crate::runtime::{DeviceClass, DeviceFacts, Program};
+use crate::gemm::arch::ComputeUnit;
+use crate::runtime::{DeviceClass, DeviceProperties, Program};
 use crate::tensor::Dims;
 
 /// The most terms that one accumulator takes in a row. It bounds the rounding error of a long sum.
@@ -45,7 +46,7 @@ impl Work {
             (axis, spacing.next_multiple_of(granule).min(self.lengths[axis]))
         };
         let choices = (0..self.lengths.len()).rev().map(spacing);
-        choices.min_by_key(|&choice| self.steps_with(choice)).expect("a walk has an axis")
+        choices.min_by_key(|&choice| self.steps_with(choice)).expect("a iterator has an axis")
     }
 
     /// Batches behind each output.
@@ -71,14 +72,14 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    pub fn new(work: &Work, device: &DeviceFacts) -> Self {
+    pub fn new(work: &Work, device: &DeviceProperties) -> Self {
         match device.class {
             DeviceClass::Cpu => Self::on_cpu(work, device),
             DeviceClass::Gpu => Self::resident(work, device).unwrap_or_else(|| Self::streaming(work, device)),
         }
     }
 
-    pub fn define(&self, program: Program, device: &DeviceFacts) -> Program {
+    pub fn define(&self, program: Program, device: &DeviceProperties) -> Program {
         let program = program.define("GROUP_SIZE", self.group_size);
         match device.class {
             DeviceClass::Cpu => program.define("MOST_COLUMNS", CPU_MOST_COLUMNS),
@@ -87,12 +88,12 @@ impl Tiling {
     }
 
     /// True if the slices are so few that each can merge all their states itself, which saves a launch.
-    pub fn merges_while_applying(&self, device: &DeviceFacts) -> bool {
+    pub fn merges_while_applying(&self, device: &DeviceProperties) -> bool {
         self.splits <= if device.class == DeviceClass::Cpu { 16 } else { 2 * self.group_size / self.columns }
     }
 
     /// For a launch of the same kernel that only merges this tiling's states.
-    pub fn for_merging(&self, work: &Work, device: &DeviceFacts) -> Self {
+    pub fn for_merging(&self, work: &Work, device: &DeviceProperties) -> Self {
         let columns = match device.class {
             DeviceClass::Cpu => self.columns.min(work.outputs.div_ceil(device.compute_units)),
             DeviceClass::Gpu => self.group_size / self.splits.div_ceil(2).next_power_of_two().min(self.group_size),
@@ -107,7 +108,7 @@ impl Tiling {
         Self { group_size, columns, slice, splits: steps.div_ceil(slice).max(1), batch }
     }
 
-    fn on_cpu(work: &Work, device: &DeviceFacts) -> Self {
+    fn on_cpu(work: &Work, device: &DeviceProperties) -> Self {
         let items = CPU_ITEMS_PER_UNIT * device.compute_units;
         let output_bytes = work.steps(1).max(1).saturating_mul(work.vector_bytes * work.inputs);
         let cached_columns = CPU_CACHED_BYTES / output_bytes;
@@ -125,12 +126,12 @@ impl Tiling {
 
     /// Whole outputs for each work-group, if it can keep their elements at hand until it applies: in registers, and
     /// for the largest group partly in the caches.
-    fn resident(work: &Work, device: &DeviceFacts) -> Option<Self> {
+    fn resident(work: &Work, device: &DeviceProperties) -> Option<Self> {
         if !work.gathers || !work.applies {
             return None;
         }
-        // Only NVIDIA's register file is known to take the larger groups.
-        let groups = &RESIDENT_GROUPS[..if device.compute_capability.is_some() { RESIDENT_GROUPS.len() } else { 1 }];
+        let groups =
+            &RESIDENT_GROUPS[..if ComputeUnit::of(device).item_registers >= 128 { RESIDENT_GROUPS.len() } else { 1 }];
         groups.iter().enumerate().find_map(|(index, &(group_size, registers))| {
             let group_size = fitting_group_size(group_size, work, device);
             let most_batch = batch_within(registers, 32, work, device);
@@ -145,7 +146,7 @@ impl Tiling {
         })
     }
 
-    fn streaming(work: &Work, device: &DeviceFacts) -> Self {
+    fn streaming(work: &Work, device: &DeviceProperties) -> Self {
         let group_size = fitting_group_size(device.group_size(), work, device);
         let batch = batch_within(STREAMING_REGISTERS, 16, work, device);
         let team = team_for(work, batch, group_size / least_columns(work, 256).min(group_size), group_size, device);
@@ -157,13 +158,13 @@ impl Tiling {
 }
 
 /// The largest power of two up to `wanted` that the device allows, and whose states fit its local memory.
-fn fitting_group_size(wanted: usize, work: &Work, device: &DeviceFacts) -> usize {
+fn fitting_group_size(wanted: usize, work: &Work, device: &DeviceProperties) -> usize {
     let by_memory = device.local_memory_bytes * 3 / 4 / work.partial_bytes;
     1 << wanted.min(device.max_group_size).min(by_memory).max(1).ilog2()
 }
 
 /// A CPU that runs the GPU's kernels gains nothing from deep batches, and compiles them slowly.
-fn batch_within(registers: usize, most: usize, work: &Work, device: &DeviceFacts) -> usize {
+fn batch_within(registers: usize, most: usize, work: &Work, device: &DeviceProperties) -> usize {
     let most = if device.is_gpu { most } else { 2 };
     1 << (registers / (work.held_words * work.inputs)).clamp(1, most).ilog2()
 }
@@ -178,7 +179,7 @@ fn least_columns(work: &Work, run_bytes: usize) -> usize {
 }
 
 /// Items for each output: enough to take it in one batch each, and to fill the device.
-fn team_for(work: &Work, batch: usize, largest: usize, group_size: usize, device: &DeviceFacts) -> usize {
+fn team_for(work: &Work, batch: usize, largest: usize, group_size: usize, device: &DeviceProperties) -> usize {
     let for_device = (2 * device.compute_units * group_size).div_ceil(work.outputs);
     work.steps(batch).max(for_device.min(work.steps(batch.min(4)))).min(largest).next_power_of_two()
 }

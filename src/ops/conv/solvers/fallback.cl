@@ -6,7 +6,7 @@ KERNEL(GROUP_SIZE) conv_fallback(Shape shape, Input a, Input b, EPILOGUE_PARAMET
     const long first = (long)GLOBAL_ID * shape.run, end = min(first + shape.run, shape.count);
     for (long index = first; index < end; index++) {
         long at[5], rest = index;
-        UNROLL for (int axis = 4; axis >= 0; axis--) {
+    UNROLL for (int axis = 4; axis >= 0; axis--) {
             at[axis] = rest % shape.lengths[axis];
             rest /= shape.lengths[axis];
         }

@@ -1,21 +1,24 @@
 //! The safety net: every valid problem, empty ones included, with no workspace.
 
+use std::sync::LazyLock;
+
 use super::{Algorithm, Candidate, Solver};
-use crate::ops::activation::ACTIVATION_H;
-use crate::ops::common::epilogue::{Factor, EPILOGUE_H};
-use crate::ops::common::index::INDEX_H;
-use crate::ops::common::rates::Rates;
-use crate::ops::common::TYPES_H;
+use crate::gemm::arch::Rates;
+use crate::gemm::epilogue::EPILOGUE_H;
+use crate::kernel::activation::ACTIVATION_H;
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
 use crate::ops::conv::problem::{Direction, Problem};
-use crate::runtime::{DeviceClass, DeviceFacts, Launch, Program, Source};
+use crate::runtime::Factor;
+use crate::runtime::{DeviceClass, DeviceProperties, Launch, Program, Source};
 use crate::tensor::DataType;
 
-pub static FALLBACK: Solver = Solver {
+pub static FALLBACK: LazyLock<Solver> = LazyLock::new(|| Solver {
     id: 1,
-    name: "ConvDirectFallback",
+    name: "ConvDirectFallback".into(),
     algorithm: Algorithm::Direct,
-    candidates: |problem, device| Ok(vec![candidate(problem, device)]),
-};
+    candidates: Box::new(|problem, device| Ok(vec![candidate(problem, device)])),
+});
 
 pub(super) const DEFINITION_H: &str = include_str!("definition.h");
 
@@ -29,14 +32,15 @@ const CPU_RUN: usize = 64;
 /// Keeps the grid within what every device takes.
 const MOST_WORK_ITEMS: usize = 1 << 30;
 
-pub fn candidate(problem: &Problem, device: &DeviceFacts) -> Candidate {
+pub fn candidate(problem: &Problem, device: &DeviceProperties) -> Candidate {
     let rates = Rates::of(device);
-    let cycles_per_term = if device.class == DeviceClass::Cpu { 5.0 } else { 40.0 / rates.lanes };
+    let cycles_per_term = if device.class == DeviceClass::Cpu { 5.0 } else { 40.0 / rates.fma };
     let cycles = problem.flops() / 2.0 * cycles_per_term / device.compute_units as f64;
     let problem = problem.clone();
     Candidate {
         config: "plain".to_owned(),
         microseconds: rates.pass(problem.tensor_bytes()) + cycles / rates.cycles,
+        builds: 0,
         workspace_bytes: 0,
         append: Box::new(move |plan, device, _| plan.push(launch(&problem, device))),
     }
@@ -52,7 +56,7 @@ pub(super) fn shape(problem: &Problem, lengths: [usize; 5], run: usize) -> Vec<u
     shape.into_iter().flat_map(|number| (number as u64).to_ne_bytes()).collect()
 }
 
-fn launch(problem: &Problem, device: &DeviceFacts) -> Launch {
+fn launch(problem: &Problem, device: &DeviceProperties) -> Launch {
     let (direction, [a, b, out], lengths, storage) = match problem.direction {
         Direction::Forward => ("FORWARD", ["x", "w", "y"], problem.y_lengths(), problem.y),
         Direction::BackwardData => ("BACKWARD_DATA", ["y", "w", "x"], problem.x_lengths(), problem.x),

@@ -61,8 +61,9 @@ INLINE index_t plane_at(const Grid *grid, index_t image, index_t channel, index_
     }                                                                                                              \
     INLINE void name##_safely(Lane *line, Input row, const Grid *grid, index_t block, bool exists) {               \
         const long stride = grid->stride.column;                                                                   \
-        UNROLL for (int j = 0; j < SPAN; j++)                                                                      \
+        UNROLL for (int j = 0; j < SPAN; j++) {                                                                    \
             line[j] = masked(LOAD(DATA, LANES, row + (block * STEP + FIRST) * stride + j * stride), -(int)exists); \
+        }                                                                                                          \
     }                                                                                                              \
     INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {        \
         const index_t nearest_row = clamp(row, (index_t)0, grid->height - 1);                                      \
@@ -110,10 +111,10 @@ INLINE Lane dealt(Lane first, Lane second, int is_odd) {
 }
 
 // Every STEP-th float from the j-th on. Those of one step share their loads: `load` gives the vector at an element.
-#define EVERY(STEP, j, load)                                                                           \
-    (STEP == 1   ? load(j)                                                                             \
-     : STEP == 2 ? dealt(load(j & ~1), load((j & ~1) + LANES), j & 1)                                  \
-                 : dealt(dealt(load(j & ~3), load((j & ~3) + LANES), j & 1),                           \
+#define EVERY(STEP, j, load)                                                 \
+    (STEP == 1   ? load(j)                                                   \
+     : STEP == 2 ? dealt(load(j & ~1), load((j & ~1) + LANES), j & 1)        \
+                 : dealt(dealt(load(j & ~3), load((j & ~3) + LANES), j & 1), \
                          dealt(load((j & ~3) + 2 * LANES), load((j & ~3) + 3 * LANES), j & 1), j & 2))
 #define FROM_ROW(i) LOAD(DATA, LANES, row + column + (i))
 #define FROM_COPY(i) VLOAD(LANES, copy + (i))
@@ -126,8 +127,9 @@ INLINE Lane dealt(Lane first, Lane second, int is_odd) {
     }                                                                                                         \
     INLINE void name##_safely(Lane *line, Input row, const Grid *grid, index_t block, bool exists) {          \
         const index_t column = block * STEP + FIRST;                                                          \
-        UNROLL for (int j = 0; j < SPAN; j++)                                                                 \
+        UNROLL for (int j = 0; j < SPAN; j++) {                                                               \
             line[j] = masked(if_inside(EVERY(STEP, j, FROM_ROW), grid, column + j, STEP), -(int)exists);      \
+        }                                                                                                     \
     }                                                                                                         \
     INLINE void name(Lane *line, Input data, const Grid *grid, index_t plane, index_t row, index_t block) {   \
         if (row < 0 || row >= grid->height) {                                                                 \
@@ -139,8 +141,9 @@ INLINE Lane dealt(Lane first, Lane second, int is_odd) {
             float copy[SPAN - 1 + LANES * STEP];                                                              \
             EACH_LINE(i, SPAN - 1 + LANES * STEP)                                                             \
                 copy[i] = LOAD(DATA, 1, data + clamp(start + i, (index_t)0, grid->extent - 1));               \
-            UNROLL for (int j = 0; j < SPAN; j++)                                                             \
+            UNROLL for (int j = 0; j < SPAN; j++) {                                                           \
                 line[j] = if_inside(EVERY(STEP, j, FROM_COPY), grid, column + j, STEP);                       \
+            }                                                                                                 \
         }                                                                                                     \
     }
 
@@ -167,7 +170,7 @@ INLINE void finish_first(const Epilogue *e, Lane sums, index_t count, index_t of
     }
 }
 
-// The first or second half of two vectors' elements, taken in turns.
+// The first or second half of two vectors' elements, interleaved.
 INLINE Lane zipped(Lane even, Lane odd, int is_second) {
     Lane result;
     result.even = is_second ? even.hi : even.lo;

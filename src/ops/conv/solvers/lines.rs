@@ -1,6 +1,6 @@
 //! The host's side of `lines.h`.
 
-use crate::runtime::DeviceFacts;
+use crate::runtime::DeviceProperties;
 
 pub const LINES_H: &str = include_str!("lines.h");
 
@@ -56,7 +56,7 @@ impl Grid {
 }
 
 /// The floats in a CPU's vector, where `useful` of them can be filled.
-pub fn cpu_lanes(device: &DeviceFacts, useful: usize) -> usize {
+pub fn cpu_lanes(device: &DeviceProperties, useful: usize) -> usize {
     if device.simd_width >= 16 && useful > 8 {
         16
     } else {

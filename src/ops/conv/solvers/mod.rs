@@ -1,4 +1,4 @@
-//! The ways to compute a convolution. A solver is a pure function of the problem and the device's facts.
+//! The ways to compute a convolution. A solver is a pure function of the problem and the device's properties.
 
 mod depthwise;
 pub mod fallback;
@@ -7,8 +7,12 @@ mod lines;
 pub mod padding;
 mod winograd;
 
+use std::sync::LazyLock;
+
 use super::problem::Problem;
-use crate::runtime::{DeviceFacts, Place, Plan};
+use crate::gemm::cost::with_compile_time_penalty;
+use crate::gemm::mainloop::MAINLOOPS;
+use crate::runtime::{BufferOffset, DeviceProperties, Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algorithm {
@@ -20,18 +24,19 @@ pub enum Algorithm {
 /// Why a solver does not take a problem, for the log.
 pub type Declined = &'static str;
 
-#[derive(Debug)]
+type Candidates = dyn Fn(&Problem, &DeviceProperties) -> Result<Vec<Candidate>, Declined> + Send + Sync;
+
 pub struct Solver {
     /// Callers and stored results hold ids and names, so neither ever changes or is reused.
     pub id: u64,
-    pub name: &'static str,
+    pub name: String,
     pub algorithm: Algorithm,
     /// Every configuration worth a trial, in any order. No tensor of the problem is empty.
-    pub candidates: fn(&Problem, &DeviceFacts) -> Result<Vec<Candidate>, Declined>,
+    pub candidates: Box<Candidates>,
 }
 
-/// Appends a candidate's launches to a plan, given the place of its workspace.
-pub type Append = Box<dyn Fn(&mut Plan, &DeviceFacts, Place)>;
+/// Appends a candidate's launches to a plan, given where its workspace starts.
+pub type Append = Box<dyn Fn(&mut Plan, &DeviceProperties, BufferOffset)>;
 
 /// One configuration of a solver.
 pub struct Candidate {
@@ -39,30 +44,21 @@ pub struct Candidate {
     pub config: String,
     /// The cost model's estimate, comparable between solvers.
     pub microseconds: f64,
+    /// The kernels that it needs and that few other layers would share.
+    pub builds: usize,
     pub workspace_bytes: usize,
     pub append: Append,
 }
 
-impl Solver {
-    /// The solver whose ban covers this one too. Users ban solver 7 to be rid of Winograd's method as a whole.
-    pub fn banned_with(&self) -> &Self {
-        if self.algorithm == Algorithm::Winograd {
-            &winograd::SMALL_TILES
-        } else {
-            self
-        }
+impl Candidate {
+    /// What candidates are ranked by until Find has timed them.
+    pub fn penalised_microseconds(&self) -> f64 {
+        with_compile_time_penalty(self.microseconds, self.builds)
     }
 }
 
 /// The tuned solvers.
-pub static SOLVERS: &[Solver] = &[
-    implicit_gemm::PORTABLE,
-    implicit_gemm::CPU,
-    implicit_gemm::HALF,
-    implicit_gemm::PIPELINE,
-    implicit_gemm::SPLIT_TF32,
-    implicit_gemm::TF32,
-    depthwise::SOLVER,
-    winograd::SMALL_TILES,
-    winograd::LARGE_TILES,
-];
+pub static SOLVERS: LazyLock<Vec<Solver>> = LazyLock::new(|| {
+    let others = [depthwise::solver(), winograd::small_tiles(), winograd::large_tiles()];
+    MAINLOOPS.iter().map(|&mainloop| implicit_gemm::solver(mainloop)).chain(others).collect()
+});

@@ -4,12 +4,13 @@
 use super::fallback::{shape, DEFINITION_H};
 use super::lines::Grid;
 use super::Candidate;
+use crate::kernel::index::INDEX_H;
+use crate::kernel::TYPES_H;
 use crate::ops::common::copy::copy;
 use crate::ops::common::elementwise::{launch_with, Vectors, ELEMENTWISE_H};
-use crate::ops::common::index::INDEX_H;
-use crate::ops::common::{View, TYPES_H};
+use crate::ops::common::View;
 use crate::ops::conv::problem::{Direction, Problem};
-use crate::runtime::{Buffer, DeviceFacts, Launch, Place, Program, Source};
+use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Launch, Program, Source};
 
 static SOURCE: Source = Source {
     name: "leave_out_padding",
@@ -37,11 +38,11 @@ pub fn left_out(problem: &Problem, candidate: Candidate) -> Candidate {
     }
 }
 
-fn view(problem: &Problem, place: Place) -> View {
-    View::new(place, problem.w.data_type, &problem.w.strides)
+fn view(problem: &Problem, location: BufferOffset) -> View {
+    View::new(location, problem.w.data_type, &problem.w.strides)
 }
 
-fn launch(problem: &Problem, device: &DeviceFacts, old: Place) -> Launch {
+fn launch(problem: &Problem, device: &DeviceProperties, old: BufferOffset) -> Launch {
     let lengths = problem.w_lengths();
     let mut slowest_first = [0, 1, 2, 3, 4];
     slowest_first.sort_by_key(|&axis| std::cmp::Reverse(problem.w.strides[axis]));
@@ -54,7 +55,7 @@ fn launch(problem: &Problem, device: &DeviceFacts, old: Place) -> Launch {
         .value(slowest_first.into_iter().fold(0, |order, axis| order << 4 | axis as u32))
         .buffer("x")
         .buffer("y")
-        .place(old)
+        .location(old)
         .scalar("alpha")
         .scalar("beta")
 }

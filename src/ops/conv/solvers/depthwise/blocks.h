@@ -24,9 +24,9 @@ typedef struct {
 INLINE Share share_of(const Shape *s) {
     Share share;
     share.slice = GROUP_ID;
-    share.group_channel = take_digit(&share.slice, s->channel_groups) * s->group_channels * CHANNEL_LANES;
+    share.group_channel = divmod(&share.slice, s->channel_groups) * s->group_channels * CHANNEL_LANES;
     index_t slow = get_local_id(0);
-    const index_t fast = take_digit(&slow, s->fastest);
+    const index_t fast = divmod(&slow, s->fastest);
     const index_t team = ALONG_CHANNELS ? fast : slow, member = ALONG_CHANNELS ? slow : fast;
     const index_t channel = share.group_channel + team * CHANNEL_LANES, start = share.slice * s->slice_blocks;
     const bool has_work = team < s->group_channels && member < s->team && channel < s->channels;
@@ -43,9 +43,9 @@ typedef struct {
 
 INLINE Block block_at(const Shape *s, index_t index) {
     Block b;
-    b.column = take_digit(&index, s->across) * BLOCK_LANES;
-    b.row = take_digit(&index, s->down);
-    b.depth = SLABS ? take_digit(&index, s->deep) : 0;
+    b.column = divmod(&index, s->across) * BLOCK_LANES;
+    b.row = divmod(&index, s->down);
+    b.depth = SLABS ? divmod(&index, s->deep) : 0;
     b.image = index;
     return b;
 }
@@ -56,6 +56,6 @@ INLINE index_t source_depth(const Shape *s, index_t depth, index_t slab) {
     const index_t shift = slab * s->slab_dilation - s->slab_pad;
     index_t found = BACKWARD ? depth - shift : depth * (index_t)s->slab_stride.value + shift;
     if (found < 0) return -1;
-    if (BACKWARD && take_digit(&found, s->slab_stride) != 0) return -1;
+    if (BACKWARD && divmod(&found, s->slab_stride) != 0) return -1;
     return found < s->source.depth ? found : -1;
 }

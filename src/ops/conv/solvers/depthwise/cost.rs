@@ -2,13 +2,13 @@
 
 use super::geometry::Geometry;
 use super::tiling::{Block, Sharing};
-use crate::ops::common::rates::Rates;
-use crate::runtime::{DeviceClass, DeviceFacts};
+use crate::gemm::arch::Rates;
+use crate::runtime::{DeviceClass, DeviceProperties};
 
 /// Work-items that keep one of a GPU's compute units busy, for each of its lanes.
 const ITEMS_PER_LANE: f64 = 3.0;
 
-pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &DeviceFacts, bytes: usize) -> f64 {
+pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &DeviceProperties, bytes: usize) -> f64 {
     let rates = Rates::of(device);
     let units = device.compute_units as f64;
     let groups = (sharing.channel_groups * sharing.slices) as f64;
@@ -32,8 +32,8 @@ pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &Dev
         let stores = positions * lanes / block.target_vector as f64;
         let sweep = lanes * (products + 2.0 * values) + 6.0 * loads;
         let instructions = sweeps * sweep + 2.0 * positions * lanes + 12.0 * stores + 60.0;
-        let arithmetic = items * (run * instructions + setup) / (units * rates.lanes * rates.cycles);
-        (arithmetic, items / (units * rates.lanes * ITEMS_PER_LANE))
+        let arithmetic = items * (run * instructions + setup) / (units * rates.fma * rates.cycles);
+        (arithmetic, items / (units * rates.fma * ITEMS_PER_LANE))
     };
     // One work-item that takes a few channels of every pixel uses a part of each cache line, and reuses none.
     let is_scattered = block.along_channels && sharing.slices == 1 && sharing.channel_groups > 1;

@@ -30,7 +30,7 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
     const Share share = share_of(&s);
     const index_t copies = !SLABS ? 1 : BACKWARD ? s.outputs.value : s.inputs.value;
     index_t group = share.channel;
-    const index_t in_group = BACKWARD && !SLABS ? 0 : take_digit(&group, BACKWARD ? s.inputs : s.outputs);
+    const index_t in_group = BACKWARD && !SLABS ? 0 : divmod(&group, BACKWARD ? s.inputs : s.outputs);
     const index_t source_channel = group * copies;
     Lane taps[TAPS];
     if (!SLABS) read_taps(taps, w, &s.filter, share.channel, 0, 0);
@@ -61,11 +61,11 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
 // [slice][sweep][channel][tap].
 #define PARTIAL(slice) (((slice) * (index_t)get_num_groups(1) + (index_t)get_group_id(1)) * s.channels * TAPS)
 
-KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), EPILOGUE_PARAMETERS) {
+KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, BUFFER_OFFSET(partial), EPILOGUE_PARAMETERS) {
     const Epilogue epilogue = EPILOGUE;
     const Share share = share_of(&s);
     index_t slab = get_group_id(1);
-    const index_t input = take_digit(&slab, s.inputs);
+    const index_t input = divmod(&slab, s.inputs);
     const index_t source_channel = quotient(share.channel, s.outputs) * (index_t)s.inputs.value + input;
     Lane taps[TAPS];
     UNROLL for (int tap = 0; tap < TAPS; tap++) taps[tap] = 0.0f;
@@ -103,13 +103,13 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, PLACE(partial), 
 }
 
 // SHARERS work-items take the slices of one sum in turn.
-KERNEL(GROUP_SIZE) depthwise_add_slices(Shape s, PLACE(partial), EPILOGUE_PARAMETERS) {
+KERNEL(GROUP_SIZE) depthwise_add_slices(Shape s, BUFFER_OFFSET(partial), EPILOGUE_PARAMETERS) {
     local float shares[GROUP_SIZE];
     const Epilogue epilogue = EPILOGUE;
     const int item = get_local_id(0), across = GROUP_SIZE / SHARERS;
     const index_t i = GROUP_ID * across + item % across, count = s.channels * TAPS;
     index_t slab = get_group_id(1);
-    const index_t input = take_digit(&slab, s.inputs);
+    const index_t input = divmod(&slab, s.inputs);
     float sum = 0.0f;
     _Pragma("unroll 8") for (index_t slice = item / across; slice < (i < count ? s.slices : 0); slice += SHARERS)
         sum += AT(float, partial)[PARTIAL(slice) + i];

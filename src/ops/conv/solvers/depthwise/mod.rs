@@ -8,14 +8,17 @@ use self::geometry::Geometry;
 use self::tiling::{Block, Sharing};
 use super::lines::{Grid, LINES_H};
 use super::{Algorithm, Candidate, Declined, Solver};
-use crate::ops::activation::ACTIVATION_H;
-use crate::ops::common::epilogue::{Epilogue, Factor, EPILOGUE_H};
-use crate::ops::common::index::{self, needs_64_bits, Divisor, INDEX_H};
-use crate::ops::common::TYPES_H;
+use crate::gemm::epilogue::{Epilogue, EPILOGUE_H};
+use crate::kernel::activation::ACTIVATION_H;
+use crate::kernel::index::{self, needs_64_bits, Divisor, INDEX_H};
+use crate::kernel::TYPES_H;
 use crate::ops::conv::problem::{Direction, Problem};
-use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Launch, Place, Plan, Program, Source};
+use crate::runtime::Factor;
+use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Plan, Program, Source};
 
-pub const SOLVER: Solver = Solver { id: 6, name: "ConvDepthwise", algorithm: Algorithm::Direct, candidates };
+pub fn solver() -> Solver {
+    Solver { id: 6, name: "ConvDepthwise".into(), algorithm: Algorithm::Direct, candidates: Box::new(candidates) }
+}
 
 static SOURCE: Source = Source {
     name: "depthwise",
@@ -36,7 +39,7 @@ const AXIS_DEFINES: [[&str; 8]; 2] = [
     ["FILTER_W", "STRIDE_W", "DILATION_W", "PAD_W", "BLOCK_W", "STEP_W", "SPAN_W", "FIRST_W"],
 ];
 
-fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>, Declined> {
+fn candidates(problem: &Problem, device: &DeviceProperties) -> Result<Vec<Candidate>, Declined> {
     let geometry = Geometry::of(problem)?;
     let mut candidates = Vec::new();
     for block in Block::all(&geometry, device) {
@@ -48,6 +51,7 @@ fn candidates(problem: &Problem, device: &DeviceFacts) -> Result<Vec<Candidate>,
                 .saturating_add(kernel.workspace_bytes().saturating_mul(2));
             if kernel.workspace_bytes() / 2 <= problem.tensor_bytes() {
                 candidates.push(Candidate {
+                    builds: 1,
                     config: format!("{}x{}-team{}-run{}", block.rows, block.columns, sharing.team, sharing.run),
                     microseconds: cost::microseconds(&geometry, &block, &sharing, device, traffic),
                     workspace_bytes: kernel.workspace_bytes(),
@@ -94,7 +98,7 @@ impl Kernel {
         needs_64_bits(grids.into_iter().fold(self.workspace_bytes() / 4, usize::max))
     }
 
-    fn program(&self, device: &DeviceFacts) -> Program {
+    fn program(&self, device: &DeviceProperties) -> Program {
         let Self { geometry: g, block, .. } = self;
         let [channel, _, _, row, column] = g.filter_strides;
         let is_packed = [channel, row, column] == [g.taps(), g.axes[2].filter, 1] && !g.has_slabs();
@@ -142,7 +146,7 @@ impl Kernel {
         index::structure(&divisors.map(Divisor::new), &indices.concat(), self.is_wide())
     }
 
-    fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+    fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
         let (program, size) = (self.program(device), self.block.group_size);
         let groups = self.sharing.channel_groups * self.sharing.slices;
         let factors = ["alpha", "beta"].map(Factor::Scalar);
@@ -158,10 +162,10 @@ impl Kernel {
                 let start = |entry, groups| program.launch_grid(entry, [groups, sweeps, 1], size).bytes(self.shape());
                 let is_split = self.sharing.slices > 1;
                 let partial = if is_split { workspace } else { Buffer::Null.into() };
-                plan.push(finish(start("depthwise_weights", groups).buffer("x").buffer("y").place(partial), "w"));
+                plan.push(finish(start("depthwise_weights", groups).buffer("x").buffer("y").location(partial), "w"));
                 if is_split {
                     let groups = (self.channels() * self.geometry.taps()).div_ceil(size / self.sharers());
-                    plan.push(finish(start("depthwise_add_slices", groups).place(partial), "w"));
+                    plan.push(finish(start("depthwise_add_slices", groups).location(partial), "w"));
                 }
             }
         }

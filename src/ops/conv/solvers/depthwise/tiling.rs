@@ -2,7 +2,7 @@
 
 use super::geometry::{Geometry, Window, MAX_TAPS};
 use crate::ops::conv::solvers::lines::{cpu_lanes, CHANNELS, COLUMNS};
-use crate::runtime::{DeviceClass, DeviceFacts};
+use crate::runtime::{DeviceClass, DeviceProperties};
 
 /// The compile-time choices; `blocks.h` and `lines.h` explain them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn all(geometry: &Geometry, device: &DeviceFacts) -> Vec<Self> {
+    pub fn all(geometry: &Geometry, device: &DeviceProperties) -> Vec<Self> {
         let is_cpu = device.class == DeviceClass::Cpu;
         let along_channels = geometry.target.is_contiguous(CHANNELS);
         let (lanes, shapes): (usize, Vec<[usize; 2]>) = match (along_channels, is_cpu) {
@@ -54,7 +54,7 @@ impl Block {
 
     fn new(
         g: &Geometry,
-        device: &DeviceFacts,
+        device: &DeviceProperties,
         [rows, columns]: [usize; 2],
         lanes: usize,
         along_channels: bool,
@@ -101,7 +101,7 @@ fn widest(geometry: &Geometry) -> usize {
     16 / geometry.data_type.bytes()
 }
 
-fn channel_lanes(geometry: &Geometry, device: &DeviceFacts) -> usize {
+fn channel_lanes(geometry: &Geometry, device: &DeviceProperties) -> usize {
     let limit = match device.class {
         _ if geometry.inputs * geometry.outputs > 1 => 1,
         DeviceClass::Cpu => cpu_lanes(device, geometry.target.lengths[CHANNELS]),
@@ -111,7 +111,7 @@ fn channel_lanes(geometry: &Geometry, device: &DeviceFacts) -> usize {
 }
 
 /// The length of a CPU's vectors along a row, if the problem allows them.
-fn block_lanes(geometry: &Geometry, device: &DeviceFacts) -> Option<usize> {
+fn block_lanes(geometry: &Geometry, device: &DeviceProperties) -> Option<usize> {
     let has_rows = geometry.source.has_vector_rows() && geometry.target.has_vector_rows();
     (has_rows && geometry.axes[2].stride <= 2).then(|| cpu_lanes(device, geometry.axes[2].output))
 }
@@ -137,7 +137,7 @@ pub struct Sharing {
 }
 
 impl Sharing {
-    pub fn all(geometry: &Geometry, block: &Block, device: &DeviceFacts) -> Vec<Self> {
+    pub fn all(geometry: &Geometry, block: &Block, device: &DeviceProperties) -> Vec<Self> {
         let counts = block.counts(geometry);
         let blocks: usize = counts.iter().product();
         let (image_blocks, size) = (blocks / counts[3], block.group_size);

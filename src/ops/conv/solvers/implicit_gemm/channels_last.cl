@@ -3,9 +3,9 @@
 // network has many and each kernel makes its first pass longer.
 // Compile time: THREADS.
 typedef struct {
-    Walk pixels;  // gives offsets in the copy and in the source, and the column of the copy
+    TensorIterator pixels;  // gives offsets in the copy and in the source, and the column of the copy
     Divisor channel_blocks;
-    long channel_stride, lead;  // `lead` is the offset that the added columns would take in the source
+    long channel_stride, lead;      // `lead` is the offset that the added columns would take in the source
     int channels, copied_channels;  // in the source, and in the copy
     int pad, columns;               // the columns added at the left, and those of the source
     // A work-group is 2^lane_bits neighbouring pixels, by 2^channel_bits eights of channels, by further pixels.
@@ -23,7 +23,8 @@ INLINE uint load_short_if(bool present, global const ushort *from) {
     uint value = 0;
 #if DEVICE_PTX
     asm("{.reg .pred p; setp.ne.u32 p, %1, 0; @p ld.global.u16 %0, [%2];}"
-        : "+r"(value) : "r"((uint)present), "l"(from));
+        : "+r"(value)
+        : "r"((uint)present), "l"(from));
 #else
     if (present) value = *from;
 #endif
@@ -34,7 +35,7 @@ INLINE void copy_block(const Copy *copy, index_t block, global ushort *to, globa
     const int item = get_local_id(0), across = THREADS >> copy->channel_bits;
     const int lane = item & (1 << copy->lane_bits) - 1;
     const int own = lane + (item >> copy->lane_bits >> copy->channel_bits << copy->lane_bits);
-    const int eight = (take_digit(&block, copy->channel_blocks) << copy->channel_bits) +
+    const int eight = (divmod(&block, copy->channel_blocks) << copy->channel_bits) +
                       (item >> copy->lane_bits & (1 << copy->channel_bits) - 1);
     const int channel = 8 * eight, channels_left = copy->channels - channel;
     if (channel >= copy->copied_channels) return;
@@ -45,8 +46,8 @@ INLINE void copy_block(const Copy *copy, index_t block, global ushort *to, globa
     if (copy->has_vectors) {
         const index_t first = 4 * (block * across + own);
         if (first >= copy->pixels.count) return;
-        const Offsets at = walk_to(&copy->pixels, first);
-        UNROLL for (int pixel = 0; pixel < 4; pixel++) targets[pixel] = at.of[0] + pixel * copy->copied_channels;
+        const Offsets at = offsets_at(&copy->pixels, first);
+    UNROLL for (int pixel = 0; pixel < 4; pixel++) targets[pixel] = at.of[0] + pixel * copy->copied_channels;
         UNROLL for (int i = 0; i < 8; i++) {
             const index_t offset = at.of[1] + min(i, channels_left - 1) * (index_t)copy->channel_stride;
             const uint2 four = *(global const uint2 *)(from + offset);
@@ -56,7 +57,7 @@ INLINE void copy_block(const Copy *copy, index_t block, global ushort *to, globa
         uint values[4][8];
         UNROLL for (int pixel = 0; pixel < 4; pixel++) {
             const index_t number = (4 * block + pixel) * across + own;
-            const Offsets at = walk_to(&copy->pixels, number);
+            const Offsets at = offsets_at(&copy->pixels, number);
             const bool exists = number < copy->pixels.count;
             const int present = exists && (uint)(at.of[2] - copy->pad) < copy->columns ? channels_left : 0;
             targets[pixel] = exists ? at.of[0] : -1;
@@ -78,8 +79,8 @@ INLINE void copy_block(const Copy *copy, index_t block, global ushort *to, globa
     }
 }
 
-KERNEL(THREADS) channels_last(Copy first, PLACE(first_to), PLACE(first_from), Copy second, PLACE(second_to),
-                              PLACE(second_from)) {
+KERNEL(THREADS) channels_last(Copy first, BUFFER_OFFSET(first_to), BUFFER_OFFSET(first_from), Copy second, BUFFER_OFFSET(second_to),
+                              BUFFER_OFFSET(second_from)) {
     const index_t group = GROUP_ID;
     if (group < first.groups)
         copy_block(&first, group, AT(ushort, first_to), AT(ushort, first_from));

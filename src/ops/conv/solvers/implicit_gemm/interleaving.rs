@@ -1,16 +1,17 @@
-//! The phases of a strided data gradient, each packed in the workspace and then woven together in one pass. Written
+//! The phases of a strided data gradient, each packed in the workspace and then interleaved in one pass. Written
 //! in place, every phase would touch every cache line of the output.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::lowering::reached_phases;
-use crate::ops::activation::ACTIVATION_H;
-use crate::ops::common::epilogue::{Factor, EPILOGUE_H};
-use crate::ops::common::index::{needs_64_bits, Divisor, INDEX_H};
-use crate::ops::common::rates::Rates;
-use crate::ops::common::TYPES_H;
+use crate::gemm::arch::Rates;
+use crate::gemm::epilogue::EPILOGUE_H;
+use crate::kernel::activation::ACTIVATION_H;
+use crate::kernel::index::{needs_64_bits, Divisor, INDEX_H};
+use crate::kernel::TYPES_H;
 use crate::ops::conv::problem::{Direction, Problem, Storage};
-use crate::runtime::{DeviceClass, DeviceFacts, Launch, Place, Program, Source};
+use crate::runtime::Factor;
+use crate::runtime::{BufferOffset, DeviceClass, DeviceProperties, Launch, Program, Source};
 use crate::tensor::{packed_strides, DataType};
 
 static SOURCE: Source = Source {
@@ -22,7 +23,7 @@ const PLANES: usize = 16;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Weave {
+struct Shape {
     vectors: Divisor,
     channels: Divisor,
     lengths: [Divisor; 3],
@@ -67,12 +68,12 @@ impl Interleaving {
         self.reached.count_ones() as usize * self.phase_bytes
     }
 
-    pub fn microseconds(&self, problem: &Problem, device: &DeviceFacts) -> f64 {
+    pub fn microseconds(&self, problem: &Problem, device: &DeviceProperties) -> f64 {
         let output_bytes = problem.x_lengths().iter().product::<usize>() * problem.x.data_type.bytes();
         Rates::of(device).pass(self.workspace_bytes() + output_bytes)
     }
 
-    pub fn launch(&self, problem: &Problem, device: &DeviceFacts, phases: Place) -> Launch {
+    pub fn launch(&self, problem: &Problem, device: &DeviceProperties, phases: BufferOffset) -> Launch {
         let ([n, c, d, h, w], x) = (problem.x_lengths(), problem.x);
         let (planes, plane) = (n * c, d * h * w);
         let fits = |width: &usize| (plane | x.strides[0] | x.strides[1]).is_multiple_of(*width);
@@ -82,7 +83,7 @@ impl Interleaving {
             let width = Some(problem.epilogue.store_width(4)).filter(fits).unwrap_or(1);
             (width, plane / width)
         };
-        let weave = Weave {
+        let shape = Shape {
             vectors: Divisor::new(items_in_plane),
             channels: Divisor::new(c),
             lengths: [d, h, w].map(Divisor::new),
@@ -106,8 +107,8 @@ impl Interleaving {
             .define("OUT_VEC", width)
             .flag("OUT_ALONG_CHANNELS", false)
             .launch("interleave", (planes.div_ceil(PLANES) * items_in_plane).div_ceil(threads), threads)
-            .value(weave)
-            .place(phases);
+            .value(shape)
+            .location(phases);
         problem.epilogue.append_to(launch, "x".into(), [Factor::Scalar("alpha"), Factor::Scalar("beta")], plane)
     }
 }

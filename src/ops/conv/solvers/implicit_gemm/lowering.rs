@@ -1,46 +1,47 @@
-//! A convolution as matrix products that read its tensors in place.
+//! A convolution as GEMMs that read its tensors in place.
 //!
-//! | Direction        | A (rows x depth) | B (depth x columns)   | Output |
+//! | Direction        | A (rows x K)     | B (K x columns)       | Output |
 //! |------------------|------------------|-----------------------|--------|
 //! | Forward          | w: k x (c, taps) | x: (c, taps) x pixels | y      |
 //! | Backward data    | w: c x (k, taps) | y: (k, taps) x pixels | x      |
 //! | Backward weights | y: k x pixels    | x: pixels x (c, taps) | w      |
 
-use crate::ops::common::epilogue::Factor;
+use crate::gemm::contraction::{Contraction, Index, Mode, Side, Window, A, B, ROWS};
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
-use crate::ops::gemm::contraction::{Contraction, Digit, Index, Side, Window, A, B, ROWS};
-use crate::runtime::{Buffer, Place};
+use crate::runtime::Factor;
+use crate::runtime::{Buffer, BufferOffset};
 
-/// The places of x, w and y.
-pub type Places = [Place; 3];
+/// The locations of x, w and y.
+pub type BufferOffsets = [BufferOffset; 3];
 
-/// One product; or, for backward data, one for each remainder of the position by the stride, so that no product
-/// multiplies the zeros between strides. A product with no depth stands for positions that no tap reaches.
-pub fn lower(problem: &Problem, places: Places) -> Option<Vec<Contraction>> {
-    let products = match problem.direction {
-        Direction::Forward => vec![forward(problem, places)],
+/// One GEMM; or, for backward data, one for each remainder of the position by the stride, so that no GEMM
+/// multiplies the zeros between strides. A GEMM with no K stands for positions that no tap reaches.
+pub fn lower(problem: &Problem, locations: BufferOffsets) -> Option<Vec<Contraction>> {
+    let gemms = match problem.direction {
+        Direction::Forward => vec![forward(problem, locations)],
         Direction::BackwardData => {
-            phases(&problem.axes).iter().map(|phase| backward_data(problem, places, phase)).collect()
+            phases(&problem.axes).iter().map(|phase| backward_data(problem, locations, phase)).collect()
         }
-        Direction::BackwardWeights => vec![backward_weights(problem, places)],
+        Direction::BackwardWeights => vec![backward_weights(problem, locations)],
     };
-    products.into_iter().map(Contraction::simplified).collect()
+    gemms.into_iter().map(Contraction::simplified).collect()
 }
 
-/// The products of the phases that have taps, each writing plain sums to a packed tensor, the first at `places[0]`.
+/// The GEMMs of the phases that have taps, each writing plain sums to a packed tensor, the first at `places[0]`.
 pub fn lower_apart(
     problem: &Problem,
-    places: Places,
+    locations: BufferOffsets,
     storage: Storage,
     phase_bytes: usize,
 ) -> Option<Vec<Contraction>> {
     let problem = Problem { x: storage, ..problem.clone() };
-    let product = |(number, mut phase): (usize, Vec<Phase>)| {
+    let gemm = |(number, mut phase): (usize, Vec<Phase>)| {
         phase.iter_mut().for_each(|axis| axis.outputs = Series { first: 0, step: 1, ..axis.inputs });
-        let product = backward_data(&problem, [places[0].after(number * phase_bytes), places[1], places[2]], &phase);
-        product.unscaled().simplified()
+        let gemm =
+            backward_data(&problem, [locations[0].after(number * phase_bytes), locations[1], locations[2]], &phase);
+        gemm.unscaled().simplified()
     };
-    phases(&problem.axes).into_iter().filter(|phase| is_reached(phase)).enumerate().map(product).collect()
+    phases(&problem.axes).into_iter().filter(|phase| is_reached(phase)).enumerate().map(gemm).collect()
 }
 
 /// The phases that have taps, numbered by their remainders with the width's changing fastest.
@@ -53,34 +54,34 @@ fn is_reached(phase: &[Phase]) -> bool {
     phase.iter().all(|axis| axis.taps.count > 0)
 }
 
-/// A digit that moves the window `moves` along a spatial axis of the windowed tensor.
-fn moving(length: usize, strides: [usize; 3], windowed: &Storage, axis: usize, moves: isize) -> Digit {
-    let mut digit = Digit::new(length, strides);
-    digit.strides[B] = moves.wrapping_mul(windowed.strides[2 + axis] as isize);
-    digit.moves[axis] = moves;
-    digit
+/// A mode that moves the window `moves` along a spatial axis of the windowed tensor.
+fn moving(length: usize, strides: [usize; 3], windowed: &Storage, axis: usize, moves: isize) -> Mode {
+    let mut mode = Mode::new(length, strides);
+    mode.strides[B] = moves.wrapping_mul(windowed.strides[2 + axis] as isize);
+    mode.moves[axis] = moves;
+    mode
 }
 
-/// The width, height and depth digits, then the image.
-fn pixels(spatial: impl Fn(usize) -> Digit, image: Digit) -> Index {
+/// The modes of width, height and depth, then the image.
+fn pixels(spatial: impl Fn(usize) -> Mode, image: Mode) -> Index {
     (0..3).rev().map(spatial).chain([image]).collect()
 }
 
 /// The taps and the channel, which comes first if it is contiguous in either operand.
-fn taps(spatial: impl Fn(usize) -> Digit, channel: Digit) -> Index {
-    let mut digits = pixels(spatial, channel);
+fn taps(spatial: impl Fn(usize) -> Mode, channel: Mode) -> Index {
+    let mut modes = pixels(spatial, channel);
     if channel.strides[A] == 1 || channel.strides[B] == 1 {
-        digits.rotate_right(1);
+        modes.rotate_right(1);
     }
-    digits
+    modes
 }
 
-fn side(place: Place, storage: &Storage, group_stride: usize) -> Side {
-    Side { place, data_type: storage.data_type, origin: 0, group_stride }
+fn side(location: BufferOffset, storage: &Storage, group_stride: usize) -> Side {
+    Side { location, data_type: storage.data_type, origin: 0, group_stride }
 }
 
 /// Puts the window's origin into B's.
-fn product(
+fn gemm(
     problem: &Problem,
     mut tensors: [Side; 3],
     indices: [Index; 3],
@@ -104,7 +105,7 @@ fn product(
     }
 }
 
-fn sides(problem: &Problem, [x, w, y]: Places) -> [Side; 3] {
+fn sides(problem: &Problem, [x, w, y]: BufferOffsets) -> [Side; 3] {
     [
         side(x, &problem.x, problem.inputs * problem.x.strides[1]),
         side(w, &problem.w, problem.outputs * problem.w.strides[0]),
@@ -112,38 +113,38 @@ fn sides(problem: &Problem, [x, w, y]: Places) -> [Side; 3] {
     ]
 }
 
-fn forward(problem: &Problem, places: Places) -> Contraction {
+fn forward(problem: &Problem, locations: BufferOffsets) -> Contraction {
     let Problem { x, w, y, axes, .. } = problem;
     let indices = [
-        [Digit::new(problem.outputs, [w.strides[0], 0, y.strides[1]])].into_iter().collect(),
+        [Mode::new(problem.outputs, [w.strides[0], 0, y.strides[1]])].into_iter().collect(),
         pixels(
             |a| moving(axes[a].output, [0, 0, y.strides[2 + a]], x, a, axes[a].stride as isize),
-            Digit::new(problem.batch, [0, x.strides[0], y.strides[0]]),
+            Mode::new(problem.batch, [0, x.strides[0], y.strides[0]]),
         ),
         taps(
             |a| moving(axes[a].filter, [w.strides[2 + a], 0, 0], x, a, axes[a].dilation as isize),
-            Digit::new(problem.inputs, [w.strides[1], x.strides[1], 0]),
+            Mode::new(problem.inputs, [w.strides[1], x.strides[1], 0]),
         ),
     ];
-    let [x_side, w_side, y_side] = sides(problem, places);
-    product(problem, [w_side, x_side, y_side], indices, (x, problem.x_lengths()), axes.map(|axis| -(axis.pad as isize)))
+    let [x_side, w_side, y_side] = sides(problem, locations);
+    gemm(problem, [w_side, x_side, y_side], indices, (x, problem.x_lengths()), axes.map(|axis| -(axis.pad as isize)))
 }
 
-fn backward_weights(problem: &Problem, places: Places) -> Contraction {
+fn backward_weights(problem: &Problem, locations: BufferOffsets) -> Contraction {
     let Problem { x, w, y, axes, .. } = problem;
     let indices = [
-        [Digit::new(problem.outputs, [y.strides[1], 0, w.strides[0]])].into_iter().collect(),
+        [Mode::new(problem.outputs, [y.strides[1], 0, w.strides[0]])].into_iter().collect(),
         taps(
             |a| moving(axes[a].filter, [0, 0, w.strides[2 + a]], x, a, axes[a].dilation as isize),
-            Digit::new(problem.inputs, [0, x.strides[1], w.strides[1]]),
+            Mode::new(problem.inputs, [0, x.strides[1], w.strides[1]]),
         ),
         pixels(
             |a| moving(axes[a].output, [y.strides[2 + a], 0, 0], x, a, axes[a].stride as isize),
-            Digit::new(problem.batch, [y.strides[0], x.strides[0], 0]),
+            Mode::new(problem.batch, [y.strides[0], x.strides[0], 0]),
         ),
     ];
-    let [x_side, w_side, y_side] = sides(problem, places);
-    product(problem, [y_side, x_side, w_side], indices, (x, problem.x_lengths()), axes.map(|axis| -(axis.pad as isize)))
+    let [x_side, w_side, y_side] = sides(problem, locations);
+    gemm(problem, [y_side, x_side, w_side], indices, (x, problem.x_lengths()), axes.map(|axis| -(axis.pad as isize)))
 }
 
 /// Evenly spaced positions or taps.
@@ -193,13 +194,13 @@ fn phases(axes: &[SpatialAxis]) -> Vec<Vec<Phase>> {
     (0..axis.stride.min(axis.input)).map(|remainder| Phase::of(axis, remainder)).flat_map(with_rest).collect()
 }
 
-fn backward_data(problem: &Problem, places: Places, phase: &[Phase]) -> Contraction {
+fn backward_data(problem: &Problem, locations: BufferOffsets, phase: &[Phase]) -> Contraction {
     let Problem { x, w, y, axes, .. } = problem;
     let indices = [
-        [Digit::new(problem.inputs, [w.strides[1], 0, x.strides[1]])].into_iter().collect(),
+        [Mode::new(problem.inputs, [w.strides[1], 0, x.strides[1]])].into_iter().collect(),
         pixels(
             |a| moving(phase[a].inputs.count, [0, 0, phase[a].outputs.step * x.strides[2 + a]], y, a, 1),
-            Digit::new(problem.batch, [0, y.strides[0], x.strides[0]]),
+            Mode::new(problem.batch, [0, y.strides[0], x.strides[0]]),
         ),
         taps(
             |a| {
@@ -212,16 +213,16 @@ fn backward_data(problem: &Problem, places: Places, phase: &[Phase]) -> Contract
                     -((step * axes[a].dilation / axes[a].stride) as isize),
                 )
             },
-            Digit::new(problem.outputs, [w.strides[0], y.strides[1], 0]),
+            Mode::new(problem.outputs, [w.strides[0], y.strides[1], 0]),
         ),
     ];
     let origin = std::array::from_fn(|a| {
         let reach = (phase[a].inputs.first + axes[a].pad) as isize - (phase[a].taps.first * axes[a].dilation) as isize;
         reach / axes[a].stride as isize
     });
-    let [mut x_side, mut w_side, y_side] = sides(problem, places);
+    let [mut x_side, mut w_side, y_side] = sides(problem, locations);
     let first_output: usize = (0..3).map(|a| phase[a].outputs.first * x.strides[2 + a]).sum();
-    x_side.place = x_side.place.after(first_output * x.data_type.bytes());
+    x_side.location = x_side.location.after(first_output * x.data_type.bytes());
     w_side.origin = (0..3).map(|a| phase[a].taps.first * w.strides[2 + a]).sum::<usize>() as isize;
-    product(problem, [w_side, y_side, x_side], indices, (y, problem.y_lengths()), origin)
+    gemm(problem, [w_side, y_side, x_side], indices, (y, problem.y_lengths()), origin)
 }

@@ -1,80 +1,49 @@
-//! Convolution on the shared matrix product: one solver for each main loop.
+//! Convolution on the shared GEMM: one solver for each main loop.
 
 mod channels_last;
-mod folding;
+mod col2im;
 mod interleaving;
 pub mod lowering;
 mod repacking;
 
 use std::rc::Rc;
 
-use folding::Folding;
+use col2im::Col2im;
 use interleaving::Interleaving;
 use lowering::{lower, lower_apart};
 use repacking::{Repacking, W, X, Y};
 
 use super::{Algorithm, Candidate, Declined, Solver};
-use crate::ops::common::rates::Rates;
+use crate::gemm::arch::Rates;
+use crate::gemm::contraction::{Contraction, A, B, K};
+use crate::gemm::mainloop::{Mainloop, WantsVectors};
+use crate::gemm::schedule::Schedule;
+use crate::gemm::split_k::reduce_split_k;
 use crate::ops::conv::problem::{Direction, Problem};
-use crate::ops::gemm::contraction::{Contraction, A, B, DEPTH};
-use crate::ops::gemm::loops::{self, Loop};
-use crate::ops::gemm::schedule::{finish_splits, Schedule};
-use crate::runtime::{Buffer, DeviceFacts, Place, Plan};
+use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Plan};
 use crate::tensor::DataType;
 
-pub const PORTABLE: Solver = Solver {
-    id: 2,
-    name: "ConvImplicitGemmGpu",
-    algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Portable, &[]),
-};
-
-pub const CPU: Solver = Solver {
-    id: 3,
-    name: "ConvImplicitGemmCpu",
-    algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Cpu, &[]),
-};
-
-pub const HALF: Solver = Solver {
-    id: 4,
-    name: "ConvImplicitGemmTensorCore",
-    algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Half, &[X, W, Y]),
-};
-
-pub const SPLIT_TF32: Solver = Solver {
-    id: 5,
-    name: "ConvImplicitGemmSplitTf32",
-    algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Tf32 { split: true }, &[W]),
-};
-
-pub const TF32: Solver = Solver {
-    id: 8,
-    name: "ConvImplicitGemmTf32",
-    algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Tf32 { split: false }, &[W]),
-};
-
-pub const PIPELINE: Solver = Solver {
-    id: 9,
-    name: "ConvImplicitGemmHopper",
-    algorithm: Algorithm::ImplicitGemm,
-    candidates: |problem, device| candidates(problem, device, &loops::Pipeline, &[X, W, Y]),
-};
+pub fn solver(mainloop: &'static dyn Mainloop) -> Solver {
+    let (id, name) = mainloop.solver();
+    Solver {
+        id,
+        name: format!("ConvImplicitGemm{name}"),
+        algorithm: Algorithm::ImplicitGemm,
+        candidates: Box::new(move |problem, device| candidates(problem, device, mainloop)),
+    }
+}
 
 /// Backward data takes a launch for each position within a stride.
 const MOST_PHASES: usize = 1024;
 
-/// Up to this depth a float holds every sum of products of bytes exactly.
-const EXACT_INT8_DEPTH: usize = 1 << 10;
+/// Up to this K a float holds every sum of products of bytes exactly.
+const EXACT_INT8_K: usize = 1 << 10;
 
 fn applies(problem: &Problem) -> Result<(), Declined> {
     if [problem.x, problem.w, problem.y].iter().any(|storage| storage.channel_vector > 1) {
         return Err("a tensor has a vector layout");
     }
-    if problem.x.data_type == DataType::Int8 && problem.inputs * problem.taps() > EXACT_INT8_DEPTH {
+    if problem.x.data_type == DataType::Int8 && problem.inputs * problem.taps() > EXACT_INT8_K {
         return Err("a float would not hold the integer sums exactly");
     }
     let phases = problem.axes.iter().fold(1usize, |phases, axis| phases.saturating_mul(axis.stride.min(axis.input)));
@@ -87,10 +56,10 @@ fn applies(problem: &Problem) -> Result<(), Declined> {
 }
 
 fn has_vectors(c: &Contraction, operand: usize, width: usize) -> bool {
-    [operand, DEPTH].into_iter().any(|index| c.vector_width(operand, index, &[width]) > 1)
+    [operand, K].into_iter().any(|index| c.vector_width(operand, index, &[width]) > 1)
 }
 
-/// Which operand of the product an input is.
+/// Which operand of the GEMM an input is.
 fn operand_of(problem: &Problem, tensor: usize) -> usize {
     if tensor == W || (tensor == Y && problem.direction == Direction::BackwardWeights) {
         A
@@ -99,19 +68,19 @@ fn operand_of(problem: &Problem, tensor: usize) -> usize {
     }
 }
 
-/// The microseconds and the workspace of one schedule on each of several products; `None` if one will not have it.
+/// The microseconds and the workspace of one schedule on each of several GEMMs; `None` if one will not have it.
 fn cost_of_all<'a>(
     schedule: &Schedule,
-    products: impl IntoIterator<Item = &'a Contraction>,
-    device: &DeviceFacts,
+    gemms: impl IntoIterator<Item = &'a Contraction>,
+    device: &DeviceProperties,
 ) -> Option<(f64, usize)> {
-    products.into_iter().try_fold((0.0, 0), |(microseconds, bytes), product| {
-        let own = schedule.applied_to(product)?;
-        Some((microseconds + own.surcharged_microseconds(device), own.workspace_bytes().max(bytes)))
+    gemms.into_iter().try_fold((0.0, 0), |(microseconds, bytes), gemm| {
+        let own = schedule.applied_to(gemm)?;
+        Some((microseconds + own.microseconds(device), own.workspace_bytes().max(bytes)))
     })
 }
 
-/// The passes round the products. Their workspace holds the copies, then the phases, then the split sums.
+/// The passes round the GEMMs. Their workspace holds the copies, then the phases, then the split-K partial sums.
 struct Route {
     repacking: Repacking,
     interleaving: Option<Interleaving>,
@@ -127,8 +96,8 @@ impl Route {
         self.repacking.workspace_bytes + phases.next_multiple_of(Plan::ALIGNMENT)
     }
 
-    fn products(&self, workspace: Place) -> Option<Vec<Contraction>> {
-        let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.places(workspace));
+    fn gemms(&self, workspace: BufferOffset) -> Option<Vec<Contraction>> {
+        let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.locations(workspace));
         match self.interleaving {
             None if self.repacking.holds_output() => {
                 Some(lower(problem, [x, w, y])?.into_iter().map(Contraction::unscaled).collect())
@@ -140,12 +109,12 @@ impl Route {
         }
     }
 
-    fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place, schedule: &Schedule) {
+    fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset, schedule: &Schedule) {
         self.repacking.append_copies(plan, device, workspace);
-        for product in self.products(workspace).expect("it was lowered when listed") {
-            match product.counts()[DEPTH] {
-                0 => plan.push(finish_splits(&product, device, Buffer::Null.into(), 0)),
-                _ => schedule.applied_to(&product).expect("it was when listed").append_to(
+        for gemm in self.gemms(workspace).expect("it was lowered when listed") {
+            match gemm.counts()[K] {
+                0 => plan.push(reduce_split_k(&gemm, device, Buffer::Null.into(), 0)),
+                _ => schedule.applied_to(&gemm).expect("it was when listed").append_to(
                     plan,
                     device,
                     workspace.after(self.workspace_bytes()),
@@ -162,20 +131,20 @@ impl Route {
         }
     }
 
-    /// The deepest product's schedules, each applied to all the products.
-    fn candidates(self, device: &DeviceFacts, main_loop: &'static dyn Loop) -> Vec<Candidate> {
-        // Only the workspace's alignment counts until its place is known.
-        let products = self.products(Buffer::Null.into()).unwrap_or_default();
-        let (summed, unreached): (Vec<_>, Vec<_>) = products.iter().partition(|product| product.counts()[DEPTH] > 0);
-        let Some(deepest) = summed.iter().max_by_key(|product| product.counts()[DEPTH]) else { return Vec::new() };
+    /// The schedules of the GEMM with the largest K, each applied to all the GEMMs.
+    fn candidates(self, device: &DeviceProperties, mainloop: &'static dyn Mainloop) -> Vec<Candidate> {
+        // Only the workspace's alignment counts until its offset is known.
+        let gemms = self.gemms(Buffer::Null.into()).unwrap_or_default();
+        let (summed, unreached): (Vec<_>, Vec<_>) = gemms.iter().partition(|gemm| gemm.counts()[K] > 0);
+        let Some(deepest) = summed.iter().max_by_key(|gemm| gemm.counts()[K]) else { return Vec::new() };
         let gives_vectors = |tensor| has_vectors(deepest, operand_of(&self.repacking.problem, tensor), 4);
         if !self.repacking.tensors().all(gives_vectors) {
             return Vec::new();
         }
-        let weaving =
+        let interleaving =
             self.interleaving.map_or(0.0, |interleaving| interleaving.microseconds(&self.repacking.problem, device));
         let filling: f64 = unreached.iter().map(|c| Rates::of(device).pass(c.output_bytes() + c.gap_bytes())).sum();
-        let fixed_microseconds = self.repacking.microseconds(device) + weaving + filling;
+        let fixed_microseconds = self.repacking.microseconds(device) + interleaving + filling;
         let route = Rc::new(self);
         let candidate = |schedule: Schedule| {
             let (microseconds, workspace_bytes) = cost_of_all(&schedule, summed.iter().copied(), device)?;
@@ -183,33 +152,37 @@ impl Route {
             Some(Candidate {
                 config: format!("{}{schedule}", route.name()),
                 microseconds: fixed_microseconds + microseconds,
+                builds: schedule.builds(device),
                 workspace_bytes: route.workspace_bytes() + workspace_bytes,
                 append: Box::new(move |plan, device, workspace| route.append_to(plan, device, workspace, &schedule)),
             })
         };
-        Schedule::all(deepest, main_loop, device).into_iter().filter_map(candidate).collect()
+        Schedule::all(deepest, mainloop, device).into_iter().filter_map(candidate).collect()
     }
 }
 
-/// `repackable` lists the inputs whose copies can pay for themselves in this loop.
 fn candidates(
     problem: &Problem,
-    device: &DeviceFacts,
-    main_loop: &'static dyn Loop,
-    repackable: &[usize],
+    device: &DeviceProperties,
+    mainloop: &'static dyn Mainloop,
 ) -> Result<Vec<Candidate>, Declined> {
-    if !main_loop.takes(problem.x.data_type, device) {
+    if !mainloop.takes(problem.x.data_type, device) {
         return Err("its loop is not for this device or type");
     }
     applies(problem)?;
-    let in_place = lower(problem, ["x", "w", "y"].map(Place::from))
+    let repackable: &[usize] = match mainloop.wants_vectors() {
+        WantsVectors::Neither => &[],
+        WantsVectors::Weights => &[W],
+        WantsVectors::Both => &[X, W, Y],
+    };
+    let in_place = lower(problem, ["x", "w", "y"].map(BufferOffset::from))
         .ok_or("an index or a padded image is too large for 32 bits")?;
     let mut repackings = vec![Repacking::none(problem)];
     if ![A, B].into_iter().all(|operand| has_vectors(&in_place[0], operand, 16 / problem.x.data_type.bytes())) {
         repackings.extend(Repacking::all(problem, repackable));
     }
     if repackable.contains(&X) {
-        repackings.extend(Repacking::turned(problem));
+        repackings.extend(Repacking::with_transposed_filter(problem));
         repackings.extend(Repacking::padded(problem));
     }
     let mut interleavings = vec![None];
@@ -217,10 +190,10 @@ fn candidates(
     let routes = repackings.iter().flat_map(|repacking| {
         interleavings.iter().map(|&interleaving| Route { repacking: repacking.clone(), interleaving })
     });
-    let mut all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, main_loop)).collect();
-    all.extend(Folding::of(problem).into_iter().flat_map(|folding| Rc::new(folding).candidates(device, main_loop)));
+    let mut all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, mainloop)).collect();
+    all.extend(Col2im::of(problem).into_iter().flat_map(|col2im| Rc::new(col2im).candidates(device, mainloop)));
     if all.is_empty() {
-        Err("its loop does not take this depth or these strides")
+        Err("its loop does not take this k or these strides")
     } else {
         Ok(all)
     }

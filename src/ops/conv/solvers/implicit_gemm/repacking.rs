@@ -1,13 +1,13 @@
 //! Copies of the inputs with their channels last, in the workspace. Tensor cores are fed by aligned vectors, which
 //! shifted rows and odd planes of NCHW do not have.
 
-use super::channels_last;
-use super::lowering::Places;
+use super::channels_last::{self, Copied};
+use super::lowering::BufferOffsets;
+use crate::gemm::arch::Rates;
 use crate::ops::common::copy::{blend, copy};
-use crate::ops::common::rates::Rates;
 use crate::ops::common::View;
 use crate::ops::conv::problem::{Direction, Problem, Storage};
-use crate::runtime::{DeviceFacts, Place, Plan};
+use crate::runtime::{BufferOffset, DeviceProperties, Plan};
 use crate::tensor::DataType;
 
 pub const X: usize = 0;
@@ -17,30 +17,17 @@ const ROLES: [&str; 3] = ["x", "w", "y"];
 
 /// Elements in 16 bytes.
 const VECTOR: usize = 8;
-/// More channels than these fill the steps of a product by themselves.
+/// More channels than these fill the steps of a GEMM by themselves.
 const FEW_CHANNELS: usize = 64;
-
-#[derive(Clone, Copy)]
-pub struct Copied {
-    /// An index into `ROLES`.
-    tensor: usize,
-    pub lengths: [usize; 5],
-    /// With any channels and columns of zeros, `pad` of which are at the left.
-    pub to_lengths: [usize; 5],
-    pub pad: usize,
-    pub from: Storage,
-    pub to: Storage,
-    pub offset: usize,
-}
 
 impl Copied {
     pub fn role(&self) -> &'static str {
         ROLES[self.tensor]
     }
 
-    fn views(&self, workspace: Place) -> [View; 2] {
+    fn views(&self, workspace: BufferOffset) -> [View; 2] {
         [(workspace.after(self.offset), self.to), (self.role().into(), self.from)]
-            .map(|(place, storage)| View::new(place, storage.data_type, &storage.strides))
+            .map(|(location, storage)| View::new(location, storage.data_type, &storage.strides))
     }
 
     fn bytes(&self) -> usize {
@@ -52,7 +39,7 @@ impl Copied {
 enum Form {
     Plain,
     Padded,
-    Turned,
+    TransposedFilter,
 }
 
 #[derive(Clone)]
@@ -137,14 +124,14 @@ impl Repacking {
     }
 
     /// A copy of the weights with their outputs last, so that a data gradient reads them as the forward pass does.
-    pub fn turned(problem: &Problem) -> Option<Self> {
+    pub fn with_transposed_filter(problem: &Problem) -> Option<Self> {
         if problem.direction != Direction::BackwardData || problem.w.strides[0] == 1 {
             return None;
         }
         let mut source =
             Problem { groups: 1, inputs: problem.groups * problem.outputs, outputs: problem.inputs, ..problem.clone() };
         source.w.strides.swap(0, 1);
-        let repacking = Self { form: Form::Turned, ..Self::none(&source) }.with_copies(&source, &[W]);
+        let repacking = Self { form: Form::TransposedFilter, ..Self::none(&source) }.with_copies(&source, &[W]);
         let mut w = repacking.problem.w;
         w.strides.swap(0, 1);
         Some(Self { problem: Problem { w, ..problem.clone() }, ..repacking })
@@ -155,7 +142,7 @@ impl Repacking {
         self
     }
 
-    /// Gives a tensor of the problem room in the workspace, with its channels last.
+    /// Gives a tensor of the problem a part of the workspace, with its channels last.
     fn reserve(&mut self, source: &Problem, tensor: usize, data_type: DataType) -> Copied {
         let ((lengths, from), (to_lengths, _)) = (tensor_of(source, tensor), tensor_of(&self.problem, tensor));
         let [_, c, d, h, w] = to_lengths;
@@ -172,7 +159,7 @@ impl Repacking {
         self.copies.iter().map(|copied| copied.tensor)
     }
 
-    /// True if the products write plain sums to the workspace.
+    /// True if the GEMMs write plain sums to the workspace.
     pub fn holds_output(&self) -> bool {
         self.gradient.is_some()
     }
@@ -184,19 +171,19 @@ impl Repacking {
             Form::Plain if tensors.is_empty() => tensors,
             Form::Plain => tensors + "-",
             Form::Padded => tensors + "-padded-",
-            Form::Turned => tensors + "-turned-",
+            Form::TransposedFilter => tensors + "-turned-",
         }
     }
 
-    pub fn places(&self, workspace: Place) -> Places {
-        let mut places = ROLES.map(Place::from);
+    pub fn locations(&self, workspace: BufferOffset) -> BufferOffsets {
+        let mut locations = ROLES.map(BufferOffset::from);
         for copied in self.copies.iter().chain(&self.gradient) {
-            places[copied.tensor] = workspace.after(copied.offset);
+            locations[copied.tensor] = workspace.after(copied.offset);
         }
-        places
+        locations
     }
 
-    pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
+    pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
         // Skipped inputs share cache lines with the others.
         let skips = |copied: &Copied| copied.tensor == X && copied.from.strides[4] > 1 && copied.from.strides[1] > 1;
         let traffic = |copied: &Copied| copied.bytes() * if skips(copied) { 4 } else { 2 };
@@ -204,8 +191,8 @@ impl Repacking {
         passes.map(|copies| Rates::of(device).pass(copies.iter().map(traffic).sum())).sum()
     }
 
-    /// Before the products.
-    pub fn append_copies(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+    /// Before the GEMMs.
+    pub fn append_copies(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
         let (together, apart): (Vec<&Copied>, _) = self.copies.iter().partition(|copied| channels_last::takes(copied));
         if !together.is_empty() {
             plan.push(channels_last::launch(device, &together, workspace));
@@ -217,7 +204,7 @@ impl Repacking {
     }
 
     /// After them.
-    pub fn append_gradient(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+    pub fn append_gradient(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
         if let Some(gradient) = &self.gradient {
             let [sums, w] = gradient.views(workspace);
             plan.push(blend(device, &gradient.lengths, &w, &sums, "alpha", "beta"));

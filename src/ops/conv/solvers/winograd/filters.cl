@@ -16,12 +16,12 @@ INLINE index_t tap_at(const Filters *f, index_t output, index_t input, int row, 
 }
 
 KERNEL(GROUP_SIZE)
-winograd_spread_filters(Filters f, Input w, PLACE(points), PLACE(measures), long measure_stride) {
+winograd_spread_filters(Filters f, Input w, BUFFER_OFFSET(points), BUFFER_OFFSET(measures), long measure_stride) {
     EACH_LANE(index) {
         index_t output = index;
-        const index_t input = take_digit(&output, f.row_lanes) * LANES;
+        const index_t input = divmod(&output, f.row_lanes) * LANES;
         Lane rows[FILTER][SIDE], least = INFINITY, peak = 0.0f;
-        UNROLL for (int i = 0; i < FILTER; i++) {
+    UNROLL for (int i = 0; i < FILTER; i++) {
             Lane line[FILTER];
             UNROLL for (int j = 0; j < FILTER; j++) {
                 Lanes lanes;
@@ -39,12 +39,12 @@ winograd_spread_filters(Filters f, Input w, PLACE(points), PLACE(measures), long
 }
 
 #if FILTER == 3
-KERNEL(GROUP_SIZE) winograd_gather_filters(Filters f, PLACE(skip), PLACE(points), EPILOGUE_PARAMETERS) {
+KERNEL(GROUP_SIZE) winograd_gather_filters(Filters f, BUFFER_OFFSET(skip), BUFFER_OFFSET(points), EPILOGUE_PARAMETERS) {
     RETURN_IF_SET(skip);
     const Epilogue epilogue = EPILOGUE;
     EACH_LANE(index) {
         index_t output = index;
-        const index_t input = take_digit(&output, f.row_lanes) * LANES;
+        const index_t input = divmod(&output, f.row_lanes) * LANES;
         Lane rows[3][SIDE], taps[9];
         GATHER_COLUMNS(rows, 3, gather_filter, index * LANES, f.point_stride)
         UNROLL for (int i = 0; i < 3; i++) gather_filter(rows[i], taps + 3 * i);

@@ -2,11 +2,11 @@
 
 use super::points::{Method, Points};
 use super::{source, FACTORS};
-use crate::ops::common::epilogue::Epilogue;
-use crate::ops::common::index::{self, needs_64_bits, Divisor};
+use crate::gemm::epilogue::Epilogue;
+use crate::kernel::index::{self, needs_64_bits, Divisor};
 use crate::ops::conv::problem::{Direction, Problem};
 use crate::ops::conv::solvers::lines::Grid;
-use crate::runtime::{DeviceClass, DeviceFacts, Launch, Place, Program, Source};
+use crate::runtime::{BufferOffset, DeviceClass, DeviceProperties, Launch, Program, Source};
 use crate::tensor::DataType;
 
 static SOURCE: Source = source!("winograd_filters", "filters.cl", "judge.cl");
@@ -31,12 +31,12 @@ impl Filters {
     }
 
     /// Matrices of y's channels by x's.
-    pub fn points(&self, place: Place, count: usize) -> Points {
+    pub fn points(&self, location: BufferOffset, count: usize) -> Points {
         let pitch = self.grid.lengths[1].next_multiple_of(CPU_LANES);
-        Points::new(place, [pitch, 1], self.grid.lengths[0] * pitch, count)
+        Points::new(location, [pitch, 1], self.grid.lengths[0] * pitch, count)
     }
 
-    fn lanes(device: &DeviceFacts) -> usize {
+    fn lanes(device: &DeviceProperties) -> usize {
         if device.class == DeviceClass::Cpu {
             CPU_LANES
         } else {
@@ -45,7 +45,7 @@ impl Filters {
     }
 
     /// `reach` is the largest index beyond those of w.
-    pub fn program(&self, reach: usize, device: &DeviceFacts) -> Program {
+    pub fn program(&self, reach: usize, device: &DeviceProperties) -> Program {
         (Epilogue::default().define(self.method.define(Program::new(&SOURCE)), DataType::Float))
             .define("OUT_VEC", 1)
             .flag("INDEX_64", needs_64_bits(self.grid.reach().max(reach)))
@@ -57,7 +57,7 @@ impl Filters {
             .define("BLOCK_W", 1)
     }
 
-    fn launch(&self, entry: &'static str, points: &Points, device: &DeviceFacts) -> Launch {
+    fn launch(&self, entry: &'static str, points: &Points, device: &DeviceProperties) -> Launch {
         let (across, size) = (points.strides[0] / Self::lanes(device), device.group_size());
         let run = if device.class == DeviceClass::Cpu { across } else { 1 };
         let wide = needs_64_bits(self.grid.reach().max(points.floats()));
@@ -69,14 +69,14 @@ impl Filters {
     }
 
     /// Transforms w into `points`, and measures it for the guard.
-    pub fn spread(&self, points: &Points, measures: &Points, device: &DeviceFacts) -> Launch {
-        let launch = self.launch("winograd_spread_filters", points, device).buffer("w").place(points.place);
-        launch.place(measures.place).value(measures.point_stride as u64)
+    pub fn spread(&self, points: &Points, measures: &Points, device: &DeviceProperties) -> Launch {
+        let launch = self.launch("winograd_spread_filters", points, device).buffer("w").location(points.location);
+        launch.location(measures.location).value(measures.point_stride as u64)
     }
 
     /// Transforms the gradient of w out of `points`.
-    pub fn gather(&self, points: &Points, skip: Place, device: &DeviceFacts) -> Launch {
-        let launch = self.launch("winograd_gather_filters", points, device).place(skip).place(points.place);
+    pub fn gather(&self, points: &Points, skip: BufferOffset, device: &DeviceProperties) -> Launch {
+        let launch = self.launch("winograd_gather_filters", points, device).location(skip).location(points.location);
         Epilogue::default().append_to(launch, "w".into(), FACTORS, 1)
     }
 }

@@ -19,18 +19,18 @@ typedef struct {
 // the surplus, and after the last row there is room to spare.
 INLINE Tile tile_at(const Chunk *chunk, index_t index) {
     Tile tile;
-    if (ALONG_CHANNELS) tile.channel = take_digit(&index, chunk->channel_lanes) * LANES;
-    tile.column = take_digit(&index, chunk->across) * BLOCK_LANES;
-    const index_t row = ALONG_CHANNELS ? index : take_digit(&index, chunk->rows);
+    if (ALONG_CHANNELS) tile.channel = divmod(&index, chunk->channel_lanes) * LANES;
+    tile.column = divmod(&index, chunk->across) * BLOCK_LANES;
+    const index_t row = ALONG_CHANNELS ? index : divmod(&index, chunk->rows);
     if (!ALONG_CHANNELS) tile.channel = index;
     index_t image = chunk->first_row + row;
-    tile.row = TILE * take_digit(&image, chunk->down);
+    tile.row = TILE * divmod(&image, chunk->down);
     tile.plane = plane_at(&chunk->grid, image, tile.channel, 0);
     tile.offset = tile.channel * chunk->channel_stride + (row * chunk->row_tiles + tile.column) * chunk->tile_stride;
     return tile;
 }
 
-#define EACH_TILE(index)                                                                                               \
+#define EACH_TILE(index) \
     for (index_t index = GLOBAL_ID * chunk.run, end = min(index + chunk.run, chunk.count); index < end; index++)
 
 #if STAGE != OUTPUT
@@ -43,7 +43,7 @@ INLINE Tile tile_at(const Chunk *chunk, index_t index) {
 #endif
 DEFINE_READ(read_line, (-PAD_W), SPAN, TILE, TARGET_VEC, LANES)
 
-KERNEL(GROUP_SIZE) winograd_spread(Chunk chunk, PLACE(skip), Input image, PLACE(points)) {
+KERNEL(GROUP_SIZE) winograd_spread(Chunk chunk, BUFFER_OFFSET(skip), Input image, BUFFER_OFFSET(points)) {
     RETURN_IF_SET(skip);
     EACH_TILE(index) {
         const Tile tile = tile_at(&chunk, index);
@@ -68,7 +68,7 @@ INLINE void write_row(const Epilogue *e, const float *line, const Chunk *chunk, 
     if (TILE == 4 && chunk->store_width == 4) {
         finish(e, VLOAD(OUT_VEC, line), start, tile->channel, 0);
     } else if (chunk->store_width == 2) {
-        UNROLL for (int j = 0; j < TILE; j += 2)
+    UNROLL for (int j = 0; j < TILE; j += 2)
             if (j < left) finish_2(e, VLOAD(2, line + j), start + j, tile->channel, 0);
     } else {
         UNROLL for (int j = 0; j < TILE; j++)
@@ -76,11 +76,11 @@ INLINE void write_row(const Epilogue *e, const float *line, const Chunk *chunk, 
     }
 }
 #else
-#define write_row(e, line, chunk, start, tile)                                  \
+#define write_row(e, line, chunk, start, tile) \
     write_line(e, line, &(chunk)->grid, start, (tile)->column, (tile)->channel)
 #endif
 
-KERNEL(GROUP_SIZE) winograd_gather(Chunk chunk, PLACE(skip), PLACE(points), EPILOGUE_PARAMETERS) {
+KERNEL(GROUP_SIZE) winograd_gather(Chunk chunk, BUFFER_OFFSET(skip), BUFFER_OFFSET(points), EPILOGUE_PARAMETERS) {
     RETURN_IF_SET(skip);
     const Epilogue epilogue = EPILOGUE;
     EACH_TILE(index) {

@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::guard::Flags;
 use super::points::{Method, Points};
 use super::{source, FACTORS};
-use crate::ops::common::epilogue::Epilogue;
-use crate::ops::common::index::{self, needs_64_bits, Divisor};
+use crate::gemm::epilogue::Epilogue;
+use crate::kernel::index::{self, needs_64_bits, Divisor};
 use crate::ops::conv::solvers::lines::{cpu_lanes, Grid, CHANNELS, COLUMNS};
-use crate::runtime::{DeviceClass, DeviceFacts, Launch, Place, Program, Source};
+use crate::runtime::{BufferOffset, DeviceClass, DeviceProperties, Launch, Program, Source};
 use crate::tensor::DataType;
 
 static SOURCE: Source = source!("winograd_images", "images.cl", "measure.cl");
@@ -41,7 +41,7 @@ impl Image {
         stage: Stage,
         method: Method,
         tiles: [usize; 2],
-        device: &DeviceFacts,
+        device: &DeviceProperties,
     ) -> Self {
         let along_channels = grid.is_contiguous(CHANNELS);
         let lanes = match (device.class, along_channels) {
@@ -58,13 +58,13 @@ impl Image {
     }
 
     /// Matrices of channels by tiles, for up to `rows` rows of tiles.
-    pub fn points(&self, place: Place, rows: usize, count: usize) -> Points {
+    pub fn points(&self, location: BufferOffset, rows: usize, count: usize) -> Points {
         let tiles = rows * self.tiles[1];
         if self.along_channels {
-            return Points::new(place, [1, self.channels()], tiles * self.channels(), count);
+            return Points::new(location, [1, self.channels()], tiles * self.channels(), count);
         }
         let pitch = (tiles + self.lanes - 1).next_multiple_of(8);
-        Points::new(place, [pitch, 1], pitch * self.channels(), count)
+        Points::new(location, [pitch, 1], pitch * self.channels(), count)
     }
 
     /// The lanes of channels, and the lanes across a row of tiles.
@@ -76,28 +76,41 @@ impl Image {
     }
 
     /// Transforms these rows of tiles into `points`, or for the output, out of them.
-    pub fn transform(&self, rows: Range<usize>, points: &Points, skip: Place, device: &DeviceFacts) -> Launch {
-        let start = |entry| self.launch(entry, rows, points, device).place(skip);
+    pub fn transform(
+        &self,
+        rows: Range<usize>,
+        points: &Points,
+        skip: BufferOffset,
+        device: &DeviceProperties,
+    ) -> Launch {
+        let start = |entry| self.launch(entry, rows, points, device).location(skip);
         match self.stage {
             Stage::Output(epilogue) => {
-                epilogue.append_to(start("winograd_gather").place(points.place), self.role.into(), FACTORS, 1)
+                epilogue.append_to(start("winograd_gather").location(points.location), self.role.into(), FACTORS, 1)
             }
-            _ => start("winograd_spread").buffer(self.role).place(points.place),
+            _ => start("winograd_spread").buffer(self.role).location(points.location),
         }
     }
 
     /// Measures all the `rows` rows of tiles for the guard. `target` is the image that is cut into tiles.
-    pub fn measure(&self, rows: usize, measures: &Points, target: &Self, flags: Flags, device: &DeviceFacts) -> Launch {
-        let start = |entry| self.launch(entry, 0..rows, measures, device).buffer(self.role).place(measures.place);
+    pub fn measure(
+        &self,
+        rows: usize,
+        measures: &Points,
+        target: &Self,
+        flags: Flags,
+        device: &DeviceProperties,
+    ) -> Launch {
+        let start = |entry| self.launch(entry, 0..rows, measures, device).buffer(self.role).location(measures.location);
         let [.., height, width] = target.grid.lengths.map(|length| length as u64);
         match (self.stage, target.stage) {
             (Stage::GradientOfOutput, _) => start("winograd_measure_gradient"),
-            (_, Stage::GradientOfOutput) => start("winograd_measure_for_taps").place(flags.0),
-            _ => start("winograd_measure_for_outputs").place(flags.0).value(height).value(width),
+            (_, Stage::GradientOfOutput) => start("winograd_measure_for_taps").location(flags.0),
+            _ => start("winograd_measure_for_outputs").location(flags.0).value(height).value(width),
         }
     }
 
-    fn launch(&self, entry: &'static str, rows: Range<usize>, points: &Points, device: &DeviceFacts) -> Launch {
+    fn launch(&self, entry: &'static str, rows: Range<usize>, points: &Points, device: &DeviceProperties) -> Launch {
         let ([channels, across], size) = (self.counts(), device.group_size());
         let run = match device.class {
             DeviceClass::Cpu => across * if self.along_channels { channels } else { rows.len() },

@@ -1,10 +1,10 @@
 // Compares each lower bound with its error, and turns the flags round if one falls short. See guard.rs.
 // A work-item takes `run` elements of a row.
 KERNEL(GROUP_SIZE)
-winograd_judge(PLACE(measures), long point_stride, long rows, long pitch, int length, Divisor row_items, int run,
-               float allowance, PLACE(flags)) {
+winograd_judge(BUFFER_OFFSET(measures), long point_stride, long rows, long pitch, int length, Divisor row_items,
+               int run, float allowance, BUFFER_OFFSET(flags)) {
     index_t row = GLOBAL_ID;
-    const int first = take_digit(&row, row_items) * run, end = row < rows ? first + min(run, length - first) : 0;
+    const int first = divmod(&row, row_items) * run, end = row < rows ? first + min(run, length - first) : 0;
     global const float *lower = AT(float, measures) + row * pitch, *squared_error = lower + point_stride;
     bool holds = true;
     for (int i = first; i < end; i++) {

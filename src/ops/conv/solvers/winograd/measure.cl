@@ -9,7 +9,7 @@ INLINE void measure_windows(const Chunk *chunk, Input image, const Tile *tile, c
     EACH_LINE(i, SIDE) {
         Lane line[SIDE];
         read_line(line, image, &chunk->grid, tile->plane, tile->row - chunk->pad + i, tile->column);
-        UNROLL for (int j = 0; j < SIDE; j++) line[j] = magnitude(line[j]), peak = larger(peak, line[j]);
+    UNROLL for (int j = 0; j < SIDE; j++) line[j] = magnitude(line[j]), peak = larger(peak, line[j]);
         UNROLL for (int j = 0; j < places; j++) {
             Lane sum = line[j];
             UNROLL for (int t = 1; t < window; t++) sum += line[j + t];
@@ -38,20 +38,20 @@ INLINE void measure_windows(const Chunk *chunk, Input image, const Tile *tile, c
     }
 
 KERNEL(GROUP_SIZE)
-winograd_measure_for_outputs(Chunk chunk, Input image, PLACE(measures), PLACE(flags), long height, long width) {
+winograd_measure_for_outputs(Chunk chunk, Input image, BUFFER_OFFSET(measures), BUFFER_OFFSET(flags), long height, long width) {
     const Grid target = {.height = height, .width = width};
     MEASURE(&target, TILE)
 }
 
 #if FILTER == 3
-KERNEL(GROUP_SIZE) winograd_measure_for_taps(Chunk chunk, Input image, PLACE(measures), PLACE(flags)) {
+KERNEL(GROUP_SIZE) winograd_measure_for_taps(Chunk chunk, Input image, BUFFER_OFFSET(measures), BUFFER_OFFSET(flags)) {
     MEASURE(0, FILTER)
 }
 #endif
 
 #elif STAGE == GRADIENT_OF_OUTPUT
 // A tile that overhangs the plane holds zeros, and so adds nothing to the lower bound.
-KERNEL(GROUP_SIZE) winograd_measure_gradient(Chunk chunk, Input image, PLACE(measures)) {
+KERNEL(GROUP_SIZE) winograd_measure_gradient(Chunk chunk, Input image, BUFFER_OFFSET(measures)) {
     EACH_TILE(index) {
         const Tile tile = tile_at(&chunk, index);
         Lane least = INFINITY, peak = 0.0f;

@@ -1,7 +1,7 @@
 //! Winograd's method in float. For an output of a 3x3 filter it takes 4 products with tiles of 4x4 points, and 2.25
 //! with 6x6, where the direct method takes 9. For a 5x5 filter it takes 9 in place of 25.
 //!
-//! The filters and a chunk of the images are transformed into the workspace, and meet in one batched matrix product.
+//! The filters and a chunk of the images are transformed into the workspace, and meet in one batched GEMM.
 //! That mixes the values of a tile, so a guard first checks the data, and the implicit GEMM runs where it fails.
 
 mod filters;
@@ -13,30 +13,35 @@ mod schedule;
 use self::points::Method;
 use self::schedule::Schedule;
 use super::{Algorithm, Candidate, Declined, Solver};
-use crate::ops::common::epilogue::Factor;
+use crate::gemm::arch::Mma;
+use crate::gemm::Gemm;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis};
-use crate::ops::gemm::Gemm;
-use crate::runtime::{DeviceFacts, TensorCores};
+use crate::runtime::DeviceProperties;
+use crate::runtime::Factor;
 use crate::tensor::DataType;
 
-pub const SMALL_TILES: Solver = Solver {
-    id: 7,
-    name: "ConvWinograd",
-    algorithm: Algorithm::Winograd,
-    candidates: |problem, device| candidates(problem, device, 4),
-};
+pub fn small_tiles() -> Solver {
+    Solver {
+        id: 7,
+        name: "ConvWinograd".into(),
+        algorithm: Algorithm::Winograd,
+        candidates: Box::new(|problem, device| candidates(problem, device, 4)),
+    }
+}
 
-pub const LARGE_TILES: Solver = Solver {
-    id: 10,
-    name: "ConvWinograd6x6",
-    algorithm: Algorithm::Winograd,
-    candidates: |problem, device| candidates(problem, device, 6),
-};
+pub fn large_tiles() -> Solver {
+    Solver {
+        id: 10,
+        name: "ConvWinograd6x6".into(),
+        algorithm: Algorithm::Winograd,
+        candidates: Box::new(|problem, device| candidates(problem, device, 6)),
+    }
+}
 
 /// With fewer terms than this, the rounding in large tiles' transforms would pass the bound of a direct sum.
 const LEAST_TERMS_FOR_LARGE_TILES: usize = 9 * 64;
 
-/// With fewer channels the transforms cost more than the products save.
+/// With fewer channels the transforms cost more than the GEMMs save.
 const LEAST_CHANNELS: usize = 16;
 const MOST_PAD: usize = 1 << 16;
 
@@ -47,11 +52,11 @@ macro_rules! source {
         Source {
             name: $name,
             parts: &[
-                crate::ops::common::TYPES_H,
-                crate::ops::common::PREDICATE_H,
-                crate::ops::common::index::INDEX_H,
-                crate::ops::activation::ACTIVATION_H,
-                crate::ops::common::epilogue::EPILOGUE_H,
+                crate::kernel::TYPES_H,
+                crate::kernel::PREDICATE_H,
+                crate::kernel::index::INDEX_H,
+                crate::kernel::activation::ACTIVATION_H,
+                crate::gemm::epilogue::EPILOGUE_H,
                 crate::ops::conv::solvers::lines::LINES_H,
                 include_str!("transforms.h"),
                 include_str!("guard.h"),
@@ -63,7 +68,7 @@ macro_rules! source {
 use source;
 
 /// The method whose tiles have this many points along a side.
-fn method(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Method, Declined> {
+fn method(problem: &Problem, device: &DeviceProperties, side: usize) -> Result<Method, Declined> {
     let [depth, plane @ ..] = problem.axes;
     let (filter, is_large) = (plane[0].filter, side > 4);
     // The gradient of a 5x5 filter would lose too many digits.
@@ -82,14 +87,14 @@ fn method(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Method
         Err("the fused batch norm has parameters for each position")
     } else if is_large && problem.terms() < LEAST_TERMS_FOR_LARGE_TILES {
         Err("the sums are too short to hide the transforms' rounding")
-    } else if is_large && device.allows_tf32 && device.tensor_cores != TensorCores::None {
+    } else if is_large && device.allows_tf32 && Mma::of(device, DataType::Float).is_some() {
         Err("its transforms would magnify TF32's errors")
     } else {
         Ok(Method { tile: side + 1 - filter, filter })
     }
 }
 
-fn candidates(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Vec<Candidate>, Declined> {
+fn candidates(problem: &Problem, device: &DeviceProperties, side: usize) -> Result<Vec<Candidate>, Declined> {
     let method = method(problem, device, side)?;
     let whole = Schedule::new(problem, device, method).ok_or("an index or a padded image is too large for 32 bits")?;
     // The most that is allowed, and sizes whose chunks stay in the cache.
@@ -104,7 +109,8 @@ fn candidates(problem: &Problem, device: &DeviceFacts, side: usize) -> Result<Ve
     }
     let candidate = |schedule: Schedule| Candidate {
         config: format!("f{}-chunks{}", method.tile, schedule.chunks()),
-        microseconds: schedule.microseconds(device) * (1.0 + schedule.surcharge(device)),
+        microseconds: schedule.microseconds(device),
+        builds: schedule.builds(device),
         workspace_bytes: schedule.workspace_bytes(),
         append: Box::new(move |plan, device, workspace| schedule.append_to(plan, device, workspace)),
     };

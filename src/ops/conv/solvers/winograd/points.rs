@@ -1,7 +1,7 @@
 //! Where the matrices of a transformed tensor lie.
 
-use crate::ops::gemm::Matrix;
-use crate::runtime::{Place, Program};
+use crate::gemm::Matrix;
+use crate::runtime::{BufferOffset, Program};
 use crate::tensor::DataType;
 
 /// F(tile x tile, filter x filter).
@@ -33,7 +33,7 @@ const LINE: usize = 16;
 /// Strides count floats.
 #[derive(Clone, Copy, Debug)]
 pub struct Points {
-    pub place: Place,
+    pub location: BufferOffset,
     pub strides: [usize; 2],
     pub point_stride: usize,
     pub count: usize,
@@ -41,16 +41,16 @@ pub struct Points {
 
 impl Points {
     /// Matrices an odd number of lines apart, so that one tile's points do not share a cache set.
-    pub fn new(place: Place, strides: [usize; 2], floats: usize, count: usize) -> Self {
-        Self { place, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE, count }
+    pub fn new(location: BufferOffset, strides: [usize; 2], floats: usize, count: usize) -> Self {
+        Self { location, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE, count }
     }
 
     pub fn floats(&self) -> usize {
         self.count * self.point_stride
     }
 
-    pub fn end(&self) -> Place {
-        self.place.after(self.floats() * size_of::<f32>())
+    pub fn end(&self) -> BufferOffset {
+        self.location.after(self.floats() * size_of::<f32>())
     }
 
     pub fn transposed(self) -> Self {
@@ -60,7 +60,7 @@ impl Points {
     pub fn matrix(&self) -> Matrix {
         let [row_stride, column_stride] = self.strides;
         Matrix {
-            place: self.place,
+            location: self.location,
             data_type: DataType::Float,
             row_stride,
             column_stride,

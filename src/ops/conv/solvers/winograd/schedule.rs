@@ -4,24 +4,20 @@ use super::filters::Filters;
 use super::guard::{self, Flags, MEASURES};
 use super::images::{Image, Stage};
 use super::points::{Method, Points};
-use crate::ops::common::epilogue::Factor;
-use crate::ops::common::rates::Rates;
+use crate::gemm::arch::{ComputeUnit, Rates};
+use crate::gemm::contraction::Contraction;
+use crate::gemm::{self, Estimate, Gemm};
 use crate::ops::conv::problem::{Direction, Problem};
 use crate::ops::conv::solvers::implicit_gemm::lowering::lower;
 use crate::ops::conv::solvers::lines::Grid;
-use crate::ops::gemm::contraction::Contraction;
-use crate::ops::gemm::loops::LEAST_PREPARED_ROWS;
-use crate::ops::gemm::{self, Estimate, Gemm};
-use crate::runtime::{Buffer, DeviceClass, DeviceFacts, Place, Plan, TensorCores};
+use crate::runtime::Factor;
+use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Plan};
 
 /// Each chunk is three launches.
 const MOST_CHUNKS: usize = 1024;
 
-/// NVIDIA's driver does not report the L2 cache. About this much of it keeps data while the images stream through.
-const GPU_CACHE_BYTES_PER_UNIT: usize = 128 << 10;
-
-/// Like any convolution's, the products prefer the kernels that other layers have built.
-const ESTIMATE: Estimate = gemm::schedule::Schedule::surcharged_microseconds;
+/// Like any convolution's, the GEMMs prefer the kernels that other layers have built.
+const ESTIMATE: Estimate = gemm::schedule::Schedule::penalised_microseconds;
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
@@ -40,7 +36,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// `None` if the kernels cannot count that far.
-    pub fn new(problem: &Problem, device: &DeviceFacts, method: Method) -> Option<Self> {
+    pub fn new(problem: &Problem, device: &DeviceProperties, method: Method) -> Option<Self> {
         let x = ("x", Grid { lengths: problem.x_lengths(), strides: problem.x.strides });
         let y = ("y", Grid { lengths: problem.y_lengths(), strides: problem.y.strides });
         let pads = [1, 2].map(|axis| problem.axes[axis].pad as isize);
@@ -64,12 +60,12 @@ impl Schedule {
             row_tiles: tiles[1],
             rows,
             chunk_rows: 1,
-            implicit_gemm: lower(problem, ["x", "w", "y"].map(Place::from))?.pop()?,
+            implicit_gemm: lower(problem, ["x", "w", "y"].map(BufferOffset::from))?.pop()?,
         })
     }
 
     /// The chunks that waste least, of those whose workspace is no larger than `bytes`.
-    pub fn within(&self, bytes: usize, device: &DeviceFacts) -> Option<Self> {
+    pub fn within(&self, bytes: usize, device: &DeviceProperties) -> Option<Self> {
         let with = |chunk_rows| Self { chunk_rows, ..self.clone() };
         let fits = |s: &Self| s.layout(Buffer::Null.into())[2].end().offset <= bytes;
         let row_bytes = self
@@ -77,7 +73,7 @@ impl Schedule {
             .checked_mul(4 * self.method.points() * self.images.iter().map(Image::channels).sum::<usize>())?;
         let fewest = self.rows.div_ceil((bytes / row_bytes).max(1));
         let even = (fewest..=self.rows.min(MOST_CHUNKS)).map(|chunks| with(self.rows.div_ceil(chunks))).find(fits)?;
-        // The product pads the tiles to whole blocks and costs about one block to start. A GPU's loads want fours.
+        // The GEMM pads the tiles to whole blocks and costs about one block to start. A GPU's loads want fours.
         let (block, multiple) = if device.class == DeviceClass::Cpu { (16, 1) } else { (128, 4) };
         let blocks = |rows: usize| match rows * self.row_tiles {
             0 => 0,
@@ -93,16 +89,16 @@ impl Schedule {
     }
 
     /// The points of the filters and of the two images.
-    fn layout(&self, start: Place) -> [Points; 3] {
+    fn layout(&self, start: BufferOffset) -> [Points; 3] {
         self.matrices(start, self.chunk_rows, self.method.points())
     }
 
     /// The guard's matrices, for the whole batch. They are done with before the images' points overwrite them.
-    fn measures(&self, start: Place) -> [Points; 3] {
+    fn measures(&self, start: BufferOffset) -> [Points; 3] {
         self.matrices(start.after(self.filter_bytes()), self.rows, MEASURES)
     }
 
-    fn matrices(&self, start: Place, rows: usize, count: usize) -> [Points; 3] {
+    fn matrices(&self, start: BufferOffset, rows: usize, count: usize) -> [Points; 3] {
         let filters = self.filters.points(start, count);
         let source = self.images[0].points(filters.end(), rows, count);
         [filters, source, self.images[1].points(source.end(), rows, count)]
@@ -117,18 +113,18 @@ impl Schedule {
         self.layout(start)[2].end().offset.max(self.measures(start)[2].end().offset)
     }
 
-    fn product(&self, [filters, source, target]: [Points; 3], rows: usize, is_first: bool) -> Gemm {
+    fn gemm(&self, [filters, source, target]: [Points; 3], rows: usize, is_first: bool) -> Gemm {
         let ([read, written], tiles) = (self.images.each_ref().map(Image::channels), rows * self.row_tiles);
-        let ([rows, columns, depth], [a, b, c], accumulates) = match self.direction {
+        let ([rows, columns, k], [a, b, c], accumulates) = match self.direction {
             Direction::Forward => ([written, tiles, read], [filters, source, target], false),
             Direction::BackwardData => ([written, tiles, read], [filters.transposed(), source, target], false),
             Direction::BackwardWeights => ([written, read, tiles], [target, source.transposed(), filters], !is_first),
         };
         let (alpha, beta) = (Factor::Constant(1.0), Factor::Constant(f32::from(accumulates)));
-        Gemm { rows, columns, depth, batch: filters.count, a: a.matrix(), b: b.matrix(), c: c.matrix(), alpha, beta }
+        Gemm { rows, columns, k, batch: filters.count, a: a.matrix(), b: b.matrix(), c: c.matrix(), alpha, beta }
     }
 
-    pub fn microseconds(&self, device: &DeviceFacts) -> f64 {
+    pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
         let (rates, layout) = (Rates::of(device), self.layout(Buffer::Null.into()));
         // A transform moves the points, and about a third as much of the tensor. A CPU's cache holds the points.
         let thirds = if device.class == DeviceClass::Cpu { 2 } else { 4 };
@@ -138,16 +134,12 @@ impl Schedule {
             rates.pass(points.floats() * size_of::<f32>() * thirds / 3).hypot(arithmetic)
         };
         let images = transform(&layout[1], self.images[0].lanes) + transform(&layout[2], self.images[1].lanes);
-        let product =
-            |layout, rows| ESTIMATE(&fastest(&self.product(layout, rows, true), Buffer::Null.into(), device), device);
+        let gemm =
+            |layout, rows| fastest(&self.gemm(layout, rows, true), Buffer::Null.into(), device).microseconds(device);
         let (whole, rest) = (self.rows / self.chunk_rows, self.rows % self.chunk_rows);
-        let products =
-            whole as f64 * product(layout, self.chunk_rows) + if rest > 0 { product(layout, rest) } else { 0.0 };
+        let gemms = whole as f64 * gemm(layout, self.chunk_rows) + if rest > 0 { gemm(layout, rest) } else { 0.0 };
         // Filters that do not stay in the cache come from memory for each chunk, and their gradient also goes back.
-        let cache_bytes = match device.class {
-            DeviceClass::Cpu => device.cache_bytes / 4,
-            DeviceClass::Gpu => device.compute_units * GPU_CACHE_BYTES_PER_UNIT,
-        };
+        let cache_bytes = device.compute_units * ComputeUnit::of(device).cache_bytes;
         let trips = usize::from(layout[0].end().offset > cache_bytes)
             * (1 + usize::from(self.direction == Direction::BackwardWeights));
         let filters = transform(&layout[0], 2) * (1 + trips * self.chunks()) as f64;
@@ -155,24 +147,20 @@ impl Schedule {
         let measures = self.measures(Buffer::Null.into());
         let inputs = &measures[1..=1 + usize::from(self.direction == Direction::BackwardWeights)];
         let reading = |input: &Points| rates.pass(input.point_stride * self.method.tile.pow(2) * size_of::<f32>());
-        let guard = inputs.iter().map(reading).sum::<f64>() + product(measures, self.rows) + 2.0 * rates.launch;
-        guard + filters + images * self.rows as f64 / self.chunk_rows as f64 + products
+        let guard = inputs.iter().map(reading).sum::<f64>() + gemm(measures, self.rows) + 2.0 * rates.launch;
+        // A GPU runs partly empty at the end of each of these many launches.
+        let draining = if device.class == DeviceClass::Cpu { 1.0 } else { 1.12 };
+        draining * (guard + filters + images * self.rows as f64 / self.chunk_rows as f64 + gemms)
     }
 
-    /// Beside tensor cores, the part of its time that it must gain to pay for its builds. Large tiles share their
-    /// transforms across a network, and long chunks in whole vectors run on the products' common kernels.
-    pub fn surcharge(&self, device: &DeviceFacts) -> f64 {
-        let least_tiles = self.images.iter().map(Image::channels).fold(LEAST_PREPARED_ROWS, usize::max);
-        let is_common = |rows: usize| rows * self.row_tiles >= least_tiles && (rows * self.row_tiles).is_multiple_of(4);
-        let last_rows = self.rows - (self.chunks() - 1) * self.chunk_rows;
-        match device.tensor_cores {
-            TensorCores::None => 0.0,
-            _ if self.method.side() > 4 && is_common(self.chunk_rows) && is_common(last_rows) => 0.05,
-            _ => 0.6,
-        }
+    /// Three transforms, and perhaps the GEMM of a chunk.
+    pub fn builds(&self, device: &DeviceProperties) -> usize {
+        let (layout, last_rows) = (self.layout(Buffer::Null.into()), self.rows - (self.chunks() - 1) * self.chunk_rows);
+        let builds = |rows| fastest(&self.gemm(layout, rows, true), Buffer::Null.into(), device).builds(device);
+        3 + builds(self.chunk_rows).max(builds(last_rows))
     }
 
-    pub fn append_to(&self, plan: &mut Plan, device: &DeviceFacts, workspace: Place) {
+    pub fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
         let (flags, is_weights) = (Flags(workspace), self.direction == Direction::BackwardWeights);
         let (layout, skip) = (self.layout(flags.end()), flags.skips_winograd());
         self.append_guard(plan, device, flags);
@@ -181,18 +169,18 @@ impl Schedule {
             let [source, target] = [0, 1].map(|i| self.images[i].transform(rows.clone(), &layout[i + 1], skip, device));
             plan.push(source);
             plan.launches.extend(is_weights.then(|| target.clone()));
-            fastest(&self.product(layout, rows.len(), first == 0), skip, device).append_on_scratch(plan, device);
+            fastest(&self.gemm(layout, rows.len(), first == 0), skip, device).append_on_scratch(plan, device);
             plan.launches.extend((!is_weights).then_some(target));
         }
         plan.launches.extend(is_weights.then(|| self.filters.gather(&layout[0], skip, device)));
 
         let implicit_gemm = Contraction { skip: flags.skips_implicit_gemm(), ..self.implicit_gemm.clone() };
-        let room = self.workspace_bytes() - (flags.end().offset - workspace.offset);
-        gemm::fastest(&implicit_gemm, device, ESTIMATE, room).append_to(plan, device, flags.end());
+        let free = self.workspace_bytes() - (flags.end().offset - workspace.offset);
+        gemm::fastest(&implicit_gemm, device, ESTIMATE, free).append_to(plan, device, flags.end());
     }
 
     /// The filters are transformed as they are measured.
-    fn append_guard(&self, plan: &mut Plan, device: &DeviceFacts, flags: Flags) {
+    fn append_guard(&self, plan: &mut Plan, device: &DeviceProperties, flags: Flags) {
         let ([source, target], measures) = (&self.images, self.measures(flags.end()));
         plan.push(source.measure(self.rows, &measures[1], target, flags, device));
         let results = if self.direction == Direction::BackwardWeights {
@@ -202,14 +190,13 @@ impl Schedule {
             plan.push(self.filters.spread(&self.layout(flags.end())[0], &measures[0], device));
             &measures[2]
         };
-        let product = self.product(measures, self.rows, true);
-        fastest(&product, Buffer::Null.into(), device).append_on_scratch(plan, device);
-        let (program, counts) =
-            (self.filters.program(results.floats(), device), [product.rows, product.columns, product.depth]);
+        let gemm = self.gemm(measures, self.rows, true);
+        fastest(&gemm, Buffer::Null.into(), device).append_on_scratch(plan, device);
+        let (program, counts) = (self.filters.program(results.floats(), device), [gemm.rows, gemm.columns, gemm.k]);
         plan.push(guard::judge(&program, results, counts, flags, device));
     }
 }
 
-fn fastest(product: &Gemm, skip: Place, device: &DeviceFacts) -> gemm::schedule::Schedule {
-    gemm::fastest(&Contraction { skip, ..product.contraction() }, device, ESTIMATE, usize::MAX)
+fn fastest(gemm: &Gemm, skip: BufferOffset, device: &DeviceProperties) -> gemm::schedule::Schedule {
+    gemm::fastest(&Contraction { skip, ..gemm.contraction() }, device, ESTIMATE, usize::MAX)
 }

@@ -1,0 +1,3 @@
+//! The ways to build and launch kernels.
+
+pub mod opencl;

@@ -1,0 +1,51 @@
+// Hopper's instructions in plain OpenCL C, so that the main loops and epilogues round them can be tested on any device.
+// On m16n8.h.
+#undef UNROLL
+#define UNROLL _Pragma("nounroll")  // a CPU's compiler takes minutes over the unrolled loops
+
+#define WIDEN_f16(pointer) vload_half(0, (local const half *)(pointer))
+#define WIDEN_bf16(pointer) as_float((uint) * (local const ushort *)(pointer) << 16)
+#define WIDEN_f32(pointer) 0.0f  // never run
+
+INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n) {
+    UNROLL for (int block = 0; block < blocks; block++) UNROLL for (int i = 0; i < n / 2; i++) {
+        UNROLL for (int k = 0; k < MMA_K; k++)
+            acc[block * n / 2 + i] += JOIN(WIDEN_, DATA)(a.panels + byte_of(a.is_k_major, 64 * block + ACC_ROW(i), k)) *
+                                      JOIN(WIDEN_, DATA)(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), k));
+    }
+}
+
+// Work-items pass their fragments of A to each other through local memory.
+#define TF32_EXCHANGE (THREADS * 8)
+
+INLINE float truncated(uint bits) { return as_float(bits & 0xffffe000u); }
+
+INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
+    UNROLL for (int i = 0; i < (is_3x ? 8 : 4); i++) exchange[ITEM * 8 + i] = a[i / 4][i % 4];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int i = 0; i < n / 2; i++) {
+        if (is_3x) acc[i] = 0.0f;
+        FOR_EACH_TF32_TERM(term, k, is_3x) UNROLL for (int e = 0; e < 8; e++) {
+            local const uint *left = (local const uint *)(exchange + (ITEM / 4 * 4 + e % 4) * 8 + A_PART(term) * 4 + k);
+            const uint right = swizzled(B_PART(term) * n + ACC_COLUMN(i), 4 * (8 * k + e));
+            acc[i] += truncated(left[e / 4 * 2 + i / 2 % 2]) * truncated(*(local const uint *)(b + right));
+        }
+    }
+}
+
+// The whole work-group does what one TMA load would.
+INLINE void copy_box(const TensorMap *map, global const uchar *tensor, const int at[TMA_RANK], local uchar *lines) {
+    for (int element = ITEM; element < map->box_bytes / 2; element += THREADS) {
+        long offset = map->start;
+        bool is_inside = true;
+        for (int axis = 0, rest = element; axis < TMA_RANK; axis++) {
+            const int count = map->box[axis] / map->spacings[axis];
+            const int position = at[axis] + rest % count * map->spacings[axis];
+            rest /= count;
+            is_inside &= position >= 0 && position < map->lengths[axis];
+            offset += position * map->strides[axis];
+        }
+        *(local ushort *)(lines + swizzled(element / map->box[0], element % map->box[0] * 2)) =
+            is_inside ? *(global const ushort *)(tensor + offset) : 0;
+    }
+}

@@ -1,0 +1,53 @@
+// What an architecture with matrix instructions offers. Its own header follows this one, and must define:
+//   WARP_SIZE
+//   ACC_ROW(i), ACC_COLUMN(i)   where a work-item's accumulator i lies in a block. For an even i, accumulator i + 1 is
+//                               its right neighbour
+//   mma(a, b, acc, blocks, n)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks
+// A block is 64 rows by n columns, and belongs to one warpgroup. So each work-item has n / 2 accumulators of it.
+// `blocks` and n are constants, but may differ from call to call: one kernel can chain GEMMs of several shapes.
+// All else is optional, and fallbacks.h stands in for it. Main loops ask the Rust side whether there is TF32 or TMA.
+#define WARPGROUP_SIZE 128
+#define WARPGROUP (ITEM / WARPGROUP_SIZE)
+#define WARP (ITEM / WARP_SIZE % (WARPGROUP_SIZE / WARP_SIZE))
+#define LANE (ITEM % WARP_SIZE)
+
+// Operands lie in local memory as lines of 128 bytes, whose 16-byte chunks are swizzled against bank conflicts.
+#define LINE_BYTES 128
+#define SWIZZLE_BYTES 1024  // the pattern's period, and so the alignment that it needs
+INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ line % 8 * 16); }
+
+#define MMA_K 64
+#define PANEL_BYTES (64 * LINE_BYTES)  // 64 rows of A or columns of B, by MMA_K
+
+// Consecutive panels. Their lines run along K, or else along M or N.
+typedef struct {
+    local const uchar *panels;
+    bool is_k_major;
+} Operand;
+
+INLINE uint byte_of(bool is_k_major, uint mn, uint k) {
+    return is_k_major ? swizzled(mn, 2 * k) : swizzled(mn / 64 * 64 + k, mn % 64 * 2);
+}
+
+// mma_tf32(a, b, acc, n, is_3x, exchange) takes one TF32_K step of a block, with A in registers and B K-major in local
+// memory. For 3xTF32 both have a high part and then a low one, and the accumulators start from zero. `exchange` has
+// TF32_EXCHANGE entries.
+#define TF32_K 32
+typedef uint4 Fragments[2][TF32_K / 8];
+
+// The small terms come first, since the tensor cores truncate: low A by high B, the reverse, and then both high.
+#define FOR_EACH_TF32_TERM(term, k, is_3x) \
+    UNROLL for (int term = is_3x ? 0 : 2; term < 3; term++) UNROLL for (int k = 0; k < TF32_K / 8; k++)
+#define A_PART(term) (term == 0)
+#define B_PART(term) (term == 1)
+
+// TMA moves a box of a tensor into swizzled lines, with zeros for whatever lies outside the tensor.
+#define TMA_RANK 5
+#define DESCRIPTOR_BYTES 128
+
+typedef struct {
+    long start, strides[TMA_RANK];  // in bytes
+    int lengths[TMA_RANK], box[TMA_RANK];
+    int spacings[TMA_RANK];  // a box takes every so many of the elements that it spans
+    int box_bytes;
+} TensorMap;

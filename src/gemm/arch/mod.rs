@@ -1,0 +1,130 @@
+//! What each architecture offers a main loop, and how fast it is. `mma.h` gives the kernels' side.
+
+mod cpu;
+mod emulated;
+mod simt;
+mod sm80;
+mod sm90;
+
+use super::tile::Tile;
+use crate::runtime::{DeviceProperties, Program, Source};
+use crate::tensor::DataType;
+
+/// A device has the first that serves it.
+static ARCHS: &[&Arch] = &[&emulated::ARCH, &sm90::ARCH, &sm80::ARCH, &cpu::ARCH, &simt::ARCH];
+
+pub const WARPGROUP_SIZE: usize = 128;
+
+pub struct Arch {
+    pub serves: fn(&DeviceProperties) -> bool,
+    pub compute_unit: fn(&DeviceProperties) -> ComputeUnit,
+    pub mma: Option<Mma>,
+    /// Few kernels that between them serve nearly every layer almost as well as any, so that a network shares them.
+    pub common_kernels: &'static [(Tile, Shapes)],
+}
+
+/// The GEMMs for which a tile's kernel is a common one. Some main loops are built for their operands' layouts.
+#[derive(Clone, Copy)]
+pub enum Shapes {
+    Any,
+    /// With a length below 64. A network that has one such layer has many.
+    Thin,
+    MMajorA,
+    /// With B in vectors of this width.
+    KMajorA(usize),
+}
+
+/// An architecture's matrix instructions.
+pub struct Mma {
+    /// Its headers, from `mma.h` to `fallbacks.h`.
+    pub source: Source,
+    /// `Float` stands for TF32, with NVIDIA's fragments.
+    pub types: &'static [DataType],
+    pub tma: Option<Tma>,
+    /// Adds its own defines, given the occupancy that the kernel needs, and each n that it passes to an MMA.
+    pub define: fn(Program, usize, &[usize]) -> Program,
+}
+
+/// Asynchronous bulk copies that signal an mbarrier.
+pub struct Tma {
+    /// Otherwise the consumers copy for themselves.
+    pub has_producer_warps: bool,
+    /// Whether a kernel can copy boxes of a tensor, and not only runs of bytes.
+    pub has_tensor_maps: fn(&DeviceProperties) -> bool,
+}
+
+/// An SM, a CU or a core.
+#[derive(Clone, Copy, Debug)]
+pub struct ComputeUnit {
+    /// Multiply-adds in a cycle: of floats, and of 16-bit numbers in the matrix units. TF32 has half as many.
+    pub fma: f64,
+    pub mma: f64,
+    /// Of 32 bits: in all, and those that one work-item is known to get without spilling.
+    pub registers: usize,
+    pub item_registers: usize,
+    /// Two 16-bit values can wait in one register at no cost.
+    pub packs_halves: bool,
+    pub local_bytes: usize,
+    /// Its share of the last cache that keeps data while other data streams through.
+    pub cache_bytes: usize,
+}
+
+impl Arch {
+    pub fn of(device: &DeviceProperties) -> &'static Self {
+        ARCHS.iter().find(|arch| (arch.serves)(device)).expect("the last serves any")
+    }
+}
+
+impl Mma {
+    pub fn of(device: &DeviceProperties, data_type: DataType) -> Option<&'static Self> {
+        Arch::of(device).mma.as_ref().filter(|mma| mma.types.contains(&data_type))
+    }
+}
+
+impl ComputeUnit {
+    pub fn of(device: &DeviceProperties) -> Self {
+        (Arch::of(device).compute_unit)(device)
+    }
+}
+
+/// Rough speeds of a whole device: the units of every cost model.
+#[derive(Clone, Copy, Debug)]
+pub struct Rates {
+    /// Clock cycles in a microsecond.
+    pub cycles: f64,
+    /// Float multiply-adds that one compute unit starts in a cycle.
+    pub fma: f64,
+    /// Bytes to or from the device's memory in a microsecond.
+    pub bytes: f64,
+    /// Microseconds that one more launch adds.
+    pub launch: f64,
+}
+
+impl Rates {
+    pub fn of(device: &DeviceProperties) -> Self {
+        // Some drivers report no clock at all.
+        let cycles = if device.clock_mhz < 200 { 1500.0 } else { device.clock_mhz as f64 };
+        let (units, fma) = (device.compute_units as f64, ComputeUnit::of(device).fma);
+        match (cpu::ARCH.serves)(device) {
+            true => Self { cycles, fma, bytes: 8e3 * units.min(12.0), launch: 20.0 },
+            // OpenCL does not report bandwidth, but GPUs are built with about a byte for every ten multiply-adds.
+            false => Self { cycles, fma, bytes: units * fma * cycles / 10.0, launch: 4.0 },
+        }
+    }
+
+    /// Microseconds for one launch that moves this many bytes.
+    pub fn pass(&self, bytes: usize) -> f64 {
+        self.launch + bytes as f64 / self.bytes
+    }
+}
+
+/// The source of an architecture whose own headers are these.
+macro_rules! headers {
+    ($name:literal, $($file:literal),+) => {
+        crate::runtime::Source {
+            name: $name,
+            parts: &[include_str!("mma.h"), $(include_str!($file),)+ include_str!("fallbacks.h")],
+        }
+    };
+}
+use headers;

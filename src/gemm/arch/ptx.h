@@ -1,0 +1,43 @@
+// The PTX that NVIDIA's architectures share from Ampere on.
+#define TEXT_EXPANDED(token) #token
+#define TEXT(token) TEXT_EXPANDED(token)
+#define ADDRESS(pointer) ((uint)(pointer))
+#define ACC_4(acc, i) "+f"((acc)[i]), "+f"((acc)[i + 1]), "+f"((acc)[i + 2]), "+f"((acc)[i + 3])
+
+#define SYNC_WARP() asm volatile("bar.warp.sync -1;" ::: "memory")
+#define SYNC_WARPGROUP(warpgroup) asm volatile("bar.sync %0, 128;" ::"r"(3 + warpgroup) : "memory")
+#define SWIZZLE_ALIGNED(storage) (storage + (-ADDRESS(storage) & (SWIZZLE_BYTES - 1)))
+
+// Reads the first lane's value, which tells the compiler that all lanes hold the same.
+INLINE uint warp_uniform(uint number) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(number));
+    return number;
+}
+
+#define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
+#define WAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
+#define CP_ASYNC(kind, size)                                                                \
+    asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async." kind " [%0], [%1], " size \
+                 ", p;}" ::"r"(ADDRESS(to)),                                                \
+                 "l"(from), "r"((uint)present)                                              \
+                 : "memory")
+
+// Data that is read again goes through L1.
+INLINE void copy_async(local uchar *to, global const void *from, bool present, const int bytes, const bool is_reused) {
+    if (bytes == 16 && is_reused) CP_ASYNC("ca.shared.global", "16");
+    else if (bytes == 16) CP_ASYNC("cg.shared.global.L2::128B", "16");
+    else CP_ASYNC("ca.shared.global.L2::128B", "8");
+}
+
+// Two floats as one word of DATA.
+#define NARROWED(pair) JOIN3(narrow_, DATA, _2)(pair)
+
+// Given plain stores, the compiler would merge those of several chunks, and index the accumulators at run time.
+#define STORE_LOCAL_PAIR(to, offset, gap, first, second)                                                           \
+    if ((gap) == 4)                                                                                                \
+        asm volatile("st.shared.v2.f32 [%0+%3], {%1,%2};" ::"r"(ADDRESS(to)), "f"(first), "f"(second), "n"(offset) \
+                     : "memory");                                                                                  \
+    else                                                                                                           \
+        asm volatile("st.shared.f32 [%0+%3], %1; st.shared.f32 [%0+%3+%4], %2;" ::"r"(ADDRESS(to)), "f"(first),    \
+                     "f"(second), "n"(offset), "n"(gap)                                                            \
+                     : "memory")

@@ -1,0 +1,57 @@
+// Ampere and later: mma.sync, on fragments that ldmatrix loads. On m16n8.h and ptx.h.
+INLINE uint4 ldmatrix(local const uchar *line, const bool transposes) {
+    uint a, b, c, d;
+    if (transposes)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "r"(ADDRESS(line))
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "r"(ADDRESS(line))
+                     : "memory");
+    return (uint4)(a, b, c, d);
+}
+
+#define MMA_SYNC(shape, type, acc, a, b)                             \
+    asm("mma.sync.aligned." shape ".row.col.f32." type "." type      \
+        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : ACC_4(acc, 0)                                              \
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+
+// 16 x 16 elements as four 8 x 8 matrices, with M or N changing faster. Each lane addresses one line of one matrix.
+INLINE uint4 load_fragment(Operand x, int mn, int k) {
+    const uint byte = x.is_k_major ? byte_of(true, mn + LANE % 16, k + LANE / 16 * 8)
+                                   : byte_of(false, mn + LANE / 8 % 2 * 8, k + LANE / 16 * 8 + LANE % 8);
+    return ldmatrix(x.panels + byte, !x.is_k_major);
+}
+
+#define MOST_BLOCKS 2
+
+INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n) {
+    UNROLL for (int k = 0; k < MMA_K; k += 16) {
+        uint4 left[MOST_BLOCKS];
+        UNROLL for (int block = 0; block < blocks; block++) left[block] = load_fragment(a, 64 * block + 16 * WARP, k);
+        UNROLL for (int column = 0; column < n; column += 16) {
+            const uint4 right = load_fragment(b, column, k);
+            UNROLL for (int block = 0; block < blocks; block++) {
+                MMA_SYNC("m16n8k16", TEXT(DATA), acc + (block * n + column) / 2, left[block], right.even);
+                MMA_SYNC("m16n8k16", TEXT(DATA), acc + (block * n + column) / 2 + 4, left[block], right.odd);
+            }
+        }
+    }
+}
+
+INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
+    UNROLL for (int j = 0; j < n / 8; j++) {
+        uint2 right[2][TF32_K / 8];
+        UNROLL for (int part = 0; part <= is_3x; part++) UNROLL for (int k = 0; k < TF32_K / 8; k += 2) {
+            const uint byte = swizzled(8 * j + LANE % 8, 32 * k + LANE / 8 * 16);
+            const uint4 both = ldmatrix(b + part * n * LINE_BYTES + byte, false);
+            right[part][k] = both.lo, right[part][k + 1] = both.hi;
+        }
+        if (is_3x) UNROLL for (int i = 0; i < 4; i++) acc[4 * j + i] = 0.0f;
+        FOR_EACH_TF32_TERM(term, k, is_3x) MMA_SYNC("m16n8k8", "tf32", acc + 4 * j, a[A_PART(term)][k], right[B_PART(term)][k]);
+    }
+}

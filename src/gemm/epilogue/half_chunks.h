@@ -1,0 +1,118 @@
+// The epilogue of a consumer warpgroup whose stages already hold the next tile. It goes through a small staging buffer
+// of its own, in chunks of one block by 64 columns, or by 32 as floats. On half.h; needs NVIDIA's accumulator layout.
+
+// The columns fall into runs, and each run into boxes of which the last may be short. A tile is one box, or several
+// of 64 columns.
+typedef struct {
+    Divisor boxes_in_run;
+    int run_columns, box_columns, boxes_in_tile, store_width;
+} ColumnBoxes;
+
+#define STAGING_BYTES (64 * 144)
+#define CHUNKS(columns) ((TILE_N + columns - 1) / columns)
+#define PITCH(columns, type) ((OUT_ALONG_ROWS ? 64 : columns) + 16 / (int)sizeof(type))
+#define TABLE_LENGTH (CHUNKS(64) * 64)
+
+// Where a tile's columns go. That is a chain of dependent divisions, so it is done before the main loop.
+INLINE void fill_column_table(const Contraction *c, const ColumnBoxes *boxes, const Tile *tile, int warpgroup,
+                              local int *table) {
+    int entries[TABLE_LENGTH / 128];
+    UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) {
+        const uint place = 128 * i + ITEM % 128;
+        const int box = boxes->boxes_in_tile == 1 ? 0 : place / 64, in_box = place - 64 * box;
+        index_t run = (uint)tile->column / TILE_N * boxes->boxes_in_tile + box;
+        const int in_run = divmod(&run, boxes->boxes_in_run) * boxes->box_columns + in_box;
+        const int column = run * boxes->run_columns + in_run;
+        const bool exists = (box < boxes->boxes_in_tile) & (in_box < boxes->box_columns) & (in_run < boxes->run_columns) &
+                            (column < c->columns.count);
+        entries[i] = (ENTRY_IS_OFFSET ? (int)out_column(c, column) : column) | -(int)!exists;
+    }
+    SYNC_WARPGROUP(warpgroup);
+    UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) table[128 * i + ITEM % 128] = entries[i];
+}
+
+// A line along the rows is the work of the whole warpgroup. With lines along the columns, each warp stores its own.
+#define TEAM (OUT_ALONG_ROWS ? 128 : 32)
+#define TEAM_ROW (OUT_ALONG_ROWS ? 0 : 16 * warp)
+#define SYNC_TEAM()                                \
+    if (OUT_ALONG_ROWS) SYNC_WARPGROUP(warpgroup); \
+    else SYNC_WARP()
+
+// A rolled loop takes some 600 cycles for each chunk. Registers have no run-time index, so it picks a chunk's by a
+// branch. That tests a bit, since the compiler would turn a test for equality back into such an index.
+#define FOR_EACH_CHUNK(columns, type, is_rolled, unroll, stage_chunk, store_chunk)                                 \
+    _Pragma(unroll) for (uint chunk = 0; chunk < BLOCKS * CHUNKS(columns); chunk++) {                              \
+        const Staged staged = {row + chunk / CHUNKS(columns) * 64 + TEAM_ROW, 0, c->rows.count, 0,                 \
+                               OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), \
+                               TEAM, ITEM % TEAM, table + chunk % CHUNKS(columns) * columns};                      \
+        if (HAS_PRODUCER_WARPS && staged.row >= staged.row_end) break;                                                      \
+        if (HAS_PRODUCER_WARPS && is_rolled && staged.table[0] < 0) continue;                                               \
+        if (chunk > 0) { SYNC_TEAM(); }                                                                            \
+        UNROLL for (int each = 0; each < BLOCKS * CHUNKS(columns); each++) {                                       \
+            const int block = each / CHUNKS(columns), first = each % CHUNKS(columns) * columns / 2;                \
+            if (1 << chunk >> each & 1) stage_chunk;                                                               \
+        }                                                                                                          \
+        SYNC_TEAM();                                                                                               \
+        local const type *values = (local const type *)staging + TEAM_ROW * staged.pitch;                             \
+        store_chunk;                                                                                               \
+    }
+
+#define RIGHT_BYTES (OUT_ALONG_ROWS ? 4 * PITCH(32, float) : 4)
+#define DOWN_BYTES (OUT_ALONG_ROWS ? 4 : 4 * PITCH(32, float))
+
+INLINE void stage_floats(const float acc[ACCUMULATORS], const int first, local uchar *staging) {
+    local uchar *own = staging + ACC_ROW(0) * DOWN_BYTES + ACC_COLUMN(0) * RIGHT_BYTES;
+    UNROLL for (int i = 0; i < 16; i += 4) {
+        if (first + i >= ACCUMULATORS) continue;
+        const float *four = acc + first + i;
+        STORE_LOCAL_PAIR(own + 2 * i * RIGHT_BYTES, 0, RIGHT_BYTES, four[0], four[1]);
+        STORE_LOCAL_PAIR(own + 2 * i * RIGHT_BYTES, 8 * DOWN_BYTES, RIGHT_BYTES, four[2], four[3]);
+    }
+}
+
+#if CAN_STORE_NARROW
+// Squares of 16 x 16, as four matrices of 8 x 8. Each lane names one line of one of them.
+INLINE void stage_narrow(const Epilogue *epilogue, const float acc[ACCUMULATORS], const int first, const int channels[2],
+                         local uchar *staging) {
+    const int row = 16 * WARP + LANE / 8 % 2 * 8, column = LANE / 16 * 8, pitch = 2 * PITCH(64, Element);
+    const int corner = OUT_ALONG_ROWS ? column * pitch + 2 * row : row * pitch + 2 * column;
+    const uint own = ADDRESS(staging) + corner + LANE % 8 * pitch;
+    UNROLL for (int i = 0; i < 16; i += 4) {
+        if (first + 2 * i >= ACCUMULATORS) continue;
+        uint four[4];
+        UNROLL for (int e = 0; e < 4; e++) {
+            const int at = first + 2 * (i + e) < ACCUMULATORS ? first + 2 * (i + e) : first + 2 * i;
+            four[e] = NARROWED(refine_pair(epilogue, (float2)(acc[at], acc[at + 1]), channels[e % 2], 0));
+        }
+        stmatrix(own + 4 * i * (OUT_ALONG_ROWS ? pitch : 2), four, OUT_ALONG_ROWS);
+    }
+}
+
+#define STAGE_NARROW stage_narrow(epilogue, acc + block * ACCUMULATORS, first, channels[block], staging)
+#endif
+
+INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float *acc,
+                       int row, int warpgroup, local const int *table, local uchar *staging) {
+    const int warp = warp_uniform(WARP);
+    SYNC_WARPGROUP(warpgroup);  // for the table
+#if CAN_STORE_NARROW
+    if (STORES_NARROW(c, epilogue)) {
+        if (epilogue->alpha != 1.0f)
+            UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] *= epilogue->alpha;
+        int channels[BLOCKS][2];
+        UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int lower = 0; lower < 2; lower++)
+            channels[block][lower] =
+                tile->group * c->rows.count + min(row + 64 * block + ACC_ROW(2 * lower), c->rows.count - 1);
+        if (c->store_width == 8)
+            FOR_EACH_CHUNK(64, Element, false, "unroll", STAGE_NARROW,
+                           FOR_EACH_STORE(staged, 8, "unroll", COPY_OUT(uint4)))
+        else
+            FOR_EACH_CHUNK(64, Element, true, "nounroll", STAGE_NARROW,
+                           if (c->store_width == 4) FOR_EACH_STORE(staged, 4, "unroll", COPY_OUT(uint2))
+                           else FOR_EACH_STORE(staged, 1, "unroll 8", COPY_OUT(ushort)))
+        return;
+    }
+#endif
+    FOR_EACH_CHUNK(32, float, true, "nounroll", stage_floats(acc + block * ACCUMULATORS, first, staging),
+                   store_floats(c, tile, epilogue, staged, values))
+}

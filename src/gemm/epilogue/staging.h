@@ -1,0 +1,46 @@
+// Accumulators leave through a staging buffer in local memory. Its lines run as the output does, so that each global
+// store is a whole vector. Compile time: OUT_ALONG_ROWS; COLUMNS_IN_TABLE, if defined.
+#define ACCUMULATORS (TILE_N / 2)  // of one work-item in one block
+
+typedef struct {
+    int row, column;           // of the first element, in the whole GEMM
+    int row_end, column_end;   // elements from these on are not stored
+    int lines, length, pitch;  // in elements
+    int team, member;          // how many work-items store them, and which of those this is
+    local const int *table;
+} Staged;
+
+// Its columns are consecutive, unless COLUMNS_IN_TABLE: then a table has an entry for each, or -1 if it is not stored.
+// An entry is the column's offset where that will do, and otherwise its number.
+#ifdef COLUMNS_IN_TABLE
+#define ENTRY_IS_OFFSET (!INDEX_64 && OUT_VEC > 1)
+#define COLUMN_AT(staged, j) staged.table[j]
+#define COLUMN_EXISTS(staged, column) (column >= 0)
+#else
+#define ENTRY_IS_OFFSET 0
+#define COLUMN_AT(staged, j) (staged.column + (j))
+#define COLUMN_EXISTS(staged, column) (column < staged.column_end)
+#endif
+#define COLUMN_OFFSET(c, column) (ENTRY_IS_OFFSET ? (column) : out_column(c, column))
+
+// Runs `statement` for each vector that lies in the output, with its `row`, `column`, `offset`, and `at` in `staged`.
+#define FOR_EACH_STORE(staged, width, unroll, statement)                                               \
+    {                                                                                                  \
+        const int lanes = staged.length / width < staged.team ? staged.length / width : staged.team;   \
+        _Pragma("nounroll") for (int pass = 0; pass < staged.length / width / lanes; pass++) {         \
+            const int along = (pass * lanes + (uint)staged.member % lanes) * width;                    \
+            _Pragma(unroll) for (int done = 0; done < staged.lines; done += staged.team / lanes) {     \
+                const int line = done + (uint)staged.member / lanes, at = line * staged.pitch + along; \
+                const int row = staged.row + (OUT_ALONG_ROWS ? along : line);                          \
+                const int column = COLUMN_AT(staged, OUT_ALONG_ROWS ? line : along);                   \
+                const index_t offset = tile->out + out_row(c, row) + COLUMN_OFFSET(c, column);         \
+                if ((row < staged.row_end) & COLUMN_EXISTS(staged, column)) statement;                 \
+            }                                                                                          \
+        }                                                                                              \
+    }
+
+// Two such statements for floats that are staged at `values`: through the whole epilogue, and as they are.
+#define STAGED(width) (*(local const FLOATS(width) *)(values + at))
+#define FINISH(width, finisher) \
+    finisher(epilogue, STAGED(width), offset, CHANNEL_AND_PIXEL(c, tile->group, row, column))
+#define STORE_UNFINISHED(width) STORE(f32, width, STAGED(width), (global float *)epilogue->out + offset)

@@ -1,0 +1,108 @@
+use super::half::{define_blocks, mma};
+use super::{Access, Mainloop, WantsVectors};
+use crate::gemm::arch::ComputeUnit;
+use crate::gemm::contraction::{Contraction, A, B, COLUMNS, K, OUT};
+use crate::gemm::cost::{Cost, Cycles};
+use crate::gemm::source;
+use crate::gemm::tile::Tile;
+use crate::runtime::{DeviceProperties, Program, Source};
+use crate::tensor::DataType;
+
+static SOURCE: Source = Source {
+    name: "multistage_gemm",
+    parts: &[
+        include_str!("../epilogue/staging.h"),
+        include_str!("../epilogue/half.h"),
+        include_str!("../epilogue/half_tile.h"),
+        include_str!("loader.h"),
+        include_str!("multistage.cl"),
+    ],
+};
+
+const TILES: [Tile; 7] = [
+    Tile::new(128, 256, 64, 256, 4),
+    Tile::new(256, 128, 64, 256, 4),
+    Tile::new(128, 128, 64, 128, 3),
+    Tile::new(256, 64, 64, 256, 2),
+    Tile::new(64, 128, 64, 128, 2),
+    Tile::new(128, 64, 64, 128, 2),
+    Tile::new(64, 64, 64, 128, 4),
+];
+
+const WIDTHS: &[usize] = &[8, 4];
+
+/// Matrix units on half and bfloat16, with operands of any strides.
+pub struct Multistage;
+
+fn accesses(c: &Contraction) -> [Access; 2] {
+    [A, B].map(|operand| Access::of(c, operand, WIDTHS, WIDTHS))
+}
+
+/// True for a window over few channels, whose neighbours share most of a run of vectors.
+fn b_overlaps(c: &Contraction) -> bool {
+    let Access { is_k_major, width } = accesses(c)[B];
+    let [along, across] = if is_k_major { [K, COLUMNS] } else { [COLUMNS, K] };
+    width == 8 && c.nearest(B, across) < c.indices[along][0].length
+}
+
+fn occupancy(tile: &Tile, device: &DeviceProperties) -> usize {
+    let stages = tile.stages * (tile.rows + tile.columns) * 128;
+    let staged_sums = tile.rows * (tile.columns + 8) * size_of::<f32>();
+    source::occupancy(device, tile.threads, tile.rows * tile.columns / tile.threads + 64, stages.max(staged_sums))
+}
+
+impl Mainloop for Multistage {
+    fn solver(&self) -> (u64, &'static str) {
+        (4, "TensorCore")
+    }
+
+    fn wants_vectors(&self) -> WantsVectors {
+        WantsVectors::Both
+    }
+
+    fn entry(&self) -> &'static str {
+        "multistage_gemm"
+    }
+
+    fn takes(&self, data_type: DataType, device: &DeviceProperties) -> bool {
+        mma(data_type, device).is_some()
+    }
+
+    fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
+        TILES.into_iter().filter(|tile| occupancy(tile, device) > 0).collect()
+    }
+
+    fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {
+        let area = (tile.rows * tile.columns) as f64;
+        let arithmetic = area * tile.k as f64 / ComputeUnit::of(device).mma;
+        let is_sparse = [c.pixels(), K].into_iter().any(|index| (2..8).contains(&c.nearest(c.pixels(), index)));
+        let per_line = |access: Access| match access.width {
+            8 if c.is_padded() => 2.8,
+            8 => 2.3,
+            4 => 5.4,
+            // Taps that overlap find the skipped elements in the cache.
+            _ if is_sparse && c.is_padded() => 9.5,
+            _ if is_sparse => 17.0,
+            _ => 8.0,
+        };
+        let [a, b] = accesses(c);
+        let loading = tile.rows as f64 * per_line(a) + tile.columns as f64 * per_line(b);
+        let step = arithmetic.max(loading) + 0.15 * arithmetic.min(loading);
+        let per_store = if c.store_width() == 1 { 0.2 } else { 0.03 * c.tensors[OUT].data_type.bytes() as f64 };
+        let ends = 200.0 + area * per_store;
+        let waiting = if a.width == 1 || b.width == 1 { 1500.0 } else { 1200.0 / (tile.stages - 1) as f64 };
+        Cost {
+            occupancy: occupancy(tile, device),
+            busy: Cycles { step, ends },
+            alone: Cycles { step: (1.1 * step + 100.0).max(waiting + 0.5 * step), ends: 3500.0 + 2.0 * ends },
+            start: 0.0,
+        }
+    }
+
+    fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program {
+        let mma = mma(c.tensors[A].data_type, device).expect("it takes them");
+        let program = tile.define(source::mma_program(&SOURCE, mma, occupancy(tile, device), &[tile.columns]));
+        let program = Access::define(accesses(c), program).flag("B_OVERLAPS", b_overlaps(c));
+        define_blocks(c, program, tile, 2 * tile.rows / tile.threads, COLUMNS)
+    }
+}

@@ -1,0 +1,29 @@
+// What the float32 loop shares with the kernel that prepares its operand B. Compile time: IS_3X.
+#define TILE_K TF32_K
+#define PARTS (IS_3X ? 2 : 1)
+
+// The order of a step's K indices where A has vectors along them. It is its own inverse.
+#define IN_VECTOR_ORDER(kk) ((kk) / 16 * 16 + (kk) % 4 * 4 + (kk) / 4 % 4)
+
+// HIGH is the nearest TF32 number. The tensor cores ignore the last 13 bits, so LOW needs no rounding of its own.
+#if IS_3X
+// Veltkamp's split, of 2^13 x: the scale lifts the last bit of a subnormal float to that of a subnormal TF32 number,
+// so tiny values keep their digits. From 2^102 on it gives NaN, and the sum is redone.
+#define HIGH(N, x) fma(x, (FLOATS(N))-0x1p26f, (x) * (0x1p26f + 0x1p13f))
+#define LOW(N, x, high) fma(x, (FLOATS(N))0x1p13f, -(high))
+#else
+// The tensor cores truncate, so adding half an ulp rounds to nearest.
+#define HIGH(N, x) ((x) + 0x1p-11f * VECTOR(as_float, N)(VECTOR(as_uint, N)(x) & 0xff800000u))
+#define LOW(N, x, high) (x)
+#endif
+// The tensor cores truncate, so in 3xTF32 each step starts from zero, and is added to the total in float arithmetic.
+// That also takes both operands' scales off.
+#define ADD_STEP(acc, step_acc) \
+    if (IS_3X) UNROLL for (int i = 0; i < ACCUMULATORS; i++) acc[i] = fma(step_acc[i], 0x1p-26f, acc[i])
+
+// B as it is prepared: for each group, tile of columns and step, an image of a stage. This gives its number.
+INLINE long image_at(const Contraction *c, uint tile_columns, int group, int column, int k) {
+    const uint tiles = (c->columns.count + tile_columns - 1) / tile_columns;
+    return ((long)group * tiles + column / tile_columns) * ((uint)(c->k.count + TILE_K - 1) / TILE_K) +
+           (uint)k / TILE_K;
+}

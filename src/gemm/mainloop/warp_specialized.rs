@@ -1,0 +1,138 @@
+use super::half::{define_blocks, mma};
+use super::tensor_map::Boxes;
+use super::{Grid, Mainloop, WantsVectors};
+use crate::gemm::arch::{Arch, ComputeUnit, Tma, WARPGROUP_SIZE};
+use crate::gemm::contraction::{Contraction, A, ROWS};
+use crate::gemm::cost::{Cost, Cycles};
+use crate::gemm::source;
+use crate::gemm::tile::Tile;
+use crate::runtime::{DeviceProperties, Launch, Plan, Program, Source};
+use crate::tensor::DataType;
+
+static SOURCE: Source = Source {
+    name: "warp_specialized_gemm",
+    parts: &[
+        include_str!("../epilogue/staging.h"),
+        include_str!("../epilogue/half.h"),
+        include_str!("../epilogue/half_chunks.h"),
+        include_str!("pipeline.h"),
+        include_str!("tensor_map.h"),
+        include_str!("warp_specialized.cl"),
+    ],
+};
+
+/// Two consumer warpgroups, and one that holds the producer warps.
+const THREADS: usize = 3 * WARPGROUP_SIZE;
+
+/// A consumer's work-item has 240 registers, and needs 40 of them beside its accumulators.
+const MOST_ACCUMULATORS: usize = 200;
+
+/// The first is the largest that can run in ping-pong.
+const TILES: [Tile; 5] = [
+    Tile::new(WARPGROUP_SIZE, MOST_ACCUMULATORS, 64, THREADS, 5),
+    Tile::new(64, 128, 64, THREADS, 8),
+    Tile::new(128, 128, 64, THREADS, 6),
+    Tile::new(64, 256, 64, THREADS, 5),
+    Tile::new(128, 256, 64, THREADS, 4),
+];
+
+/// Of both consumers' epilogues.
+const STAGING_BYTES: usize = 18 << 10;
+const DESCRIPTOR_BYTES: usize = 128;
+
+/// Matrix units on half and bfloat16, fed by TMA.
+pub struct WarpSpecialized;
+
+fn tma(device: &DeviceProperties) -> Option<&'static Tma> {
+    Arch::of(device).mma.as_ref()?.tma.as_ref().filter(|tma| (tma.has_tensor_maps)(device))
+}
+
+/// The warpgroups that cooperate on a tile.
+fn team(tile: &Tile) -> usize {
+    (tile.rows * tile.columns).div_ceil(WARPGROUP_SIZE * MOST_ACCUMULATORS)
+}
+
+fn threads(tile: &Tile, device: &DeviceProperties) -> usize {
+    match tma(device).is_some_and(|tma| tma.has_producer_warps) {
+        true => THREADS,
+        false => WARPGROUP_SIZE * team(tile),
+    }
+}
+
+fn boxes(c: &Contraction, tile: &Tile) -> Option<Boxes> {
+    Boxes::of(c, [tile.rows, tile.columns])
+}
+
+impl Mainloop for WarpSpecialized {
+    fn solver(&self) -> (u64, &'static str) {
+        (9, "Hopper")
+    }
+
+    fn wants_vectors(&self) -> WantsVectors {
+        WantsVectors::Both
+    }
+
+    fn entry(&self) -> &'static str {
+        "warp_specialized_gemm"
+    }
+
+    fn wants_transposed(&self, c: &Contraction) -> bool {
+        c.channels != ROWS
+    }
+
+    fn takes(&self, data_type: DataType, device: &DeviceProperties) -> bool {
+        tma(device).is_some() && mma(data_type, device).is_some()
+    }
+
+    fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
+        let fits = |tile: &Tile| {
+            let bytes = tile.stages * (tile.rows + tile.columns) * 128 + STAGING_BYTES;
+            source::occupancy(device, THREADS, 168, bytes) > 0
+        };
+        TILES.into_iter().filter(fits).collect()
+    }
+
+    fn padded_counts(&self, c: &Contraction, tile: &Tile) -> Option<[usize; 3]> {
+        boxes(c, tile).map(|boxes| boxes.padded_counts)
+    }
+
+    fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {
+        let boxes = boxes(c, tile).expect("it has padded counts");
+        let area = (tile.rows * tile.columns) as f64;
+        let arithmetic = area * tile.k as f64 / ComputeUnit::of(device).mma;
+        let loading = 2.4 * boxes.lines as f64 + 4.0 * boxes.short_lines as f64;
+        let step = arithmetic.max(loading) + 0.15 * arithmetic.min(loading);
+        let per_store = match boxes.store_width {
+            1 if c.stores_raw() => 1.8,
+            1 => 0.7,
+            _ if c.stores_raw() => 0.28,
+            4 => 0.4,
+            _ if c.stored_index() == ROWS => 0.2,
+            _ => 0.12,
+        };
+        // Where they are fewer, the rows past the edge are not stored.
+        let stored = tile.rows.min(c.counts()[ROWS].next_multiple_of(64)) * tile.columns;
+        let alone = Cycles { step, ends: 200.0 + stored as f64 * per_store };
+        Cost { occupancy: 2 / team(tile), busy: Cycles { step, ends: 200.0 }, alone, start: 5000.0 }
+    }
+
+    fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program {
+        let mma = mma(c.tensors[A].data_type, device).expect("it takes them");
+        let program = source::mma_program(&SOURCE, mma, 1, &[tile.columns]).flag("COLUMNS_IN_TABLE", true);
+        let program = Tile { threads: threads(tile, device), ..*tile }.define(program);
+        define_blocks(c, program, tile, tile.rows / 64 / team(tile), c.stored_index())
+    }
+
+    fn serves_every_class(&self) -> bool {
+        true
+    }
+
+    fn launch(&self, program: Program, c: &Contraction, tile: &Tile, grid: Grid, plan: &mut Plan) -> Launch {
+        let Grid { device, tiles, .. } = grid;
+        let groups = tiles.min(device.compute_units);
+        program
+            .launch(self.entry(), groups, threads(tile, device))
+            .value(boxes(c, tile).expect("it has padded counts").argument(tiles))
+            .location(plan.scratch(2 * groups * DESCRIPTOR_BYTES))
+    }
+}

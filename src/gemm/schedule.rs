@@ -1,0 +1,195 @@
+//! A contraction with a main loop, a tile and a split-K: what it costs, and its launches.
+
+use std::fmt;
+use std::rc::Rc;
+
+use super::arch::{Arch, Rates, Shapes};
+use super::contraction::{Contraction, A, B, K, OUT};
+use super::cost::{overlapped, with_compile_time_penalty};
+use super::mainloop::{Grid, Mainloop};
+use super::split_k::{into_parts, reduce_split_k};
+use super::tile::Tile;
+use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Plan};
+
+/// A split shorter than this many steps spends more on its prologue and epilogue than on its main loop.
+const LEAST_SPLIT_STEPS: usize = 2;
+
+#[derive(Clone)]
+pub struct Schedule {
+    /// With A and B exchanged if the main loop wants that.
+    contraction: Rc<Contraction>,
+    mainloop: &'static dyn Mainloop,
+    tile: Tile,
+    /// The loop's `padded_counts`.
+    counts: [usize; 3],
+    /// The K that each work-group takes.
+    split_k: usize,
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-k{}", self.tile, self.splits())
+    }
+}
+
+impl Schedule {
+    /// Every schedule worth a trial. No index of the contraction is empty.
+    pub fn all(contraction: &Contraction, mainloop: &'static dyn Mainloop, device: &DeviceProperties) -> Vec<Self> {
+        let contraction = Rc::new(oriented(contraction, mainloop));
+        let mut all = Vec::new();
+        for tile in mainloop.tiles(&contraction, device) {
+            let Some(counts) = mainloop.padded_counts(&contraction, &tile) else { continue };
+            let steps = counts[K].div_ceil(tile.k);
+            let whole = Self { contraction: Rc::clone(&contraction), mainloop, tile, counts, split_k: steps * tile.k };
+            // Splits that fill every compute unit for one, two or three waves.
+            let occupancy = mainloop.cost(&contraction, &tile, device).occupancy;
+            let locations = [0, 1, occupancy, 2 * occupancy, 3 * occupancy].map(|each| each * device.compute_units);
+            let splits =
+                locations.map(|locations| (locations / whole.work_groups()).min(steps / LEAST_SPLIT_STEPS).max(1));
+            let mut ks = splits.map(|splits| steps.div_ceil(splits) * tile.k).to_vec();
+            ks.dedup_by_key(|k| (steps * tile.k).div_ceil(*k));
+            all.extend(ks.into_iter().map(|split_k| Self { split_k, ..whole.clone() }));
+        }
+        all
+    }
+
+    /// The same tile, and splits as long, for a GEMM that differs a little.
+    pub fn applied_to(&self, contraction: &Contraction) -> Option<Self> {
+        let contraction = Rc::new(oriented(contraction, self.mainloop));
+        let counts = self.mainloop.padded_counts(&contraction, &self.tile)?;
+        Some(Self { contraction, counts, ..self.clone() })
+    }
+
+    pub fn splits(&self) -> usize {
+        self.counts[K].div_ceil(self.split_k)
+    }
+
+    fn work_groups(&self) -> usize {
+        let [rows, columns, _] = self.counts;
+        rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * self.splits() * self.contraction.groups
+    }
+
+    /// The prepared operand, and then the split-K partial sums.
+    pub fn workspace_bytes(&self) -> usize {
+        self.prepared_bytes() + self.parts_bytes()
+    }
+
+    fn prepared_bytes(&self) -> usize {
+        self.mainloop.prepared_bytes(&self.contraction, &self.tile).next_multiple_of(Plan::ALIGNMENT)
+    }
+
+    fn parts_bytes(&self) -> usize {
+        if self.splits() > 1 {
+            self.splits() * self.contraction.outputs() * size_of::<f32>()
+        } else {
+            0
+        }
+    }
+
+    pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
+        let reducing = if self.splits() > 1 { Rates::of(device).pass(2 * self.parts_bytes()) } else { 0.0 };
+        self.unreduced_microseconds(device) + reducing
+    }
+
+    /// Without the launch that adds up the partial sums.
+    pub(super) fn unreduced_microseconds(&self, device: &DeviceProperties) -> f64 {
+        let (c, rates) = (&*self.contraction, Rates::of(device));
+        let cost = match self.splits() {
+            1 => self.mainloop.cost(c, &self.tile, device),
+            _ => self.mainloop.cost(&into_parts(c, Buffer::Null.into()), &self.tile, device),
+        };
+        let steps = self.split_k.min(self.counts[K]).div_ceil(self.tile.k);
+        let cycles = cost.cycles(self.work_groups().div_ceil(device.compute_units), steps);
+        let preparing = if self.prepared_bytes() > 0 { rates.pass(2 * self.prepared_bytes()) } else { 0.0 };
+        overlapped(cycles / rates.cycles, least_bytes(c) as f64 / rates.bytes) + rates.pass(c.gap_bytes()) + preparing
+    }
+
+    /// 1 if few of a network's layers would share its kernel, and otherwise 0.
+    pub fn builds(&self, device: &DeviceProperties) -> usize {
+        let c = &*self.contraction;
+        let widths: &[usize] = if c.tensors[B].data_type.bytes() == 2 { &[8, 4] } else { &[4] };
+        let has = |shapes| match shapes {
+            Shapes::Any => true,
+            Shapes::Thin => c.counts().iter().any(|&count| count < 64),
+            Shapes::MMajorA => !c.is_k_major(A),
+            Shapes::KMajorA(width) => {
+                c.is_k_major(A) && c.vector_width(B, if c.is_k_major(B) { K } else { B }, widths) == width
+            }
+        };
+        let is_ours = |&(tile, shapes): &(Tile, Shapes)| tile == self.tile && has(shapes);
+        usize::from(!Arch::of(device).common_kernels.iter().any(is_ours))
+    }
+
+    pub fn penalised_microseconds(&self, device: &DeviceProperties) -> f64 {
+        with_compile_time_penalty(self.microseconds(device), self.builds(device))
+    }
+
+    /// Leaves the partial sums to the next kernel: those of each split lie `split_stride` elements after the last's.
+    pub(super) fn append_unreduced(&self, plan: &mut Plan, device: &DeviceProperties, split_stride: usize) {
+        plan.with_temporaries(|plan| {
+            let prepared = plan.scratch(self.prepared_bytes());
+            self.append_gemm(plan, &self.contraction, device, prepared, split_stride);
+        });
+    }
+
+    /// Partial sums go through temporary scratch memory.
+    pub fn append_on_scratch(&self, plan: &mut Plan, device: &DeviceProperties) {
+        plan.with_temporaries(|plan| {
+            let workspace = plan.scratch(self.workspace_bytes());
+            self.append_to(plan, device, workspace);
+        });
+    }
+
+    pub fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
+        if self.splits() == 1 {
+            return self.append_gemm(plan, &self.contraction, device, workspace, 0);
+        }
+        let parts = workspace.after(self.prepared_bytes());
+        self.append_gemm(plan, &into_parts(&self.contraction, parts), device, workspace, self.contraction.outputs());
+        plan.push(reduce_split_k(&self.contraction, device, parts, self.splits()));
+    }
+
+    fn append_gemm(
+        &self,
+        plan: &mut Plan,
+        c: &Contraction,
+        device: &DeviceProperties,
+        prepared: BufferOffset,
+        split_stride: usize,
+    ) {
+        let Self { mainloop, tile, .. } = self;
+        let parts = self.splits() * split_stride * if split_stride == c.outputs() { 1 } else { c.groups };
+        let program = c.define(mainloop.program(c, tile, device), mainloop.serves_every_class(), parts);
+        plan.with_temporaries(|plan| {
+            let launch = mainloop
+                .launch(program, c, tile, Grid { device, tiles: self.work_groups(), prepared }, plan)
+                .value(c.argument([tile.rows, tile.columns, self.split_k], self.counts, split_stride))
+                .location(c.skip)
+                .location(c.tensors[A].location)
+                .location(c.tensors[B].location);
+            plan.push(c.epilogue.append_to(launch, c.tensors[OUT].location, c.factors, c.positions));
+        });
+    }
+}
+
+fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Contraction {
+    if mainloop.wants_transposed(contraction) {
+        contraction.clone().transposed()
+    } else {
+        contraction.clone()
+    }
+}
+
+/// Each tensor once. A window's taps overlap, so it counts as no more than its image.
+fn least_bytes(c: &Contraction) -> usize {
+    let counts = c.counts();
+    let operand = |operand: usize| {
+        let elements = c.groups * counts[operand] * counts[K];
+        if operand == c.pixels() && c.window.span > 0 {
+            elements.min(c.window.span)
+        } else {
+            elements
+        }
+    };
+    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + c.output_bytes()
+}
