@@ -1,10 +1,10 @@
-"""The library's C interface and the few OpenCL calls round it, through ctypes."""
+"""The library's C interface, in either flavour, through ctypes."""
 
 import ctypes
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_ulong, c_void_p
+from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,6 @@ import torch
 DATA_TYPES = {torch.float16: 0, torch.float32: 1, torch.bfloat16: 5, torch.float64: 6}
 ONE, ZERO = byref(c_float(1)), byref(c_float(0))
 DEFAULT_PATH = Path(__file__).resolve().parent.parent / "target" / "release" / "libMIOpen.so"
-
-CL_QUEUE_CONTEXT = 0x1090
-CL_MEM_READ_WRITE = 1
 
 
 class DeviceInfo(ctypes.Structure):
@@ -38,12 +35,9 @@ class Library:
     def __init__(self) -> None:
         self.c = ctypes.CDLL(os.environ.get("MIOPEN_LIBRARY", str(DEFAULT_PATH)))
         self.c.miopenExtGetLastError.restype = c_char_p
-        self.opencl = ctypes.CDLL("libOpenCL.so.1")
-        self.opencl.clCreateBuffer.restype = c_void_p
-        self.handle, self.queue, self.context = c_void_p(), c_void_p(), c_void_p()
+        self.handle, self.queue = c_void_p(), c_void_p()
         self.call("miopenCreate", byref(self.handle))
         self.call("miopenGetStream", self.handle, byref(self.queue))
-        self.call_opencl("clGetCommandQueueInfo", self.queue, CL_QUEUE_CONTEXT, c_size_t(8), byref(self.context), None)
         info = DeviceInfo()
         self.call("miopenExtGetHandleDeviceInfo", self.handle, byref(info), c_size_t(ctypes.sizeof(info)))
         self.device_name: str = info.name.decode()
@@ -63,10 +57,6 @@ class Library:
     def call(self, name: str, *args: Any) -> None:
         self.bind(name, *args)()
 
-    def call_opencl(self, name: str, *args: Any) -> None:
-        if code := getattr(self.opencl, name)(*args):
-            raise RuntimeError(f"{name} failed with {code}")
-
     def create(self, kind: str) -> c_void_p:
         """A new object from miopenCreate<kind>."""
         created = c_void_p()
@@ -80,24 +70,19 @@ class Library:
         return size.value
 
     def finish(self) -> None:
-        self.call_opencl("clFinish", self.queue)
+        self.call("miopenExtFinish", self.handle)
 
 
 class Buffer:
     """Device memory that lives as long as this object."""
 
     def __init__(self, library: Library, size: int) -> None:
-        code = c_int()
-        flags, at_least_one = c_ulong(CL_MEM_READ_WRITE), c_size_t(max(size, 1))
-        self.mem = c_void_p(library.opencl.clCreateBuffer(library.context, flags, at_least_one, None, byref(code)))
-        if code.value:
-            raise MemoryError(f"clCreateBuffer of {size} bytes failed with {code.value}")
-        self.library, self.size = library, c_size_t(size)
-        weakref.finalize(self, library.opencl.clReleaseMemObject, self.mem).atexit = False
+        self.library, self.size, self.mem = library, c_size_t(size), c_void_p()
+        library.call("miopenExtAllocate", library.handle, self.size, byref(self.mem))
+        weakref.finalize(self, library.c.miopenExtFree, library.handle, self.mem).atexit = False
 
     def transfer(self, call: str, host: torch.Tensor) -> None:
-        pointer = c_void_p(host.data_ptr())
-        self.library.call_opencl(call, self.library.queue, self.mem, 1, c_size_t(0), self.size, pointer, c_uint(0), None, None)
+        self.library.call(call, self.library.handle, self.mem, c_size_t(0), self.size, c_void_p(host.data_ptr()))
 
 
 def ints(values: Sequence[int]) -> Any:
@@ -116,11 +101,11 @@ class Tensor(Buffer):
         self.write(values)
 
     def write(self, values: torch.Tensor) -> None:
-        self.transfer("clEnqueueWriteBuffer", self.host().copy_(values.detach()))
+        self.transfer("miopenExtWrite", self.host().copy_(values.detach()))
 
     def read(self) -> torch.Tensor:
         values = self.host()
-        self.transfer("clEnqueueReadBuffer", values)
+        self.transfer("miopenExtRead", values)
         return values
 
     def host(self) -> torch.Tensor:

@@ -32,3 +32,12 @@ foreach(source IN LISTS sources)
         add_suite_test(example.${name} ${name})
     endif()
 endforeach()
+
+# With the HIP flavour, where CUDA's runtime is installed.
+find_path(CUDA_INCLUDE cuda_runtime_api.h HINTS ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+find_library(CUDA_RUNTIME cudart_static HINTS ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES lib64 lib)
+if(MIOPEN_FLAVOUR STREQUAL HIP AND CUDA_INCLUDE AND CUDA_RUNTIME)
+    add_example(train_graph cuda/train_graph.c)
+    target_include_directories(train_graph SYSTEM PRIVATE "${CUDA_INCLUDE}")
+    target_link_libraries(train_graph PRIVATE "${CUDA_RUNTIME}" ${CMAKE_DL_LIBS} pthread rt)
+endif()

@@ -12,12 +12,10 @@ enum { MOST_DIGITS = 4, STEPS = 6 * MOST_DIGITS, BATCH = 32, HIDDEN = 16, ROUNDS
 static const float LEARNING_RATE = 0.03f, MOMENTUM = 0.9f, ONE = 1, ZERO = 0;
 
 static miopenHandle_t handle;
-static cl_command_queue queue;
-static cl_context context;
 
 typedef struct {
     miopenTensorDescriptor_t desc;
-    cl_mem value, gradient, velocity;
+    void *value, *gradient, *velocity;
 } Tensor;
 
 // MIOpen takes a tensor as two arguments.
@@ -37,12 +35,12 @@ static miopenTensorDescriptor_t describe(int rank, const int *lengths) {
 }
 
 // Filled with floats from -range to range.
-static cl_mem new_buffer(size_t bytes, float range) {
+static void *new_buffer(size_t bytes, float range) {
     float *values = malloc(bytes + sizeof(float));
     for (size_t i = 0; values && i <= bytes / sizeof(float); i++) values[i] = range * noise();
-    cl_int code;
-    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, bytes, values, &code);
-    CHECK(code);
+    void *buffer;
+    CHECK(miopenExtAllocate(handle, bytes, &buffer));
+    CHECK(miopenExtWrite(handle, buffer, 0, bytes, values));
     free(values);
     return buffer;
 }
@@ -100,8 +98,6 @@ static int count_decoded(void) {
 
 int main(void) {
     CHECK(miopenCreate(&handle));
-    CHECK(miopenGetStream(handle, &queue));
-    CHECK(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL));
     miopenExtDeviceInfo_t device;
     CHECK(miopenExtGetHandleDeviceInfo(handle, &device, sizeof device));
     printf("device: %s\n", device.name);
@@ -117,7 +113,7 @@ int main(void) {
     CHECK(miopenGetRNNParamsDescriptor(handle, lstm, x_steps[0], weights_shape, miopenFloat));
     CHECK(miopenGetRNNWorkspaceSize(handle, lstm, STEPS, x_steps, &work_bytes));
     CHECK(miopenGetRNNTrainingReserveSize(handle, lstm, STEPS, x_steps, &reserve_bytes));
-    cl_mem work = new_buffer(work_bytes, 0), reserve = new_buffer(reserve_bytes, 0), ctc_work = NULL;
+    void *work = new_buffer(work_bytes, 0), *reserve = new_buffer(reserve_bytes, 0), *ctc_work = NULL;
     const Tensor x = new_tensor(SHAPE(STEPS, BATCH, INPUTS), 0), w = new_tensor(weights_shape, 0.3f);
 
     // A 1x1 convolution turns each step's output into scores, which the loss sees as time x batch x classes.
@@ -133,7 +129,7 @@ int main(void) {
     double loss_sum = 0, accuracy = 0;
     for (int round = 1, right = 0; round <= ROUNDS; round++) {
         make_batch();
-        CHECK(clEnqueueWriteBuffer(queue, x.value, CL_TRUE, 0, sizeof sound, sound, 0, NULL, NULL));
+        CHECK(miopenExtWrite(handle, x.value, 0, sizeof sound, sound));
         CHECK(miopenRNNForwardTraining(handle, lstm, STEPS, x_steps, x.value, NO_STATE, NO_STATE, VALUE(w), h_steps,
                                        h.value, NO_STATE, NO_STATE, work, work_bytes, reserve, reserve_bytes));
         CHECK(miopenConvolutionForward(handle, &ONE, VALUE(h), VALUE(v), dense, 0, &ZERO, VALUE(y), NULL, 0));
@@ -141,7 +137,7 @@ int main(void) {
         size_t needed;  // grows with the batch's longest label
         CHECK(miopenGetCTCLossWorkspaceSize(handle, over_time, over_time, labels, label_lengths, input_lengths,
                                             MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC, ctc, &needed));
-        if (needed > ctc_bytes && ctc_work) CHECK(clReleaseMemObject(ctc_work));
+        if (needed > ctc_bytes) CHECK(miopenExtFree(handle, ctc_work));
         if (needed > ctc_bytes) ctc_work = new_buffer(ctc_bytes = needed, 0);
         CHECK(miopenCTCLoss(handle, over_time, y.value, labels, label_lengths, input_lengths, loss.value, over_time,
                             y.gradient, MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC, ctc, ctc_work, ctc_bytes));
@@ -159,8 +155,8 @@ int main(void) {
         descend(v);
 
         // Every batch is new, so these are figures on unseen data.
-        CHECK(clEnqueueReadBuffer(queue, y.value, CL_TRUE, 0, sizeof scores, scores, 0, NULL, NULL));
-        CHECK(clEnqueueReadBuffer(queue, loss.value, CL_TRUE, 0, sizeof losses, losses, 0, NULL, NULL));
+        CHECK(miopenExtRead(handle, y.value, 0, sizeof scores, scores));
+        CHECK(miopenExtRead(handle, loss.value, 0, sizeof losses, losses));
         for (int n = 0; n < BATCH; n++) loss_sum += losses[n];
         right += count_decoded();
         if (round % REPORT_EVERY) continue;

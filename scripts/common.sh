@@ -91,16 +91,36 @@ prepare_nvidia_compiler() {
     rm -r "$folder/apt"
 }
 
-# configure NAME CMAKE_ARGUMENTS...: sets up build/NAME. All builds share cargo's folder, so nothing compiles twice.
+# HIP's headers go under build/, since their package would also install the real runtime.
+prepare_amd_compiler() {
+    need libamd-comgr-dev "ROCm's compiler library and its header" has_library stddef.h -lamd_comgr
+    install_missing
+    local folder=$root/build/hip-headers
+    [[ -d $folder/usr || -d /usr/include/hip ]] && return
+    has apt-get >/dev/null || fail "install HIP's headers, for hip/hip_runtime_api.h"
+    say "Unpacking libamdhip64-dev into build/hip-headers"
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download libamdhip64-dev && dpkg-deb --extract ./*.deb .)
+}
+
+# configure NAME CMAKE_ARGUMENTS...: sets up build/NAME. The builds of a flavour share cargo's folder. That of
+# a name with "hip" in it is the HIP flavour.
 configure() {
+    local flavour=OpenCL cargo_folder=${CARGO_TARGET_DIR:-$root/target}
+    [[ $1 != *hip* ]] || flavour=HIP cargo_folder+=/hip
     cmake -S "$root" -B "$root/build/$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
-        -DMIOPEN_CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$root/target}" "${@:2}"
+        -DMIOPEN_BACKEND=$flavour -DMIOPEN_CARGO_TARGET_DIR="$cargo_folder" "${@:2}"
 }
 
 # One build of the Rust code serves both suites. It is the debug build, where an overflow fails its test.
 configure_tests() {
     configure test -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-g -O1" -DMIOPEN_CARGO_FLAGS=--all-targets \
         -DMIOPEN_BUILD_TESTS=ON -DMIOPEN_BUILD_EXAMPLES=ON
+}
+
+configure_hip_tests() {
+    prepare_amd_compiler
+    configure hip -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-g -O1" -DMIOPEN_BUILD_TESTS=ON -DMIOPEN_BUILD_EXAMPLES=ON
 }
 
 # build NAME [--target TARGET...]

@@ -3,8 +3,6 @@
 use std::any::Any;
 use std::fmt::Display;
 
-use crate::backend::opencl as cl;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     NotInitialized,
@@ -16,8 +14,8 @@ pub enum Failure {
     KernelRefused,
     /// A kernel's work-groups may hold only this many work-items, which is fewer than the device's own limit.
     GroupTooLarge(usize),
-    /// Any other failure of OpenCL, which may pass.
-    OpenCl,
+    /// Any other failure of the device's runtime, which may pass.
+    Runtime,
     UnsupportedOp,
     VersionMismatch,
 }
@@ -41,29 +39,17 @@ impl Error {
         Self::new(Failure::BadParm, format_args!("{argument}: {problem}"))
     }
 
-    /// A query has failed on `argument`, which must be an OpenCL object of this type.
-    pub fn bad_object(argument: &str, type_name: &str, error: cl::Error) -> Self {
-        match error.blames_object() {
-            true => Self::bad_parm(argument, format_args!("must be a {type_name}, but {error}")),
-            false => error.into(),
+    /// Gives a `BadParm` that has no subject its argument.
+    pub fn blaming(self, argument: &str) -> Self {
+        match self.failure {
+            Failure::BadParm => Self::bad_parm(argument, self),
+            _ => self,
         }
     }
 
     pub fn from_panic(panic: Box<dyn Any + Send>) -> Self {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Self::new(Failure::Internal, format_args!("bug in miopen-rs: {}", text.unwrap_or("panic")))
-    }
-}
-
-impl From<cl::Error> for Error {
-    fn from(error: cl::Error) -> Self {
-        let failure = match &error {
-            error if error.is_out_of_memory() => Failure::AllocFailed,
-            error if error.refuses_kernel() => Failure::KernelRefused,
-            cl::Error::Forked => Failure::NotInitialized,
-            _ => Failure::OpenCl,
-        };
-        Self::new(failure, error)
     }
 }
 

@@ -1,4 +1,5 @@
-//! MIOpen's C interface on any OpenCL 1.2 device. The interface is `include/miopen`; Rust programs use the crate
+//! MIOpen's C interface on any OpenCL 1.2 device, or with the feature `hip`, on pointers and streams.
+//! The interface is `include/miopen`; Rust programs use the crate
 //! `miopen-rs`.
 #![allow(non_snake_case)] // the crate is named after the library that it replaces
 

@@ -4,12 +4,18 @@ target_include_directories(test_support PUBLIC support)
 target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
 target_link_libraries(test_support PUBLIC MIOpen Threads::Threads m ${CMAKE_DL_LIBS})
 
-# Tests of the runtime, which put a shim between the library and OpenCL.
-set(runtime_tests allocator bad_arguments builds cache concurrency devices faults handle log_levels long_runs)
+add_library(test_jobs OBJECT runtime/job.c)
+target_include_directories(test_jobs PUBLIC runtime)
+target_link_libraries(test_jobs PUBLIC test_support)
+
+# Tests of the runtime. In the OpenCL flavour they put a shim between the library and OpenCL.
+set(opencl_tests allocator bad_arguments builds cache devices faults handle)
+set(runtime_tests ${opencl_tests} concurrency log_levels long_runs)
 set(shimmed_tests ${runtime_tests} fusion rnn) # these two count their launches
-add_library(test_runtime OBJECT runtime/job.c runtime/queues.c runtime/shim.c)
-target_include_directories(test_runtime PUBLIC runtime)
-target_link_libraries(test_runtime PUBLIC test_support)
+if(MIOPEN_FLAVOUR STREQUAL OpenCL)
+    add_library(test_runtime OBJECT runtime/queues.c runtime/shim.c)
+    target_link_libraries(test_runtime PUBLIC test_jobs)
+endif()
 
 # Tests that would learn nothing from a second class of kernels.
 set(single_class_tests ${runtime_tests} convolution_api find find_solutions overlap released_data split_tf32 tf32)
@@ -21,9 +27,12 @@ file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS test_sources)
     get_filename_component(program "${source}" NAME_WE)
     string(REGEX REPLACE "^test_" "" name "${program}")
+    if(MIOPEN_FLAVOUR STREQUAL HIP AND name IN_LIST opencl_tests)
+        continue()
+    endif()
     add_executable(${program} "${source}")
-    target_link_libraries(${program} PRIVATE test_support)
-    if(name IN_LIST shimmed_tests)
+    target_link_libraries(${program} PRIVATE test_jobs test_support)
+    if(MIOPEN_FLAVOUR STREQUAL OpenCL AND name IN_LIST shimmed_tests)
         target_link_libraries(${program} PRIVATE test_runtime)
     endif()
     if(name IN_LIST unregistered_tests)
@@ -32,6 +41,11 @@ foreach(source IN LISTS test_sources)
     add_suite_test(${name} ${program})
     if(NOT name IN_LIST single_class_tests)
         add_suite_test(${name}.gpu_class ${program} MIOPEN_DEVICE_CLASS=gpu)
+    endif()
+    if(MIOPEN_FLAVOUR STREQUAL HIP AND NOT name IN_LIST single_class_tests)
+        add_suite_test(${name}.shifted ${program} TEST_POINTERS=shifted)
+        add_suite_test(${name}.shifted.gpu_class ${program} TEST_POINTERS=shifted MIOPEN_DEVICE_CLASS=gpu)
+        add_suite_test(${name}.exact ${program} TEST_POINTERS=exact)
     endif()
 endforeach()
 
@@ -44,7 +58,9 @@ add_suite_test(convolution.split_tf32 "test_convolution;in_float"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)
 foreach(program "faults" "fusion;convolution_" "gemm;shapes_and_types" "rnn;all_passes")
     list(GET program 0 name)
-    add_suite_test(${name}.tensor_cores "test_${program}" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
+    if(TARGET test_${name})
+        add_suite_test(${name}.tensor_cores "test_${program}" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
+    endif()
 endforeach()
 
 # The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.
@@ -55,8 +71,22 @@ endforeach()
 # Benchmarks, and so not registered.
 add_executable(host_time ../benches/host_time.c)
 target_link_libraries(host_time PRIVATE test_support)
+
+foreach(check abi consumers preload)
+    add_suite_test(drop_in.${check}
+        "${CMAKE_CURRENT_SOURCE_DIR}/drop_in/run;${check};${PROJECT_BINARY_DIR};${MIOPEN_CARGO_OUTPUT}/libMIOpen.so"
+        FLAVOUR=${MIOPEN_FLAVOUR})
+    set_tests_properties(drop_in.${check} PROPERTIES RESOURCE_LOCK install_manifest)
+endforeach()
+
+include(driver/driver.cmake)
+if(MIOPEN_FLAVOUR STREQUAL HIP)
+    include(hip/hip.cmake)
+    return()
+endif()
+include(nvidia/nvidia.cmake)
 add_executable(growth ../benches/growth.c)
-target_link_libraries(growth PRIVATE test_runtime test_support)
+target_link_libraries(growth PRIVATE test_runtime test_jobs test_support)
 
 find_package(Python3 3.9 REQUIRED)
 add_custom_command(OUTPUT exports.h
@@ -64,12 +94,3 @@ add_custom_command(OUTPUT exports.h
     DEPENDS drop_in/abi.py ../tests/data/miopen-abi.json)
 target_sources(test_bad_arguments PRIVATE exports.h)
 target_include_directories(test_bad_arguments PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-
-foreach(check abi consumers preload)
-    add_suite_test(drop_in.${check}
-        "${CMAKE_CURRENT_SOURCE_DIR}/drop_in/run;${check};${PROJECT_BINARY_DIR};${MIOPEN_CARGO_OUTPUT}/libMIOpen.so")
-    set_tests_properties(drop_in.${check} PROPERTIES RESOURCE_LOCK install_manifest)
-endforeach()
-
-include(driver/driver.cmake)
-include(nvidia/nvidia.cmake)

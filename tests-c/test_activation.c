@@ -249,6 +249,7 @@ static void descriptor(void) {
 }
 
 static void refusals(void) {
+    use_known_sizes();
     const Function *f = FUNCTIONS;
     const Shape shape = SHAPE(2, 3, 4);
     const Tensor *x = inputs(miopenFloat, shape, PACKED), *y = inputs(miopenFloat, shape, PACKED);

@@ -115,21 +115,21 @@ static Tensor *rounded(const Layer *l, const Expected *statistic) {
     return tensor_upload(tensor);
 }
 
-static miopenStatus_t train(Layer *l, const Tensor *y, cl_mem mean, cl_mem variance, cl_mem saved, cl_mem inverse) {
+static miopenStatus_t train(Layer *l, const Tensor *y, Memory mean, Memory variance, Memory saved, Memory inverse) {
     return miopenBatchNormalizationForwardTraining(handle, l->mode, &l->alpha, &l->beta, l->x->desc, l->x->mem, y->desc,
                                                    y->mem, l->scale->desc, l->scale->mem, l->bias->mem, FACTOR, mean,
                                                    variance, EPSILON, saved, inverse);
 }
 
-static miopenStatus_t infer(Layer *l, const Tensor *y, cl_mem mean, cl_mem variance) {
+static miopenStatus_t infer(Layer *l, const Tensor *y, Memory mean, Memory variance) {
     return miopenBatchNormalizationForwardInference(handle, l->mode, &l->alpha, &l->beta, l->x->desc, l->x->mem,
                                                     y->desc, y->mem, l->scale->desc, l->scale->mem, l->bias->mem, mean,
                                                     variance, EPSILON);
 }
 
 // The parameters' alpha and beta are the data's, swapped where they blend.
-static miopenStatus_t differentiate(Layer *l, const Tensor *dy, const Tensor *dx, cl_mem d_scale, cl_mem d_bias,
-                                    cl_mem mean, cl_mem inverse) {
+static miopenStatus_t differentiate(Layer *l, const Tensor *dy, const Tensor *dx, Memory d_scale, Memory d_bias,
+                                    Memory mean, Memory inverse) {
     const float *alpha = l->of->blends ? &l->beta : &ONE, *beta = l->of->blends ? &l->alpha : &ZERO;
     return miopenBatchNormalizationBackward(handle, l->mode, &l->alpha, &l->beta, alpha, beta, l->x->desc, l->x->mem,
                                             dy->desc, dy->mem, dx->desc, dx->mem, l->scale->desc, l->scale->mem,
@@ -322,6 +322,7 @@ static void derives_a_packed_float_descriptor(void) {
 }
 
 static void refuses_bad_arguments(void) {
+    use_known_sizes();
     Layer good = layer_make(&CASES[0]), l;
     const Tensor *y = output(&good), *p = parameter(&good);
     Tensor *small = tensor_make(miopenFloat, (Shape)SHAPE(1, 2, 1, 1), PACKED), absent = *good.bias, no_y = *y;

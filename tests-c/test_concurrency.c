@@ -22,17 +22,19 @@ static void *work(void *argument) {
     miopenHandle_t on = thread->shared;
     pthread_barrier_wait(&start);
     if (!on) CHECK_OK(miopenCreateWithStream(&on, queue));
+#if MIOPEN_BACKEND_OPENCL
     cl_command_queue own_queue = thread->shared ? NULL : queue_make(context, 0);
-    if (own_queue) CHECK_OK(miopenSetStream(on, own_queue));
+    if (own_queue) CHECK_OK(miopenSetStream(on, own_queue)), queue_release(own_queue);
+#else
+    // The stream that each thread has for itself.
+    if (!thread->shared && device_info.isGpu) CHECK_OK(miopenSetStream(on, (miopenAcceleratorQueue_t)2));
+#endif
     Job *jobs[] = {job_relu(on, 100 * (1 + thread->number)), job_convolution(on, 32 * (1 + thread->number % 2)),
                    job_batch_norm(on)};
     for (int round = 0; round < 5; round++)
         for (size_t i = 0; i < COUNT(jobs); i++) CHECK_JOB(jobs[i]);
     for (size_t i = 0; i < COUNT(jobs); i++) job_free(jobs[i]);
-    if (own_queue) {
-        CHECK_OK(miopenDestroy(on));
-        queue_release(own_queue);
-    }
+    if (!thread->shared) CHECK_OK(miopenDestroy(on));
     return NULL;
 }
 
@@ -50,6 +52,7 @@ static void run_threads(miopenHandle_t shared) {
 static void sixteen_threads_on_one_handle(void) { run_threads(handle); }
 static void sixteen_threads_on_their_own_handles(void) { run_threads(NULL); }
 
+#if MIOPEN_BACKEND_OPENCL
 // The input arrives by a write that is held back, and the output is read with no event: only the library's own
 // barriers put the three in order.
 static void check_ordered(Job *job) {
@@ -115,6 +118,7 @@ static void handles_on_one_context_share_their_builds(void) {
     CHECK_EQUAL(shim.from_source - before, 3);
     CHECK_OK(miopenDestroy(owner));
 }
+#endif
 
 static void a_forked_child_is_refused(void) {
     Job *job = job_relu(handle, 100);
@@ -131,5 +135,6 @@ static void a_forked_child_is_refused(void) {
     CHECK_ONCE(job);
 }
 
-TEST_MAIN(TEST(sixteen_threads_on_one_handle), TEST(sixteen_threads_on_their_own_handles), TEST(out_of_order_queue),
-          TEST(handles_on_one_context_share_their_builds), TEST(a_forked_child_is_refused))
+TEST_MAIN(TEST(sixteen_threads_on_one_handle), TEST(sixteen_threads_on_their_own_handles),
+          OPENCL_ONLY(TEST(out_of_order_queue),
+                      TEST(handles_on_one_context_share_their_builds)) TEST(a_forked_child_is_refused))

@@ -7,6 +7,7 @@
 
 #include "convolution.h"
 
+#if MIOPEN_BACKEND_OPENCL
 // Stands before OpenCL's own. A solver that does not build gives way to another, which would pass in its place.
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                       void(CL_CALLBACK *notify)(cl_program, void *), void *data) {
@@ -15,6 +16,7 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id *dev
     CHECK(code == CL_SUCCESS, "a kernel does not build");
     return code;
 }
+#endif
 
 static const ConvFormat FLOAT_NCHW = FORMAT(miopenFloat, PACKED);
 

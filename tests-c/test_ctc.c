@@ -260,6 +260,7 @@ static void a_label_of_probability_zero_has_an_infinite_loss(void) {
     }
 }
 
+#if MIOPEN_BACKEND_OPENCL
 // The queue is held up, so the call can neither wait for the device nor let it read the arrays late.
 static void host_arrays_are_free_on_return(void) {
     Ctc ctc = ctc_make(&CASES[0], miopenFloat, true);
@@ -278,6 +279,7 @@ static void host_arrays_are_free_on_return(void) {
     check(&ctc, want);
     REQUIRE_CL(clReleaseEvent(gate));
 }
+#endif
 
 static void descriptor_reads_back(void) {
     miopenCTCLossDescriptor_t desc;
@@ -343,6 +345,6 @@ static void a_nan_on_a_path_reaches_the_loss(void) {
 
 TEST_MAIN(TEST(descriptor_reads_back), TEST(loss_and_gradient_match_the_reference),
           TEST(gradient_matches_finite_differences), TEST(gradients_may_replace_the_scores),
-          TEST(a_label_of_probability_zero_has_an_infinite_loss), TEST(host_arrays_are_free_on_return),
+          TEST(a_label_of_probability_zero_has_an_infinite_loss), OPENCL_ONLY(TEST(host_arrays_are_free_on_return))
           TEST(bad_arguments_change_nothing), TEST(random_problems), TEST(random_problems_with_special_values),
           TEST(a_nan_on_a_path_reaches_the_loss))

@@ -34,6 +34,7 @@ static miopenStatus_t backward(Dropout dropout, const Tensor *dy, const Tensor *
 static Tensor *floats(int count) { return tensor_make(miopenFloat, (Shape)SHAPE(count), PACKED); }
 
 static void descriptor_reads_back(void) {
+    use_known_sizes();
     miopenDropoutDescriptor_t desc;
     float rate = -1;
     void *states = &rate;
@@ -59,10 +60,10 @@ static void descriptor_reads_back(void) {
 }
 
 static void states_are_seeded(void) {
-    cl_device_id device;
-    size_t width;
-    REQUIRE_CL(clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL));
-    REQUIRE_CL(clGetDeviceInfo(device, CL_DEVICE_IMAGE3D_MAX_WIDTH, sizeof width, &width, NULL));
+    size_t width = 0;
+#if MIOPEN_BACKEND_OPENCL
+    REQUIRE_CL(clGetDeviceInfo(device_info.device, CL_DEVICE_IMAGE3D_MAX_WIDTH, sizeof width, &width, NULL));
+#endif
     CHECK_EQUAL(xorwow_state_count(), width < 256 || width > 16384 ? 16384 : width);
     const Dropout dropout = dropout_make(0.5f, SEED, false, false);
     check_bytes(dropout.states, host_states(), "the states");

@@ -14,6 +14,7 @@ static const ConvShape SMALL = CONV("small", 2, 5, 7, {9, 11}, {2, 3});
 #define SEARCHED ": search 0/"
 #define FALLBACK "ConvDirectFallback"
 
+#if MIOPEN_BACKEND_OPENCL
 // Stands before OpenCL's own. With SABOTAGE set, that text follows the epilogue's alpha in every tuned kernel.
 cl_program clCreateProgramWithSource(cl_context in, cl_uint count, const char **texts, const size_t *lengths,
                                      cl_int *code) {
@@ -49,6 +50,8 @@ cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info name, size_t si
     if (event == slow_event && name == CL_PROFILING_COMMAND_END) *(cl_ulong *)to += 60000000000;
     return status;
 }
+
+#endif
 
 static Conv *small(void) { return conv_make(&SMALL, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS); }
 
@@ -308,6 +311,17 @@ static void the_search_and_its_enforcement(void) {
     }
 }
 
+static void a_search_keeps_to_its_time(void) {
+    kernel_cache = test_folder();
+    const char *folder = test_folder(), *const limit = "MIOPEN_SEARCH_SECONDS=0.001";
+    CHECK_HAS(LOG_OF("searches", STORE(folder), limit), "run out of time after 1 of");
+    CHECK_COUNT(LOG_OF("searches", STORE(folder), limit), SEARCHED, 0);
+    const char *log = LOG_OF("searches", STORE(folder), "MIOPEN_FIND_ENFORCE=SEARCH");
+    CHECK_COUNT(log, SEARCHED, 1);
+    CHECK_COUNT(log, "run out of time", 0);
+}
+
+#if MIOPEN_BACKEND_OPENCL
 static void broken_kernels_give_way(void) {
     const char *folder = test_folder(), *const wrong = "SABOTAGE=* 1.001f";
     const char *const unbuildable = "SABOTAGE=)";
@@ -332,6 +346,7 @@ static void only_a_lasting_failure_is_final(void) {
         CHECK_COUNT(LOG_OF("finds", STORE(folder)), TIMED, 0);
     }
 }
+#endif
 
 static void solvers_are_forced_and_banned(void) {
     kernel_cache = test_folder();
@@ -354,6 +369,7 @@ static void solvers_are_forced_and_banned(void) {
     LOG_OF("is_refused", "MIOPEN_DEBUG_FIND_ONLY_SOLVER=NoSuchSolver");
 }
 
+#if MIOPEN_BACKEND_OPENCL
 // Some drivers compile in a kernel's first launch.
 static void the_first_launch_is_not_timed(void) {
     const char *log = log_of(RUN_CHILD("finds", INFO, "SLOW_LAUNCH=1", "MIOPEN_FIND_MODE=normal"));
@@ -361,6 +377,7 @@ static void the_first_launch_is_not_timed(void) {
     for (const char *at = log; (at = strstr(at, "measured_us=")); at++)
         CHECK(atof(strchr(at, '=') + 1) < 60e6, "the first launch counts in:\n%s", log);
 }
+#endif
 
 static const Test CHILDREN[] = {
     TEST(only_runs),
@@ -376,9 +393,9 @@ static const Test CHILDREN[] = {
     TEST(names_each_algorithm),
 };
 
-TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(results_and_profiling), TEST(immediate_mode_learns_from_find),
-                        TEST(the_fallback_is_the_last_resort), TEST(an_algorithm_counts_once_it_is_reported),
-                        TEST(stored_results_and_find_modes), TEST(the_search_and_its_enforcement),
-                        TEST(broken_kernels_give_way), TEST(solvers_are_forced_and_banned),
-                        TEST(weight_gradients_of_every_filter_width), TEST(only_a_lasting_failure_is_final),
-                        TEST(the_first_launch_is_not_timed))
+TEST_MAIN_WITH_CHILDREN(CHILDREN, OPENCL_ONLY(TEST(the_first_launch_is_not_timed)) TEST(results_and_profiling),
+                        TEST(immediate_mode_learns_from_find), TEST(the_fallback_is_the_last_resort),
+                        TEST(an_algorithm_counts_once_it_is_reported), TEST(stored_results_and_find_modes),
+                        TEST(the_search_and_its_enforcement),
+                        OPENCL_ONLY(TEST(broken_kernels_give_way))
+                        TEST(solvers_are_forced_and_banned), TEST(weight_gradients_of_every_filter_width), OPENCL_ONLY(TEST(only_a_lasting_failure_is_final)) TEST(a_search_keeps_to_its_time))

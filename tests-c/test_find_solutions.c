@@ -1,6 +1,7 @@
 // Find 2.0: problems, options, and solutions that are run, saved and loaded.
 #include "child.h"
 #include "convolution.h"
+#include "job.h"
 
 static const ConvShape PLAIN = CONV("plain", 2, 5, 7, {9, 11}, {3, 3}, {1, 1});
 static const ConvShape TRANSPOSED = CONV("transposed", 2, 5, 7, {9, 11}, {3, 3}, {1, 1}, .transposed = true);
@@ -114,19 +115,23 @@ static void order_and_limit(void) {
 
 static int allocated, freed;
 
+// A callback may not use the handle that calls it.
+static miopenHandle_t lender;
+
 static void *counting_allocator(void *in, size_t bytes) {
-    allocated++;
-    return clCreateBuffer(in, CL_MEM_READ_WRITE, bytes, NULL, NULL);
+    (void)in, allocated++;
+    return memory_from(lender, bytes);
 }
 
 static void counting_deallocator(void *in, void *mem) {
     (void)in, freed++;
-    clReleaseMemObject(mem);
+    CHECK_OK(miopenExtFree(lender, mem));
 }
 
 static void buffers_are_lent_or_allocated(void) {
     const Conv *conv = seeded(&PLAIN, FORWARD);
     const miopenFindOptions_t options = options_make();
+    if (!lender) CHECK_OK(miopenCreateWithStream(&lender, queue));
     CHECK_OK(miopenSetAllocator(handle, counting_allocator, counting_deallocator, NULL));
     find(conv, options);
     CHECK(allocated >= 3 && freed == allocated, "%d buffers were allocated, and %d freed", allocated, freed);

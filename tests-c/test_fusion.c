@@ -188,6 +188,7 @@ static void a_nan_weight_survives_a_clipped_relu(void) {
     CHECK_TENSOR(conv->y, activated(want, conv->y->count, miopenActivationCLIPPEDRELU));
 }
 
+#if MIOPEN_BACKEND_OPENCL
 static void a_chain_needs_no_launch_beyond_its_convolution(void) {
     static const int ROWS[] = {0, 3};  // 1x1, every step
     EACH(int, row, ROWS) {
@@ -200,6 +201,7 @@ static void a_chain_needs_no_launch_beyond_its_convolution(void) {
         CHECK(fused > 0 && fused <= alone, "%ld launches, and %ld for the convolution alone", fused, alone);
     }
 }
+#endif
 
 enum { NO_Z, OWN_Z, Z_IS_Y, Z_ELSEWHERE };
 
@@ -221,7 +223,7 @@ static void check_bias_activation(const Conv *c, int kind, Arrangement z_as, boo
                                            c->y->desc, c->y->mem)
     if (tries_refusals) {
         CHECK_REFUSED(CALL(wrong->desc, wrong->mem, bias->desc, bias->mem), "zDesc");
-        CHECK_REFUSED(CALL(z->desc, bias->mem, bias->desc, bias->mem), "z");
+        CHECK_REFUSED(CALL(z->desc, memory_make(4), bias->desc, bias->mem), "z");
         CHECK_REFUSED(CALL(NULL, NULL, wrong->desc, wrong->mem), "biasDesc");
         CHECK_REFUSED(CALL(NULL, NULL, bias->desc, NULL), "bias");
         CHECK_UNCHANGED(c->y);
@@ -530,7 +532,8 @@ static const Test CHILDREN[] = {TEST(unsupported_sequences)};
 TEST_MAIN_WITH_CHILDREN(CHILDREN, TEST(convolution_chains), TEST(convolution_bias_activation), TEST(norm_inference),
                         TEST(norm_training_and_gradients), TEST(a_plan_through_its_life), TEST(unsupported_sequences),
                         TEST(version_2_1_refuses_early), TEST(random_problems),
-                        TEST(a_chain_needs_no_launch_beyond_its_convolution), TEST(random_problems_with_special_values),
+                        OPENCL_ONLY(TEST(
+                            a_chain_needs_no_launch_beyond_its_convolution)) TEST(random_problems_with_special_values),
                         TEST(chains_with_special_values), TEST(bias_activation_with_special_values),
                         TEST(norm_inference_with_special_values), TEST(norm_training_with_special_values),
                         TEST(a_nan_weight_survives_a_clipped_relu))

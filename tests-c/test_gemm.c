@@ -4,7 +4,7 @@
 enum { A, B, C };
 
 typedef struct {
-    cl_mem mem;
+    Memory mem;
     size_t offset, ld, stride;
 } Matrix;
 
@@ -182,6 +182,7 @@ static void parts_of_one_buffer(void) {
 }
 
 static void refusals(void) {
+    use_known_sizes();
     Product good = usual(), p;
     const Tensor *operands[3];
     for (int which = A; which <= C; which++) operands[which] = make_operand(&good, which, true);

@@ -8,30 +8,21 @@ static const size_t PLANE = (size_t)SIDE * SIDE, BYTES = 2 * (size_t)IMAGES * CH
 static const int WATCHED[] = {0, IMAGES - 2, IMAGES - 1};
 
 static miopenTensorDescriptor_t desc;
-static cl_mem x, y;
+static Memory x, y;
 
 // Moves the watched elements between a huge buffer and a small tensor, which the usual checks then apply to.
-static Tensor *copy_tails(cl_mem huge, Tensor *tails, bool to_huge) {
+static Tensor *copy_tails(Memory huge, Tensor *tails, bool to_huge) {
     for (size_t row = 0; row < COUNT(WATCHED) * CHANNELS; row++) {
         const size_t far = 2 * (((size_t)WATCHED[row / CHANNELS] * CHANNELS + row % CHANNELS + 1) * PLANE - TAIL);
         const size_t near = 2 * row * TAIL;
-        REQUIRE_CL(to_huge ? clEnqueueCopyBuffer(queue, tails->mem, huge, near, far, 2 * TAIL, 0, NULL, NULL)
-                           : clEnqueueCopyBuffer(queue, huge, tails->mem, far, near, 2 * TAIL, 0, NULL, NULL));
+        char bytes[2 * TAIL];
+        CHECK_OK(miopenExtRead(handle, to_huge ? tails->mem : huge, to_huge ? near : far, sizeof bytes, bytes));
+        CHECK_OK(miopenExtWrite(handle, to_huge ? huge : tails->mem, to_huge ? far : near, sizeof bytes, bytes));
     }
     return tails;
 }
 
 static Tensor *new_tails(void) { return tensor_make(miopenHalf, (Shape)SHAPE(COUNT(WATCHED), CHANNELS, TAIL), PACKED); }
-
-static void release_mem(void *mem) { clReleaseMemObject(mem); }
-
-static cl_mem huge_buffer(void) {
-    cl_int code;
-    cl_mem mem = clCreateBuffer(context, CL_MEM_READ_WRITE, BYTES, NULL, &code);
-    REQUIRE_CL(code);
-    at_test_end(release_mem, mem);
-    return mem;
-}
 
 static void relu(const Tensor *input, Expected *want) {
     miopenActivationDescriptor_t mode;
@@ -66,7 +57,7 @@ static void convolve(const Tensor *input, Expected *want) {
 static void right_at_the_far_end(void) {
     CHECK_OK(miopenCreateTensorDescriptor(&desc));
     CHECK_OK(miopenSet4dTensorDescriptor(desc, miopenHalf, IMAGES, CHANNELS, SIDE, SIDE));
-    x = huge_buffer(), y = huge_buffer();
+    x = memory_make(BYTES), y = memory_make(BYTES);
     CHECK_OK(miopenSetTensor(handle, desc, x, type_scalar(miopenHalf, 100)));
     const Tensor *input = copy_tails(x, tensor_random_integers(new_tails(), -9, 9), true);
 

@@ -24,9 +24,8 @@ static void each_level_includes_those_before_it(void) {
         const Child *child = RUN_CHILD("succeed_and_fail", row->setting, "MIOPEN_GPU_SYNC=perhaps");
         CHECK_PASSED(child);
         CHECK_COUNT(child->err, "MIOpen Error: miopenGetKernelTime: time: is null", row->level >= 3);
-        CHECK_COUNT(child->err, "MIOpen(OpenCL): Warning [miopenCreate] MIOPEN_GPU_SYNC is \"perhaps\"",
-                    row->level >= 4);
-        CHECK_COUNT(child->err, "MIOpen(OpenCL): Info [miopenCreate] device ", row->level >= 5);
+        CHECK_COUNT(child->err, LOG_PREFIX "Warning [miopenCreate] MIOPEN_GPU_SYNC is \"perhaps\"", row->level >= 4);
+        CHECK_COUNT(child->err, LOG_PREFIX "Info [miopenCreate] device ", row->level >= 5);
         CHECK_COUNT(child->err, "] launch activation_forward", row->level >= 6);
         CHECK_COUNT(child->out, "\n", 3);  // the harness's own lines
     }
@@ -35,8 +34,8 @@ static void each_level_includes_those_before_it(void) {
 static void calls_are_logged_at_any_level(void) {
     const Child *child = RUN_CHILD("succeed_and_fail", "MIOPEN_ENABLE_LOGGING=1", "MIOPEN_LOG_LEVEL=1");
     CHECK_PASSED(child);
-    CHECK_COUNT(child->err, "MIOpen(OpenCL): miopenStatus_t miopenActivationForward(miopenHandle_t handle, ", 1);
-    CHECK_COUNT(child->err, "MIOpen(OpenCL): \talpha = 1", 1);
+    CHECK_COUNT(child->err, LOG_PREFIX "miopenStatus_t miopenActivationForward(miopenHandle_t handle, ", 1);
+    CHECK_COUNT(child->err, LOG_PREFIX "\talpha = 1", 1);
 }
 
 static void *fail_on_this_thread(void *unused) {

@@ -5,7 +5,7 @@
 #include "shim.h"
 
 static long heap_bytes(void) {
-    REQUIRE_CL(clFinish(queue));
+    CHECK_OK(miopenExtFinish(handle));
     const struct mallinfo2 heap = mallinfo2();
     return (long)(heap.uordblks + heap.hblkhd);
 }
@@ -21,11 +21,15 @@ static void a_hundred_thousand_profiled_calls(void) {
     Job *job = job_relu(handle, 4);
     CHECK_OK(miopenEnableProfiling(handle, true));
     CHECK_JOB(job);
+#if MIOPEN_BACKEND_OPENCL
     const References held = references();
+#endif
     const long before = heap_bytes();
     for (int call = 0; call < CALLS && CHECK_OK(job->run(job)); call++) continue;
     CHECK_OUTPUT(job);
+#if MIOPEN_BACKEND_OPENCL
     CHECK_REFERENCES(held);
+#endif
     check_flat(before, CALLS);
     CHECK_OK(miopenEnableProfiling(handle, false));
     job_free(job);
@@ -44,16 +48,22 @@ static void run_shapes(Job *job, int channels, int width, int first, int end) {
 // The handle's caches are full before half of them have run.
 static void check_ten_thousand_shapes(Job *job, int channels, int width) {
     run_shapes(job, channels, width, 1, 5001);
-    const long before = heap_bytes(), builds = shim.from_source;
+#if MIOPEN_BACKEND_OPENCL
+    const long builds = shim.from_source;
+#endif
+    const long before = heap_bytes();
     run_shapes(job, channels, width, 5001, 10001);
     check_flat(before, 5000);
+#if MIOPEN_BACKEND_OPENCL
     CHECK_EQUAL(shim.from_source, builds);
+#endif
     job_free(job);
 }
 
 static void ten_thousand_activation_shapes(void) { check_ten_thousand_shapes(job_relu(handle, 4), 1, 4); }
 static void ten_thousand_convolution_shapes(void) { check_ten_thousand_shapes(job_convolution(handle, 32), 8, 32); }
 
+#if MIOPEN_BACKEND_OPENCL
 static cl_uint context_references(cl_context of) {
     cl_uint count;
     REQUIRE_CL(clGetContextInfo(of, CL_CONTEXT_REFERENCE_COUNT, sizeof count, &count, NULL));
@@ -80,6 +90,7 @@ static void a_hundred_contexts_come_and_go(void) {
     }
     CHECK_REFERENCES(before);
 }
+#endif
 
 TEST_MAIN(TEST(a_hundred_thousand_profiled_calls), TEST(ten_thousand_activation_shapes),
-          TEST(ten_thousand_convolution_shapes), TEST(a_hundred_contexts_come_and_go))
+          OPENCL_ONLY(TEST(a_hundred_contexts_come_and_go)) TEST(ten_thousand_convolution_shapes))

@@ -82,7 +82,7 @@ static miopenStatus_t forward(miopenLRNDescriptor_t lrn, float alpha, const Tens
 }
 
 static miopenStatus_t backward(miopenLRNDescriptor_t lrn, float alpha, const Tensor *y, const Tensor *dy,
-                               const Tensor *x, float beta, const Tensor *dx, cl_mem workspace) {
+                               const Tensor *x, float beta, const Tensor *dx, Memory workspace) {
     return miopenLRNBackward(handle, lrn, &alpha, y->desc, y->mem, dy->desc, dy->mem, x->desc, x->mem, &beta, dx->desc,
                              dx->mem, workspace);
 }
@@ -205,6 +205,7 @@ static void descriptor_and_workspace(void) {
 }
 
 static void refusals(void) {
+    use_known_sizes();
     const Case t = {"", ACROSS, 3, 0.75, miopenFloat, SHAPE(2, 3, 4, 5), PACKED, PACKED};
     const miopenLRNDescriptor_t lrn = describe(&t), no_k = describe(NULL);
     const Tensor *x = tensor_make_random(t.type, t.shape, PACKED), *y = tensor_make_random(t.type, t.shape, PACKED);

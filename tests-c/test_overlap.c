@@ -3,16 +3,10 @@
 
 static const ConvShape LAYER = CONV("3x3", 1, 16, 16, {16, 16}, {3, 3}, {1, 1});
 
-static void release_buffer(void *mem) { REQUIRE_CL(clReleaseMemObject(mem)); }
-
 // The tensor's descriptor over part of another's memory.
-static Tensor *placed_in(const Tensor *tensor, cl_mem whole, size_t offset) {
+static Tensor *placed_in(const Tensor *tensor, Memory whole, size_t offset) {
     Tensor *copy = memcpy(test_alloc(1, sizeof *copy), tensor, sizeof *copy);
-    cl_int code;
-    const cl_buffer_region part = {offset, tensor->buffer->bytes};
-    copy->mem = clCreateSubBuffer(whole, CL_MEM_READ_WRITE, CL_BUFFER_CREATE_TYPE_REGION, &part, &code);
-    REQUIRE_CL(code);
-    at_test_end(release_buffer, copy->mem);
+    copy->mem = memory_part(whole, offset, tensor->buffer->bytes);
     return copy;
 }
 
@@ -31,10 +25,7 @@ static void a_convolution_cannot_work_in_place(void) {
 static void sub_buffers_are_judged_by_their_bytes(void) {
     Conv conv = *conv_make(&LAYER, (ConvFormat)FORMAT(miopenFloat, PACKED), FORWARD, RANDOM_REALS);
     const size_t bytes = conv.x->buffer->bytes;
-    cl_int code;
-    cl_mem whole = clCreateBuffer(context, CL_MEM_READ_WRITE, 2 * bytes, NULL, &code);
-    REQUIRE_CL(code);
-    at_test_end(release_buffer, whole);
+    Memory whole = memory_make(2 * bytes);
     const Tensor *y = conv.y;
     conv.x = placed_in(conv.x, whole, 0);
     conv.out = placed_in(y, whole, bytes / 2);
@@ -74,6 +65,7 @@ static void an_output_cannot_overlap_itself(void) {
     CHECK_REFUSED(miopenTransformTensor(handle, &ONE, x->desc, x->mem, &ZERO, y->desc, y->mem), "y");
 }
 
+#if MIOPEN_BACKEND_OPENCL
 static void host_memory_is_no_buffer(void) {
     const Tensor *x = tensor_make_random(miopenFloat, (Shape)SHAPE(4, 5), PACKED);
     void *const wrong[] = {x->values, test_alloc(100, 1), (void *)&x->mem, (char *)x->values + 1};
@@ -84,7 +76,8 @@ static void host_memory_is_no_buffer(void) {
     }
     CHECK_UNCHANGED(x);
 }
+#endif
 
-TEST_MAIN(TEST(a_convolution_cannot_work_in_place), TEST(sub_buffers_are_judged_by_their_bytes),
-          TEST(in_place_needs_equal_strides), TEST(pooling_cannot_work_in_place), TEST(an_output_cannot_overlap_itself),
-          TEST(host_memory_is_no_buffer))
+TEST_MAIN(OPENCL_ONLY(TEST(host_memory_is_no_buffer)) TEST(a_convolution_cannot_work_in_place),
+          TEST(sub_buffers_are_judged_by_their_bytes), TEST(in_place_needs_equal_strides),
+          TEST(pooling_cannot_work_in_place), TEST(an_output_cannot_overlap_itself))

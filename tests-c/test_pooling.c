@@ -365,23 +365,24 @@ static void descriptors(void) {
     CHECK_EQUAL(bytes, x->count);
 }
 
-static miopenStatus_t forward(const Case *t, const Tensor *x, const Tensor *y, cl_mem workspace, size_t bytes) {
+static miopenStatus_t forward(const Case *t, const Tensor *x, const Tensor *y, Memory workspace, size_t bytes) {
     return miopenPoolingForward(handle, describe(t), &ONE, x->desc, x->mem, &ZERO, y->desc, y->mem, true, workspace,
                                 bytes);
 }
 
-static miopenStatus_t backward(const Case *t, const Tensor *y, const Tensor *dy, const Tensor *dx, cl_mem workspace) {
+static miopenStatus_t backward(const Case *t, const Tensor *y, const Tensor *dy, const Tensor *dx, Memory workspace) {
     return miopenPoolingBackward(handle, describe(t), &ONE, y->desc, NULL, dy->desc, dy->mem, dx->desc, NULL, &ZERO,
                                  dx->desc, dx->mem, workspace);
 }
 
 static void refusals(void) {
+    use_known_sizes();
     Case t = {"2 x 2", MAX, miopenFloat, SHAPE(1, 2, 16, 16), SQUARE(2, 0, 2)};
     const Tensor *x = tensor_make_random(t.type, t.x, PACKED),
                  *y = tensor_make_random(t.type, output_shape(&t), PACKED);
     const Tensor *too_wide = tensor_make(t.type, (Shape)SHAPE(1, 2, 8, 9), PACKED);
     const Tensor *integers = tensor_make(miopenInt32, t.x, PACKED);
-    const cl_mem workspace = buffer_make(128)->mem, short_workspace = buffer_make(127)->mem;
+    const Memory workspace = buffer_make(128)->mem, short_workspace = buffer_make(127)->mem;
     CHECK_REFUSED(forward(&t, x, too_wide, workspace, 128), "yDesc");
     CHECK_REFUSED(forward(&t, x, tensor_make(miopenHalf, y->shape, PACKED), workspace, 128), "yDesc");
     CHECK_REFUSED(forward(&t, integers, y, workspace, 128), "xDesc");
@@ -401,6 +402,7 @@ static void refusals(void) {
 
 // As MIOpen's own driver calls it.
 static void a_workspace_size_of_0_stands_for_the_buffer(void) {
+    use_known_sizes();
     const Case t = {"size 0", MAX, miopenFloat, SHAPE(2, 3, 8, 8), SQUARE(2, 0, 2)};
     const Tensor *x = tensor_make_random(t.type, t.x, PACKED), *y = tensor_make(t.type, output_shape(&t), PACKED);
     CHECK_REFUSED(forward(&t, x, y, buffer_make(y->count - 1)->mem, 0), "workSpace");

@@ -148,10 +148,10 @@ static void nan_is_skipped_or_propagated(void) {
 }
 
 static bool device_has_double(void) {
-    cl_device_id device;
-    cl_device_fp_config config = 0;
-    REQUIRE_CL(clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL));
-    REQUIRE_CL(clGetDeviceInfo(device, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof config, &config, NULL));
+    uint64_t config = 1;
+#if MIOPEN_BACKEND_OPENCL
+    REQUIRE_CL(clGetDeviceInfo(device_info.device, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof config, &config, NULL));
+#endif
     return config != 0;
 }
 
@@ -219,7 +219,7 @@ static void the_descriptor_keeps_its_values(void) {
     CHECK_OK(miopenDestroyReduceTensorDescriptor(NULL));
 }
 
-static miopenStatus_t find_largest(const Tensor *a, const Tensor *c, cl_mem indices, size_t index_bytes) {
+static miopenStatus_t find_largest(const Tensor *a, const Tensor *c, Memory indices, size_t index_bytes) {
     return miopenReduceTensor(handle, reduction_make((Options){OP(MAX), .has_indices = true}), indices, index_bytes,
                               NULL, 0, &ONE, a->desc, a->mem, &ZERO, c->desc, c->mem);
 }
@@ -227,6 +227,7 @@ static miopenStatus_t find_largest(const Tensor *a, const Tensor *c, cl_mem indi
 #define FLOATS(...) tensor_make(miopenFloat, (Shape)SHAPE(__VA_ARGS__), PACKED)
 
 static void refuses_bad_arguments(void) {
+    use_known_sizes();
     const Tensor *a = tensor_fill(FLOATS(4, 6), 1), *c = FLOATS(1, 6), *indices = FLOATS(6);
     const Tensor *deep = FLOATS(1, 1, 1, 1, 1, 1, 1);
     CHECK_REFUSED(find_largest(a, c, indices->mem, 23), "indicesSizeInBytes");
@@ -304,6 +305,7 @@ static void every_operation_with_special_values(void) { for_each_special(every_o
 static void conversions_keep_special_values(void) { for_each_special(types_may_differ); }
 
 static void a_bias_gradient_refuses_bad_arguments(void) {
+    use_known_sizes();
     const Tensor *dy = tensor_fill(FLOATS(2, 5, 3, 4), 1), *db = FLOATS(1, 5, 1, 1);
     const Tensor *wrong[] = {FLOATS(1, 4, 1, 1), FLOATS(2, 5, 1, 1), FLOATS(5), tensor_make(miopenHalf, db->shape, 0)};
     for (size_t k = 0; k < COUNT(wrong); k++)

@@ -69,6 +69,7 @@ static void repeated_runs_give_equal_bits(void) {
     CHECK(!memcmp(dw[0], dw[1], rnn.dw->buffer->bytes), "the runs differ");
 }
 
+#if MIOPEN_BACKEND_OPENCL
 static void a_further_step_adds_one_product_and_one_kernel(void) {
     for (miopenRNNMode_t cell = RELU; cell <= GRU; cell++) {
         RnnCase c = {"steps", cell, miopenFloat, 1, 1, 7, 11, .batches = {5, 5, 5}};
@@ -82,6 +83,7 @@ static void a_further_step_adds_one_product_and_one_kernel(void) {
         CHECK_EQUAL(launches[1] - launches[0], 2);
     }
 }
+#endif
 
 static void steps_may_have_strides_of_their_own(void) {
     const Rnn rnn = rnn_make(&CASES[GRU]);
@@ -214,7 +216,7 @@ static void memory_stays_flat_over_many_long_plans(void) {
         for (int i = 0; i < (half ? MORE : FIRST); i++, shape.lengths[1]--) {
             CHECK_OK(miopenSetTensorDescriptor(rnn.hx->desc, miopenFloat, 3, shape.lengths, rnn.hx->strides));
             CHECK_OK(rnn_infer(&rnn));
-            REQUIRE_CL(clFinish(queue));
+            CHECK_OK(miopenExtFinish(handle));
         }
         heap[half] = (long)mallinfo2().uordblks;
     }
@@ -236,6 +238,7 @@ static Tensor *without_buffer(const Tensor *tensor) {
 }
 
 static void bad_arguments_change_nothing(void) {
+    use_known_sizes();
     const Rnn good = rnn_make(&CASES[LSTM]);
     Tensor *few_rows = tensor_make(miopenFloat, (Shape)SHAPE(4, 4, 11), PACKED);
     REFUSED_AFTER(bad.x.each[3] = bad.x.each[0], rnn_infer, "xDesc");  // the batch grows
@@ -303,4 +306,4 @@ TEST_MAIN(TEST(all_passes_match_the_reference), TEST(the_reference_notices_one_c
           TEST(states_may_be_updated_in_place), TEST(the_dropout_descriptor_is_borrowed),
           TEST(gradients_match_finite_differences), TEST(memory_stays_flat_over_many_long_plans),
           TEST(bad_arguments_change_nothing), TEST(random_problems),
-          TEST(a_further_step_adds_one_product_and_one_kernel), TEST(every_cell_with_special_values))
+          OPENCL_ONLY(TEST(a_further_step_adds_one_product_and_one_kernel)) TEST(every_cell_with_special_values))

@@ -120,10 +120,11 @@ static void descriptor_reads_back(void) {
 }
 
 static void bad_arguments_change_nothing(void) {
+    use_known_sizes();
     const Rnn rnn = rnn_make(&CASES[0]);
     const miopenTensorDescriptor_t x = rnn.x.each[0], half = rnn_step_descriptor(miopenHalf, 1, 7, 7);
     const Tensor *bias = tensor_make(miopenFloat, (Shape)SHAPE(5), PACKED);
-    const cl_mem w = rnn.w->mem;
+    const Memory w = rnn.w->mem;
     size_t bytes = 1;
     CHECK_REFUSED(miopenGetRNNParamsSize(handle, rnn.desc, x, &bytes, miopenHalf), "dtype");
     CHECK_REFUSED(miopenGetRNNParamsSize(handle, rnn.desc, bias->desc, &bytes, miopenFloat), "xDesc");

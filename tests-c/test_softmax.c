@@ -170,6 +170,7 @@ static void empty_tensors_are_accepted(void) {
 }
 
 static void refuses_bad_arguments(void) {
+    use_known_sizes();
     const Shape shape = SHAPE(2, 3, 4, 5);
     const Tensor *x = tensor_fill(tensor_make(miopenFloat, shape, PACKED), 1);
     const Tensor *y = tensor_make(miopenFloat, shape, PACKED), *half = tensor_make(miopenHalf, shape, PACKED);

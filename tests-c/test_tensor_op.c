@@ -246,6 +246,7 @@ static void random_problems_with_special_values(void) { for_each_special(random_
 static void op_tensor_with_special_values(void) { for_each_special(op_tensor_combines); }
 
 static void refusals(void) {
+    use_known_sizes();
     const Shape shape = SHAPE(2, 3, 4);
     const Tensor *c = tensor_make_random(miopenFloat, shape, PACKED),
                  *half = tensor_make_random(miopenHalf, shape, PACKED);

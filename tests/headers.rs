@@ -33,7 +33,9 @@ fn hold_companion(name: &str, about: &str, macros: Option<&str>) {
 
 #[test]
 fn miopen_ext_h_is_current() {
-    hold_companion("ext", "What miopen-rs adds to MIOpen", None);
+    let device = "\n#if MIOPEN_BACKEND_OPENCL\ntypedef cl_device_id miopenExtDevice_t;\n\
+                  #else\ntypedef intptr_t miopenExtDevice_t;\n#endif";
+    hold_companion("ext", "What miopen-rs adds to MIOpen", Some(device));
 }
 
 #[test]

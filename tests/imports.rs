@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 
-/// Each may import only those after it. `error` wraps the back end's errors.
-const LAYERS: [&str; 8] = ["capi", "ops", "gemm", "kernel", "runtime", "tensor", "error", "backend"];
+/// Each may import only those after it.
+const LAYERS: [&str; 8] = ["capi", "ops", "gemm", "kernel", "runtime", "tensor", "backend", "error"];
 
 type Module = Vec<String>;
 

@@ -75,6 +75,9 @@ pub fn describe(layout: &Layout) -> Result<TensorDescriptor> {
 impl Device {
     pub fn open() -> Result<Self> {
         let handle = Handle::new()?;
+        if std::env::var_os("MIOPEN_SEARCH_SECONDS").is_none_or(|limit| limit.is_empty()) {
+            handle.set_search_seconds(f64::INFINITY)?;
+        }
         Ok(Self { info: handle.info()?, handle })
     }
 

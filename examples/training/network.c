@@ -1,6 +1,7 @@
 // Three blocks of convolution, batch norm, ReLU and max pooling; then a dense layer and softmax.
 #include "network.h"
 
+#include <miopen/miopen_ext.h>
 #include <math.h>
 
 #include "data_set.h"
@@ -16,7 +17,7 @@ typedef struct {
     miopenTensorDescriptor_t desc;
     int n, c, side;
     size_t count;
-    cl_mem value, gradient, velocity;  // only parameters have a velocity
+    void *value, *gradient, *velocity;  // only parameters have a velocity
 } Tensor;
 
 typedef struct {
@@ -27,16 +28,14 @@ typedef struct {
 typedef struct {
     Convolution convolution;
     Tensor *scale, *shift, *running_mean, *running_variance, *mean, *inverse_deviation, *normalised, *pooled;
-    cl_mem positions;  // of the maxima
+    void *positions;  // of the maxima
     size_t position_bytes;
 } Block;
 
 static miopenHandle_t handle;
-static cl_command_queue queue;
-static cl_context context;
 static miopenActivationDescriptor_t relu;
 static miopenPoolingDescriptor_t pooling;
-static cl_mem workspace;
+static void *workspace;
 static size_t workspace_bytes;
 static float one = 1, zero = 0;
 
@@ -49,19 +48,18 @@ static Convolution dense;
 #define GRADIENT(tensor) (tensor)->desc, (tensor)->gradient
 #define VELOCITY(tensor) (tensor)->desc, (tensor)->velocity
 
-static cl_mem new_buffer(size_t bytes) {
-    cl_int code;
-    cl_mem buffer = clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, NULL, &code);
-    CHECK(code);
+static void *new_buffer(size_t bytes) {
+    void *buffer;
+    CHECK(miopenExtAllocate(handle, bytes, &buffer));
     return buffer;
 }
 
-static void upload(cl_mem to, const float *from, size_t count) {
-    CHECK(clEnqueueWriteBuffer(queue, to, CL_TRUE, 0, count * sizeof(float), from, 0, NULL, NULL));
+static void upload(void *to, const float *from, size_t count) {
+    CHECK(miopenExtWrite(handle, to, 0, count * sizeof(float), from));
 }
 
-static void download(float *to, cl_mem from, size_t count) {
-    CHECK(clEnqueueReadBuffer(queue, from, CL_TRUE, 0, count * sizeof(float), to, 0, NULL, NULL));
+static void download(float *to, void *from, size_t count) {
+    CHECK(miopenExtRead(handle, from, 0, count * sizeof(float), to));
 }
 
 static Tensor *new_tensor(int n, int c, int side, float fill) {
@@ -121,8 +119,6 @@ static Block new_block(Tensor *x, int channels) {
 
 void network_create(miopenHandle_t on, int batch) {
     handle = on;
-    CHECK(miopenGetStream(handle, &queue));
-    CHECK(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL));
     CHECK(miopenCreateActivationDescriptor(&relu));
     CHECK(miopenSetActivationDescriptor(relu, miopenActivationRELU, 0, 0, 0));
     CHECK(miopenCreatePoolingDescriptor(&pooling));
@@ -220,16 +216,16 @@ void network_learn(const float *targets, float rate) {
 void network_destroy(void) {
     for (const Tensor *t = tensors; t < end_of_tensors; t++) {
         miopenDestroyTensorDescriptor(t->desc);
-        clReleaseMemObject(t->value);
-        clReleaseMemObject(t->gradient);
-        if (t->velocity) clReleaseMemObject(t->velocity);
+        miopenExtFree(handle, t->value);
+        miopenExtFree(handle, t->gradient);
+        miopenExtFree(handle, t->velocity);
     }
     for (const Block *b = blocks; b < blocks + BLOCKS; b++) {
         miopenDestroyConvolutionDescriptor(b->convolution.desc);
-        clReleaseMemObject(b->positions);
+        miopenExtFree(handle, b->positions);
     }
     miopenDestroyConvolutionDescriptor(dense.desc);
     miopenDestroyActivationDescriptor(relu);
     miopenDestroyPoolingDescriptor(pooling);
-    clReleaseMemObject(workspace);
+    miopenExtFree(handle, workspace);
 }

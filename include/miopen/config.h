@@ -4,7 +4,7 @@
 #define MIOPEN_BACKEND_OPENCL 1
 #define MIOPEN_BACKEND_HIP 0
 
-/* There is a GEMM, behind MIOpenGEMM's interface in <miopengemm/gemm.hpp>. */
+/* There is a GEMM, which the OpenCL flavour also offers as MIOpenGEMM's <miopengemm/gemm.hpp>. */
 #define MIOPEN_USE_GEMM 1
 #define MIOPEN_USE_MIOPENGEMM 1
 

@@ -1,7 +1,8 @@
 /* The C interface of miopen-rs. Generated from src/capi by cbindgen: do not edit.
  *
  * Unless a function says otherwise:
- * - A `void *` that follows a descriptor, or that is a workspace, is device memory: a cl_mem of the handle's context.
+ * - A `void *` that follows a descriptor, or that is a workspace, is device memory: a cl_mem of the handle's context
+ *   in the OpenCL flavour, and a device pointer in the HIP flavour.
  * - alpha and beta each point to a float in host memory. With a beta of 0, the output is not read.
  * - dx is the gradient of x, and so on. Lengths are in N, C, [D,] H, W order, and strides count elements.
  * - A call queues its work and returns. After a failure, nothing has changed. */
@@ -15,13 +16,15 @@
 #include <miopen/config.h>
 #include <miopen/export.h>
 
-#if defined(__APPLE__)
-#include <OpenCL/cl.h>
-#else
+#if MIOPEN_BACKEND_OPENCL
 #ifndef CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #endif
 #include <CL/cl.h>
+/* The queue on which a handle's work is enqueued. */
+typedef cl_command_queue miopenAcceleratorQueue_t;
+#else
+#include <miopen/stream.h>
 #endif
 
 /* miopenReduceTensor and its descriptor are there. */
@@ -618,17 +621,12 @@ typedef struct miopenFusionOpDescriptor *miopenFusionOpDescriptor_t;
 typedef struct miopenFusionPlanDescriptor *miopenFusionPlanDescriptor_t;
 
 /**
- * The queue on which a handle's work is enqueued.
- */
-typedef cl_command_queue miopenAcceleratorQueue_t;
-
-/**
- * Returns a `cl_mem` of at least `sizeBytes` in the handle's context. Anything else gives `miopenStatusAllocFailed`.
+ * Returns device memory of at least `sizeBytes`. Anything else gives `miopenStatusAllocFailed`.
  */
 typedef void *(*miopenAllocatorFunction)(void *context, size_t sizeBytes);
 
 /**
- * Takes back a `cl_mem` that no queued work of the library uses any more.
+ * Takes back device memory that no queued work of the library uses any more.
  */
 typedef void (*miopenDeallocatorFunction)(void *context, void *memory);
 
@@ -1846,23 +1844,26 @@ miopenStatus_t miopenExecuteFusionPlan(miopenHandle_t handle,
 MIOPEN_EXPORT miopenStatus_t miopenGetVersion(size_t *major, size_t *minor, size_t *patch);
 
 /**
- * Makes a handle with its own context and queue, on the device that `MIOPEN_DEVICE` names, or else on the first GPU
- * of any platform, or else on a CPU.
+ * Makes a handle on the device that `MIOPEN_DEVICE` names, or else on a GPU, or else on a CPU. With OpenCL that is the
+ * first GPU, with a new context and queue. With HIP it is the thread's current one, with the default stream.
  */
 MIOPEN_EXPORT miopenStatus_t miopenCreate(miopenHandle_t *handle);
 
 /**
- * Makes a handle on the caller's queue, which it retains. The queue may be out of order and may lack profiling.
+ * Makes a handle on the caller's queue or stream. An OpenCL queue is retained, may be out of order, and may lack
+ * profiling. A null stream is the default one.
  */
 MIOPEN_EXPORT miopenStatus_t miopenCreateWithStream(miopenHandle_t *handle, miopenAcceleratorQueue_t stream);
 
 /**
- * Releases the handle's queue and kernels. It waits only for work that uses memory from the caller's allocator.
+ * Releases the handle's queue and kernels. It waits only for work that uses the handle's scratch memory, and
+ * with OpenCL only if that is from the caller's allocator.
  */
 MIOPEN_EXPORT miopenStatus_t miopenDestroy(miopenHandle_t handle);
 
 /**
- * Moves the handle to another queue, which may be of another context or device. It does not wait.
+ * Moves the handle to another queue or stream. It does not wait. An OpenCL queue may be of another context or
+ * device; a stream may not.
  */
 MIOPEN_EXPORT miopenStatus_t miopenSetStream(miopenHandle_t handle, miopenAcceleratorQueue_t streamID);
 
@@ -1872,8 +1873,8 @@ MIOPEN_EXPORT miopenStatus_t miopenSetStream(miopenHandle_t handle, miopenAccele
 MIOPEN_EXPORT miopenStatus_t miopenGetStream(miopenHandle_t handle, miopenAcceleratorQueue_t *streamID);
 
 /**
- * Sets the callbacks through which the library gets and returns its scratch memory. A null callback means the plain
- * OpenCL call. With a null `allocatorContext` the callbacks receive the handle's `cl_context`.
+ * Sets the callbacks through which the library gets and returns its scratch memory. A null callback means the
+ * runtime's plain call. With a null `allocatorContext`, OpenCL's callbacks receive the handle's `cl_context`.
  */
 MIOPEN_EXPORT
 miopenStatus_t miopenSetAllocator(miopenHandle_t handle,

@@ -5,11 +5,20 @@
 
 #include <miopen/miopen.h>
 
+#if MIOPEN_BACKEND_OPENCL
+typedef cl_device_id miopenExtDevice_t;
+#else
+typedef intptr_t miopenExtDevice_t;
+#endif
+
 /**
  * A device's properties. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
  */
 typedef struct {
-  cl_device_id device;
+  /**
+   * The `cl_device_id`; with HIP, a GPU's ordinal in its runtime.
+   */
+  miopenExtDevice_t device;
   char platform[128];
   char vendor[128];
   /**
@@ -50,7 +59,7 @@ extern "C" {
 MIOPEN_EXPORT miopenStatus_t miopenExtGetCacheFolders(const char **kernelFolder, const char **tuningFolder);
 
 /**
- * The number of OpenCL devices on all platforms.
+ * The number of devices on all platforms.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtGetDeviceCount(int *count);
 
@@ -86,7 +95,7 @@ MIOPEN_EXPORT const char *miopenExtGetLastError(void);
 /**
  * C = alpha * op(A) * op(B) + beta * C, `batchCount` times, where op(A) is m by k, op(B) is k by n, and C is m by n.
  *
- * `a`, `b` and `c` are `cl_mem`s of `dataType`: float, half or bfloat16. Sums are in float. Offsets, leading
+ * `a`, `b` and `c` are device memory of `dataType`: float, half or bfloat16. Sums are in float. Offsets, leading
  * dimensions and strides count elements, and matrix i of A starts at `aOffset + i * aStride`. A stride of 0 gives
  * every product the same A or B. The matrices of C follow one another, or lie side by side within `ldc`, and share
  * no element with A or B. If beta is 0, C is not read; if alpha is 0, A and B are not. Each of m, n, k and
@@ -167,6 +176,12 @@ MIOPEN_EXPORT miopenStatus_t miopenExtFinish(miopenHandle_t handle);
  * Gives the name, in static storage, of the convolution solver with this solution id.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtGetSolverName(uint64_t solverId, const char **name);
+
+/**
+ * Sets for how long one exhaustive search may go on; infinity lets it try every candidate. The default is
+ * `MIOPEN_SEARCH_SECONDS`, or else 10 in the HIP flavour and infinity in the OpenCL one.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtSetSearchTimeLimit(miopenHandle_t handle, double seconds);
 
 #ifdef __cplusplus
 }  // extern "C"

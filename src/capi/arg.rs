@@ -8,8 +8,8 @@ use std::fmt::Debug;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use crate::backend::opencl::Mem;
 use crate::error::{require, Error, Result};
+use crate::runtime::Mem;
 use crate::runtime::{logging, settings, Operand};
 use crate::tensor::{Dims, Tensor, MAX_RANK};
 

@@ -149,7 +149,10 @@ pub unsafe extern "C" fn miopenSetDropoutDescriptor(
         let (stored, handle) = (arg::object_mut("dropoutDesc", dropoutDesc)?, arg::object("handle", handle)?);
         let new = described(dropout, states, stateSizeInBytes, seed, [use_mask, state_evo], rng_mode)?;
         let seeding = Seeding { states: new.generator().states, overlapping: settings::get().compat_2_1 };
-        handle.run(&seeding, &Call { operands: &[new.states_operand(true)], scalars: &[("seed", new.seed.into())] })?;
+        handle.run(
+            &seeding,
+            &Call { operands: &[new.states_operand(true).written(true)], scalars: &[("seed", new.seed.into())] },
+        )?;
         *stored = new;
         Ok(())
     })

@@ -2,40 +2,32 @@
 
 use std::ffi::c_void;
 
-use opencl_sys::cl_command_queue;
-
 use super::arg;
 use super::status::{guard, miopenStatus_t};
-use crate::backend::opencl as cl;
-use crate::error::{require, Error, Result};
+use crate::backend::{self, Allocator, Queue};
+use crate::error::{require, Result};
+use crate::ops::common::copy::copy_tensor;
 use crate::ops::numerics;
-use crate::runtime::{choice, settings, Handle};
+use crate::runtime::{choice, settings, Engine, Handle, Hooks};
 
 /// A device, a queue, and the kernels built for them. Threads may share one: their calls take turns. In a process
 /// that was forked after its parent made a handle, calls that need a device give `miopenStatusNotInitialized`.
 pub type miopenHandle_t = *mut Handle;
 
-/// The queue on which a handle's work is enqueued.
-pub type miopenAcceleratorQueue_t = cl_command_queue;
+/// The header's preamble defines it for each flavour.
+/// cbindgen:ignore
+pub type miopenAcceleratorQueue_t = *mut c_void;
 
-/// Returns a `cl_mem` of at least `sizeBytes` in the handle's context. Anything else gives `miopenStatusAllocFailed`.
+/// Returns device memory of at least `sizeBytes`. Anything else gives `miopenStatusAllocFailed`.
 pub type miopenAllocatorFunction = Option<unsafe extern "C" fn(context: *mut c_void, sizeBytes: usize) -> *mut c_void>;
 
-/// Takes back a `cl_mem` that no queued work of the library uses any more.
+/// Takes back device memory that no queued work of the library uses any more.
 pub type miopenDeallocatorFunction = Option<unsafe extern "C" fn(context: *mut c_void, memory: *mut c_void)>;
 
-unsafe fn queue(name: &str, raw: cl_command_queue) -> Result<cl::Queue> {
-    require!(!arg::value(name, raw).is_null(), name, "is null, but must be a cl_command_queue");
-    cl::Queue::retained(raw).map_err(|error| Error::bad_object(name, "cl_command_queue", error))
-}
-
-/// The scan is an operation, of which the runtime knows nothing, so a new handle gets it here.
-pub(super) fn with_diagnostics(handle: Handle) -> Result<Handle> {
-    handle.with(|engine| {
-        engine.inspector = (settings::get().check_numerics != 0).then_some(numerics::execute_and_scan);
-        Ok(())
-    })?;
-    Ok(handle)
+pub(super) fn new_handle(queue: Box<dyn Queue>) -> Result<Handle> {
+    let scans = settings::get().check_numerics != 0;
+    let execute = if scans { numerics::execute_and_scan } else { Engine::execute_uninspected };
+    Handle::new(queue, Hooks { execute, copy: copy_tensor })
 }
 
 /// The release of MIOpen whose interface this library offers. Any pointer may be null.
@@ -49,34 +41,42 @@ pub unsafe extern "C" fn miopenGetVersion(major: *mut usize, minor: *mut usize, 
     })
 }
 
-/// Makes a handle with its own context and queue, on the device that `MIOPEN_DEVICE` names, or else on the first GPU
-/// of any platform, or else on a CPU.
+/// Makes a handle on the device that `MIOPEN_DEVICE` names, or else on a GPU, or else on a CPU. With OpenCL that is the
+/// first GPU, with a new context and queue. With HIP it is the thread's current one, with the default stream.
 #[no_mangle]
 pub unsafe extern "C" fn miopenCreate(handle: *mut miopenHandle_t) -> miopenStatus_t {
     guard("miopenCreate", || {
-        arg::out("handle", handle)?.set_object(with_diagnostics(Handle::on_device(choice::choose(None)?.1)?)?);
+        arg::out("handle", handle)?.set_object(new_handle(choice::open(None)?)?);
         Ok(())
     })
 }
 
-/// Makes a handle on the caller's queue, which it retains. The queue may be out of order and may lack profiling.
+/// Makes a handle on the caller's queue or stream. An OpenCL queue is retained, may be out of order, and may lack
+/// profiling. A null stream is the default one.
 #[no_mangle]
 pub unsafe extern "C" fn miopenCreateWithStream(
     handle: *mut miopenHandle_t,
     stream: miopenAcceleratorQueue_t,
 ) -> miopenStatus_t {
     guard("miopenCreateWithStream", || {
-        arg::out("handle", handle)?.set_object(with_diagnostics(Handle::on_queue(queue("stream", stream)?)?)?);
+        let handle = arg::out("handle", handle)?;
+        let queue = backend::queue_on(arg::value("stream", stream)).and_then(|queue| match queue {
+            Some(queue) => Ok(queue),
+            None if stream.is_null() => choice::open(None),
+            None => choice::open(None)?.redirected(stream),
+        });
+        handle.set_object(new_handle(queue.map_err(|error| error.blaming("stream"))?)?);
         Ok(())
     })
 }
 
-/// Releases the handle's queue and kernels. It waits only for work that uses memory from the caller's allocator.
+/// Releases the handle's queue and kernels. It waits only for work that uses the handle's scratch memory, and
+/// with OpenCL only if that is from the caller's allocator.
 #[no_mangle]
 pub unsafe extern "C" fn miopenDestroy(handle: miopenHandle_t) -> miopenStatus_t {
     guard("miopenDestroy", || {
         // A forked child's exit handlers may come here. What the handle holds is the parent's to release.
-        if !handle.is_null() && cl::require_same_process().is_err() {
+        if !handle.is_null() && backend::require_same_process().is_err() {
             arg::value("handle", handle);
             return Ok(());
         }
@@ -84,10 +84,17 @@ pub unsafe extern "C" fn miopenDestroy(handle: miopenHandle_t) -> miopenStatus_t
     })
 }
 
-/// Moves the handle to another queue, which may be of another context or device. It does not wait.
+/// Moves the handle to another queue or stream. It does not wait. An OpenCL queue may be of another context or
+/// device; a stream may not.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetStream(handle: miopenHandle_t, streamID: miopenAcceleratorQueue_t) -> miopenStatus_t {
-    guard("miopenSetStream", || arg::object("handle", handle)?.set_queue(queue("streamID", streamID)?))
+    guard("miopenSetStream", || {
+        let handle = arg::object("handle", handle)?;
+        if arg::value("streamID", streamID) == handle.raw_queue() {
+            return backend::require_same_process();
+        }
+        handle.set_queue(|queue| queue.redirected(streamID).map_err(|error| error.blaming("streamID")))
+    })
 }
 
 /// The handle's queue. It is not retained for the caller, who must not release it.
@@ -103,8 +110,8 @@ pub unsafe extern "C" fn miopenGetStream(
     })
 }
 
-/// Sets the callbacks through which the library gets and returns its scratch memory. A null callback means the plain
-/// OpenCL call. With a null `allocatorContext` the callbacks receive the handle's `cl_context`.
+/// Sets the callbacks through which the library gets and returns its scratch memory. A null callback means the
+/// runtime's plain call. With a null `allocatorContext`, OpenCL's callbacks receive the handle's `cl_context`.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetAllocator(
     handle: miopenHandle_t,
@@ -122,7 +129,7 @@ pub unsafe extern "C" fn miopenSetAllocator(
             "is set, but must be null when allocator is"
         );
         handle.with(|engine| {
-            engine.set_allocator(cl::Allocator::new(allocate, free, context));
+            engine.set_allocator(Allocator::new(allocate, free, context));
             Ok(())
         })
     })

@@ -3,8 +3,10 @@
 //!
 //! # Safety
 //! The same rules hold for every export. An object pointer is null or came from its `Create` call and has not been
-//! destroyed; no other thread changes the object during the call. A device pointer is null, a live `cl_mem`, or
-//! readable memory that is no OpenCL object. Any other pointer is null or points to as many values as the header says.
+//! destroyed; no other thread changes the object during the call. With OpenCL, a device pointer is null, a live
+//! `cl_mem`, or readable memory that is no OpenCL object. With HIP it is null or has as many bytes as the call needs,
+//! unless it came from `miopenExtAllocate`, which is checked.
+//! Any other pointer is null or points to as many values as the header says.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc, clippy::too_many_arguments)]
 
 mod arg;

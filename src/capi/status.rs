@@ -62,7 +62,7 @@ fn report(function: &str, error: &Error) -> miopenStatus_t {
         Failure::AllocFailed => miopenStatus_t::miopenStatusAllocFailed,
         Failure::Internal => miopenStatus_t::miopenStatusInternalError,
         Failure::NotImplemented => miopenStatus_t::miopenStatusNotImplemented,
-        Failure::KernelRefused | Failure::GroupTooLarge(_) | Failure::OpenCl => {
+        Failure::KernelRefused | Failure::GroupTooLarge(_) | Failure::Runtime => {
             miopenStatus_t::miopenStatusUnknownError
         }
         Failure::UnsupportedOp => miopenStatus_t::miopenStatusUnsupportedOp,

@@ -3,7 +3,9 @@
 use super::arch::Mma;
 use super::source;
 use crate::error::Result;
-use crate::runtime::{choice, Call, DeviceProperties, Handle, MatrixUnits, Operand, Operation, Plan, Source};
+use crate::runtime::{
+    choice, Call, DeviceProperties, Engine, Handle, Hooks, MatrixUnits, Operand, Operation, Plan, Source,
+};
 use crate::tensor::DataType;
 
 static SOURCE: Source = Source { name: "chain_test", parts: &[include_str!("chain_test.cl")] };
@@ -31,13 +33,13 @@ fn two_gemms_chain() {
     let second = |row, column| (0..64).map(|k| first(row, k) * element(2, column, k)).sum::<f32>();
     let want: Vec<f32> = (0..64 * 128).map(|i| second(i / 128, i % 128)).collect();
 
-    let handle = Handle::on_device(choice::choose(None).unwrap().1).unwrap();
-    let run = |engine: &mut crate::runtime::Engine| {
+    let hooks = Hooks { execute: Engine::execute_uninspected, copy: |_, _, _| unreachable!() };
+    let handle = Handle::new(choice::open(None).unwrap(), hooks).unwrap();
+    let run = |engine: &mut Engine| {
         let (bytes, mut got) = (size_of_val(&want[..]), vec![0f32; want.len()]);
-        let out = engine.allocate(bytes)?;
-        engine.run(&Chain, &Call { operands: &[Operand::bytes("out", bytes, out.mem())], scalars: &[] })?;
-        out.mem().read(engine.queue(), 0, bytemuck::cast_slice_mut(&mut got))?;
-        Ok(got)
+        let out = engine.allocate_for_caller(bytes)?;
+        engine.run(&Chain, &Call { operands: &[Operand::bytes("out", bytes, out)], scalars: &[] })?;
+        engine.queue().read(out, 0, bytemuck::cast_slice_mut(&mut got)).map(|()| got)
     };
     assert!(handle.with(run).unwrap() == want);
 }

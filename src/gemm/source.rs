@@ -17,7 +17,7 @@ static SHARED: Source = Source {
 const OVERHEAD_BYTES: usize = 5 << 10;
 
 pub fn program(own: &'static Source) -> Program {
-    Program::new(own).after(&SHARED)
+    Program::new(own).after(&SHARED).needing_aligned_operands()
 }
 
 /// For a kernel that needs this occupancy, and passes these values of n to its MMAs.

@@ -4,8 +4,9 @@
 //   FLOATS(N)                     float, float2, ... float16
 //   LOAD(T, N, pointer)           N elements of global memory as FLOATS(N)
 //   STORE(T, N, value, pointer)   the reverse, rounded to nearest
-// On a GPU the pointer must be aligned to the whole vector, so that the access is one instruction. On a CPU it need
-// not. The runtime defines DEVICE_CPU, DEVICE_DOUBLE, and DEVICE_PTX (NVIDIA's compute capability, as 90; elsewhere 0).
+// On a GPU the pointer must be aligned to the whole vector, so that the access is one instruction, unless
+// MISALIGNED is defined. On a CPU it need not.
+// The runtime defines DEVICE_CPU, DEVICE_DOUBLE, and DEVICE_PTX (NVIDIA's compute capability, as 90; elsewhere 0).
 #if DEVICE_DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
@@ -85,6 +86,15 @@ typedef double storage_f64;
 #define UNALIGNED(space, type, pointer) (((space struct __attribute__((packed)) { type value; } *)(pointer))->value)
 #define LOAD_RAW(type, N, pointer) UNALIGNED(global const, VECTOR(type, N), pointer)
 #define STORE_RAW(type, N, stored, pointer) (UNALIGNED(global, VECTOR(type, N), pointer) = (stored))
+#elif defined(MISALIGNED)
+// Some operand is aligned only to its element. The others still move as whole vectors.
+#define IS_ALIGNED(type, N, pointer) ((size_t)(pointer) % sizeof(VECTOR(type, N)) == 0)
+#define LOAD_RAW(type, N, pointer)                                             \
+    (IS_ALIGNED(type, N, pointer) ? *(global const VECTOR(type, N) *)(pointer) \
+                                  : VLOAD(N, (global const type *)(pointer)))
+#define STORE_RAW(type, N, value, pointer)                                                 \
+    (IS_ALIGNED(type, N, pointer) ? (void)(*(global VECTOR(type, N) *)(pointer) = (value)) \
+                                  : (void)VSTORE(N, value, (global type *)(pointer)))
 #else
 #define LOAD_RAW(type, N, pointer) (*(global const VECTOR(type, N) *)(pointer))
 #define STORE_RAW(type, N, value, pointer) (*(global VECTOR(type, N) *)(pointer) = (value))
@@ -147,8 +157,18 @@ INLINE float2 widen_bf16_2(uint pair) { return (float2)(as_float(pair << 16), as
     DOUBLED(T, 4, 2, uint2)                                                                              \
     DOUBLED(T, 8, 4, uint4)                                                                              \
     DOUBLED(T, 16, 8, uint8)
-#define WORD_ACCESSORS(T, N, words) \
-    ACCESSORS(T, N, widen_##T##_##N(*(global const words *)pointer), *(global words *)pointer = narrow_##T##_##N(value))
+#ifdef MISALIGNED
+#define LOAD_WORDS(N, words, pointer) JOIN(as_, words)(LOAD_RAW(ushort, N, pointer))
+#define STORE_WORDS(N, words, value, pointer)   \
+    const ushort##N bits = as_ushort##N(value); \
+    STORE_RAW(ushort, N, bits, pointer)
+#else
+#define LOAD_WORDS(N, words, pointer) (*(global const words *)(pointer))
+#define STORE_WORDS(N, words, value, pointer) *(global words *)(pointer) = (value)
+#endif
+#define WORD_ACCESSORS(T, N, words)                                 \
+    ACCESSORS(T, N, widen_##T##_##N(LOAD_WORDS(N, words, pointer)), \
+              STORE_WORDS(N, words, narrow_##T##_##N(value), pointer))
 #define DOUBLED(T, N, HALF_N, words)                                               \
     INLINE float##N widen_##T##_##N(words w) {                                     \
         return (float##N)(widen_##T##_##HALF_N(w.lo), widen_##T##_##HALF_N(w.hi)); \

@@ -1,7 +1,6 @@
 //! One program's build, from the disk cache or from source. All the handles on a context share it.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
 use std::sync::{Arc, LazyLock, Once, Weak};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -9,19 +8,21 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 
 use super::disk::Folder;
-use super::{dump, settings, sm90a, DeviceClass, DeviceProperties, Program};
-use crate::backend::opencl as cl;
+use super::{dump, settings, DeviceClass, DeviceProperties, Program};
+use crate::backend::{Context, Module, FLAVOUR};
 use crate::error::{Error, Failure, Result};
 
 const FORMAT_VERSION: u32 = 1;
-const OPTIONS: &CStr = c"-cl-std=CL1.2";
 
 /// Compilers recurse deeply on unrolled kernels; this is the usual size of a main thread's stack, doubled.
 const STACK_BYTES: usize = 16 << 20;
 
-/// By the addresses of the context and the device. It owns nothing, so a context can still be destroyed.
+/// By the context's identity. It owns nothing, so an OpenCL context can still be destroyed.
 type Registry = HashMap<([usize; 2], Program), Weak<Build>>;
 static BUILDS: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+
+/// On streams, builds outlive their handles: frameworks make one for each thread, and a graph may hold the kernels.
+static KEPT_FOR_GOOD: Mutex<Vec<Arc<Build>>> = Mutex::new(Vec::new());
 
 /// It has a subfolder for each device.
 pub fn kernel_folder() -> Option<std::path::PathBuf> {
@@ -41,7 +42,7 @@ pub struct Compiler {
 pub struct Build {
     program: Program,
     /// Keeps the registry's key from being reused.
-    context: cl::Context,
+    context: Arc<dyn Context>,
     started: Instant,
     thread: Mutex<Option<JoinHandle<()>>>,
     outcome: Mutex<Option<Result<Built>>>,
@@ -51,7 +52,7 @@ pub struct Build {
 
 #[derive(Clone)]
 struct Built {
-    program: Arc<cl::Program>,
+    program: Arc<dyn Module>,
     was_cached: bool,
 }
 
@@ -69,20 +70,19 @@ impl Compiler {
         Arc::new(Self {
             disk: (!settings::get().disable_cache).then(|| Folder::new(folder, FORMAT_VERSION).of_code()),
             prelude,
-            toolchain: format!("{}|{}|{}|{OPTIONS:?}|", device.platform, device.device_version, device.driver_version),
+            toolchain: device.toolchain.clone(),
         })
     }
 
     /// Joins another handle's build of the program, or starts one.
-    pub fn start(self: &Arc<Self>, queue: &cl::Queue, program: &Program) -> Result<Arc<Build>> {
-        let (device, mut builds) = (queue.device(), BUILDS.lock());
-        let key = ([queue.context().raw() as usize, device.raw() as usize], program.clone());
+    pub fn start(self: &Arc<Self>, context: &Arc<dyn Context>, program: &Program) -> Result<Arc<Build>> {
+        let (key, mut builds) = ((context.identity(), program.clone()), BUILDS.lock());
         if let Some(build) = builds.get(&key).and_then(Weak::upgrade).filter(|build| !build.deserves_another_try()) {
             return Ok(build);
         }
         let build = Arc::new(Build {
             program: program.clone(),
-            context: queue.context().try_clone()?,
+            context: Arc::clone(context),
             started: Instant::now(),
             thread: Mutex::default(),
             outcome: Mutex::default(),
@@ -92,38 +92,36 @@ impl Compiler {
         let (compiler, shared, source) = (Arc::clone(self), Arc::clone(&build), self.prelude.clone() + &program.text());
         dump::source(program, &source);
         let work = move || {
-            let outcome = compiler.build(&shared, device, &source);
+            let outcome = compiler.build(&shared, &source);
             *shared.outcome.lock() = Some(outcome);
             shared.ended.notify_all();
         };
         let thread = std::thread::Builder::new().name("miopen-build".into()).stack_size(STACK_BYTES).spawn(work);
-        let no_thread = |error| Error::new(Failure::OpenCl, format_args!("no thread for clBuildProgram: {error}"));
+        let no_thread = |error| Error::new(Failure::Runtime, format_args!("no thread for a build: {error}"));
         *build.thread.lock() = Some(thread.map_err(no_thread)?);
         builds.retain(|_, build| build.strong_count() > 0);
         builds.insert(key, Arc::downgrade(&build));
+        KEPT_FOR_GOOD.lock().extend(FLAVOUR.has_pointers.then(|| Arc::clone(&build)));
         Ok(build)
     }
 
-    fn build(&self, build: &Build, device: cl::Device, source: &str) -> Result<Built> {
-        let from_binary = |binary: &[u8]| cl::Program::from_binary(&build.context, device, binary)?.build(OPTIONS);
+    fn build(&self, build: &Build, source: &str) -> Result<Built> {
         let key = self.toolchain.clone() + source;
-        if let Some(Ok(cached)) = self.disk.as_ref().and_then(|disk| disk.read(&key)).map(|it| from_binary(&it)) {
-            return Ok(Built { program: Arc::new(cached), was_cached: true });
+        if let Some(Ok(cached)) = self.disk.as_ref().and_then(|disk| disk.read(&key)).map(|it| build.context.load(&it))
+        {
+            return Ok(Built { program: cached.into(), was_cached: true });
         }
-        let mut built = cl::Program::from_source(&build.context, device, source)?.build(OPTIONS)?;
-        if let Some(occupancy) = build.program.sm90a_occupancy {
-            built = from_binary(sm90a::enable(&built.binary()?, occupancy)?.as_bytes())?;
-        }
+        let built = build.context.compile(source, build.program.sm90a_occupancy)?;
         // Within the time limit, because some implementations do most of their compiling when asked for the binary.
         match self.disk.as_ref().map(|disk| (disk, built.binary())) {
             Some((disk, Ok(binary))) if !binary.is_empty() => {
                 disk.write(&key, &binary);
                 disk.trim(settings::get().cache_limit_bytes);
             }
-            Some(_) => log::info!("the OpenCL driver gives no binary to cache"),
+            Some(_) => log::info!("the driver gives no binary to cache"),
             None => {}
         }
-        Ok(Built { program: Arc::new(built), was_cached: false })
+        Ok(Built { program: built.into(), was_cached: false })
     }
 }
 
@@ -134,14 +132,14 @@ impl Build {
     }
 
     /// A build that is past its time counts as refused for as long as it goes on.
-    pub fn wait(&self) -> Result<Arc<cl::Program>> {
+    pub fn wait(&self) -> Result<Arc<dyn Module>> {
         let (limit, mut outcome) = (settings::get().build_timeout, self.outcome.lock());
         self.ended.wait_while_for(&mut outcome, |it| it.is_none(), limit.saturating_sub(self.started.elapsed()));
         let ended = outcome.clone();
         drop(outcome);
         let blame = |failure, why| Error::new(failure, format_args!("kernel {}: {why}", self.program));
         let Some(ended) = ended else {
-            let why = format!("clBuildProgram has not ended after {limit:?} (MIOPEN_BUILD_TIMEOUT sets the limit)");
+            let why = format!("the build has not ended after {limit:?} (MIOPEN_BUILD_TIMEOUT sets the limit)");
             return Err(blame(Failure::KernelRefused, why));
         };
         // The thread's references to the context must be gone before the caller can destroy the handle.
@@ -154,7 +152,7 @@ impl Build {
     fn report(&self, built: &Built) {
         let (program, how) = (&self.program, if built.was_cached { "loaded from the cache" } else { "compiled" });
         log::info!("kernel {program}: {how} in {:.3} s", self.started.elapsed().as_secs_f64());
-        let log = built.program.log().unwrap_or_default();
+        let log = built.program.log();
         // NVIDIA's compiler says this of every kernel.
         for line in log.lines().filter(|it| !it.trim().is_empty() && !it.contains("overriding noinline attribute")) {
             // Intel's compiler for CPUs ignores the prelude's pragma.

@@ -3,8 +3,8 @@
 use arrayvec::ArrayVec;
 
 use super::overlap::{overlaps_itself, Footprint};
-use crate::backend::opencl::{self as cl, Mem};
-use crate::error::{require, Error, Result};
+use crate::backend::{Argument, Context, Location, Mem, FLAVOUR};
+use crate::error::{require, Result};
 use crate::tensor::Tensor;
 
 const MOST_OPERANDS: usize = 16;
@@ -26,7 +26,7 @@ pub struct Operand<'a> {
     pub tensor: Option<&'a Tensor>,
     /// The elements before the tensor's first.
     pub offset: usize,
-    bytes: usize,
+    pub(super) bytes: usize,
     /// The call writes it, so it shares no byte with another operand, but for those in the next two lists.
     pub is_output: bool,
     /// The roles of inputs that may be this very tensor.
@@ -34,6 +34,8 @@ pub struct Operand<'a> {
     /// The roles of inputs that may overlap this in any way.
     written_after: &'static [&'static str],
     is_optional: bool,
+    /// What it holds matters neither before the call nor after it.
+    pub(super) is_workspace: bool,
     /// Host data for the start of the buffer.
     pub(super) upload: &'a [u8],
 }
@@ -60,8 +62,14 @@ impl<'a> Operand<'a> {
             in_place_of: &[],
             written_after: &[],
             is_optional: false,
+            is_workspace: false,
             upload: &[],
         }
+    }
+
+    /// Memory that is lent for the length of the call.
+    pub fn workspace(name: &'static str, bytes: usize, mem: Mem) -> Self {
+        Self { is_output: true, is_workspace: true, ..Self::bytes(name, bytes, mem) }
     }
 
     /// Says where the numbers lie in a buffer that has no descriptor.
@@ -101,10 +109,11 @@ impl<'a> Operand<'a> {
     }
 
     /// Gives the bytes that the call uses, if there are any.
-    fn check(&self, context: &cl::Context) -> Result<Option<Footprint<'a>>> {
+    fn check(&self, context: &dyn Context) -> Result<Option<Footprint<'a>>> {
         let (name, needed, tensor) = (self.name, self.bytes, self.tensor);
         if self.mem.is_null() {
-            require!(self.is_optional || needed == 0, name, "is null, but must be a cl_mem of at least {needed} bytes");
+            let kind = FLAVOUR.memory;
+            require!(self.is_optional || needed == 0, name, "is null, but must be {kind} of at least {needed} bytes");
             return Ok(None);
         }
         if let Some(tensor) = tensor.filter(|_| self.is_output) {
@@ -114,10 +123,15 @@ impl<'a> Operand<'a> {
                 "its descriptor is {tensor}, but an output's strides must give each element an address of its own"
             );
         }
-        let blame = |error| Error::bad_object(name, "cl_mem", error);
-        let cl::Location { allocation, offset, bytes } = self.mem.locate().map_err(blame)?;
+        let element = tensor.filter(|_| needed > 0).map_or(1, |tensor| tensor.data_type().bytes());
+        require!(
+            self.mem.is_aligned(element),
+            name,
+            "is {:p}, but must be aligned to its elements of {element} bytes",
+            self.mem.raw()
+        );
+        let Location { allocation, offset, bytes } = context.locate(self.mem, needed).map_err(|it| it.blaming(name))?;
         require!(bytes >= needed, name, "the buffer has {bytes} bytes, but {needed} are needed");
-        require!(self.mem.belongs_to(context).map_err(blame)?, name, "belongs to another cl_context than the handle's");
         let (skipped, extent) = tensor.map_or((0, needed), |it| (self.offset * it.data_type().bytes(), it.bytes()));
         Ok((extent > 0).then(|| Footprint { allocation, start: offset + skipped, extent, tensor }))
     }
@@ -145,18 +159,24 @@ impl<'a> Operand<'a> {
 pub struct Scalar {
     bytes: [u8; 16],
     length: usize,
+    alignment: usize,
 }
 
 impl<T: bytemuck::NoUninit> From<T> for Scalar {
     fn from(value: T) -> Self {
         let mut bytes = [0; 16];
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
-        Self { bytes, length: size_of::<T>() }
+        Self { bytes, length: size_of::<T>(), alignment: align_of::<T>() }
     }
 }
 
+/// Names are so short that a call of `memcmp` would take longer.
+fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
+}
+
 impl Call<'_> {
-    pub(super) fn check(&self, context: &cl::Context) -> Result<()> {
+    pub(super) fn check(&self, context: &dyn Context) -> Result<()> {
         let mut footprints = ArrayVec::<_, MOST_OPERANDS>::new();
         for operand in self.operands {
             footprints.extend(operand.check(context)?.map(|footprint| (operand, footprint)));
@@ -172,13 +192,13 @@ impl Call<'_> {
     }
 
     pub(super) fn buffer(&self, role: &str) -> Mem {
-        let operand = self.operands.iter().find(|operand| operand.role == role);
+        let operand = self.operands.iter().find(|operand| is_same(operand.role, role));
         operand.unwrap_or_else(|| panic!("the plan needs a buffer {role}, which the call lacks")).mem
     }
 
-    pub(super) fn scalar(&self, name: &str) -> &[u8] {
-        let found = self.scalars.iter().find(|(known, _)| *known == name);
+    pub(super) fn scalar(&self, name: &str) -> Argument<'_> {
+        let found = self.scalars.iter().find(|(known, _)| is_same(known, name));
         let (_, scalar) = found.unwrap_or_else(|| panic!("the plan needs a scalar {name}, which the call lacks"));
-        &scalar.bytes[..scalar.length]
+        Argument::Value { bytes: &scalar.bytes[..scalar.length], alignment: scalar.alignment }
     }
 }

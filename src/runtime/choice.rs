@@ -2,28 +2,40 @@
 
 use std::fmt;
 
-use parking_lot::Mutex;
-
-use super::{settings, DeviceProperties};
-use crate::backend::opencl as cl;
+use super::settings::{self, ForcedClass};
+use crate::backend::{self, Device, DeviceClass, DeviceProperties, MatrixUnits, Queue, FLAVOUR};
 use crate::error::{Error, Failure, Result};
 
-pub struct Listed {
-    pub device: cl::Device,
-    pub entry: Entry,
+/// A device's properties, as the settings would have them.
+pub fn with_settings(properties: DeviceProperties) -> DeviceProperties {
+    let (class, matrix_units) = match settings::get().device_class {
+        None => (properties.class, MatrixUnits::Best),
+        Some(ForcedClass::Cpu) => (DeviceClass::Cpu, MatrixUnits::Off),
+        Some(ForcedClass::Gpu) => (DeviceClass::Gpu, MatrixUnits::Off),
+        Some(ForcedClass::Mma) => (DeviceClass::Gpu, MatrixUnits::Synchronous),
+        Some(ForcedClass::EmulatedTensorCores) => (DeviceClass::Gpu, MatrixUnits::Emulated),
+    };
+    DeviceProperties { class, matrix_units, allows_tf32: settings::get().allow_tf32, ..properties }
 }
 
 /// What a selector can name of a device.
-pub struct Entry {
+struct Entry {
     /// The platform's index, and the device's within it.
     position: (usize, usize),
     platform: String,
     name: String,
     is_gpu: bool,
+    is_current: bool,
     unusable: Option<&'static str>,
 }
 
 impl Entry {
+    fn of(device: &Device) -> Self {
+        let DeviceProperties { platform, name, reported_name, is_gpu, unusable, .. } = device.properties.clone();
+        let name = if reported_name == name { name } else { format!("{reported_name} [{name}]") };
+        Self { position: device.position, platform, name, is_gpu, is_current: device.is_current, unusable }
+    }
+
     fn is_usable(&self) -> bool {
         self.unusable.is_none()
     }
@@ -37,43 +49,21 @@ impl fmt::Display for Entry {
     }
 }
 
-/// Every device of every platform. A platform that fails is left out, unless no other has a device.
-pub fn list() -> Result<Vec<Listed>> {
-    // Some implementations set themselves up in the first query, and not safely from two threads.
-    static DISCOVERY: Mutex<()> = Mutex::new(());
-    cl::require_same_process()?; // a forked child may find the lock taken
-    let _alone = DISCOVERY.lock();
-    let (mut listed, mut failure) = (Vec::new(), None);
-    for (index, platform) in cl::Platform::all()?.into_iter().enumerate() {
-        match list_platform(index, platform) {
-            Ok(devices) => listed.extend(devices),
-            Err(error) => {
-                log::warn!("OpenCL platform {index} is left out: {error}");
-                failure = Some(error);
-            }
-        }
-    }
-    failure.filter(|_| listed.is_empty()).map_or(Ok(listed), |error| Err(error.into()))
-}
-
-fn list_platform(platform_index: usize, platform: cl::Platform) -> cl::Result<Vec<Listed>> {
-    let describe = |(index, device): (usize, cl::Device)| {
-        let DeviceProperties { platform, name, is_gpu, unusable, .. } = DeviceProperties::query(device)?;
-        let reported = device.text(opencl_sys::CL_DEVICE_NAME)?;
-        let name = if reported == name { name } else { format!("{reported} [{name}]") };
-        Ok(Listed { device, entry: Entry { position: (platform_index, index), platform, name, is_gpu, unusable } })
-    };
-    platform.devices()?.into_iter().enumerate().map(describe).collect()
+/// A queue on the device that `choose` gives.
+pub fn open(selector: Option<&str>) -> Result<Box<dyn Queue>> {
+    // Listing the devices would load runtimes that a GPU's program has no use for.
+    let is_default = selector.or(settings::get().device.as_deref()).is_none_or(|it| it.trim().is_empty());
+    let current = if is_default { backend::current_queue()? } else { None };
+    current.map_or_else(|| (choose(selector)?.1.open)(), Ok)
 }
 
 /// The index and device that `selector` names; without one, those of `MIOPEN_DEVICE`, or else the default.
-pub fn choose(selector: Option<&str>) -> Result<(usize, cl::Device)> {
-    let (devices, entries): (Vec<_>, Vec<_>) = list()?.into_iter().map(|listed| (listed.device, listed.entry)).unzip();
+pub fn choose(selector: Option<&str>) -> Result<(usize, Device)> {
+    let mut devices = backend::devices()?;
+    let entries: Vec<Entry> = devices.iter().map(Entry::of).collect();
     if !entries.iter().any(|entry| entry.is_usable()) {
         let found: String = entries.iter().map(|entry| format!(". Found {entry}")).collect();
-        let advice =
-            format!("no OpenCL device is available; install a GPU's OpenCL driver, or PoCL to run on the CPU{found}");
-        return Err(Error::new(Failure::NotInitialized, advice));
+        return Err(Error::new(Failure::NotInitialized, format_args!("{}{found}", FLAVOUR.advice)));
     }
     let (argument, selector) = match selector {
         Some(selector) => ("selector", selector),
@@ -83,7 +73,7 @@ pub fn choose(selector: Option<&str>) -> Result<(usize, cl::Device)> {
         let all: Vec<String> = entries.iter().enumerate().map(|(index, entry)| format!("{index} = {entry}")).collect();
         Error::bad_parm(argument, format_args!("{selector:?} {problem}. The devices are: {}", all.join("; ")))
     })?;
-    Ok((index, devices[index]))
+    Ok((index, devices.swap_remove(index)))
 }
 
 /// At least one entry is available.
@@ -94,6 +84,7 @@ fn select(entries: &[Entry], selector: &str, process_id: usize) -> std::result::
     let selector = selector.trim().to_lowercase();
     let numbers: Option<Vec<usize>> = selector.split(':').map(|part| part.trim().parse().ok()).collect();
     let found = match (selector.as_str(), numbers.as_deref()) {
+        ("", _) if entries.iter().any(|entry| entry.is_current) => matching(&|_, entry| entry.is_current),
         ("" | "spread", _) => {
             let has_gpu = entries.iter().any(|entry| entry.is_usable() && entry.is_gpu);
             let best = matching(&|_, entry| entry.is_usable() && entry.is_gpu == has_gpu);
@@ -127,6 +118,7 @@ mod tests {
             platform: platform.into(),
             name: name.into(),
             is_gpu,
+            is_current: false,
             unusable: (!available).then_some("it has no compiler"),
         };
         vec![

@@ -5,15 +5,18 @@ use std::fmt::{Debug, Display};
 use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lru::LruCache;
+use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
+use super::alignment::{self, Copier};
 use super::plan::Arg;
 use super::programs::Programs;
-use super::scratch::Scratch;
-use super::{dump, settings, Buffer, Call, DeviceProperties, Launch, MatrixUnits, Plan, Program};
-use crate::backend::opencl::{self as cl, Mem};
+use super::temporaries::{Reuse, Temporaries};
+use super::{choice, dump, settings, Buffer, Call, DeviceProperties, Launch, MatrixUnits, Plan, Program};
+use crate::backend::{Allocator, Argument, Dispatch, Event, Kernel, Mem, Queue, FLAVOUR};
 use crate::error::{Error, Failure, Result};
 
 const KEPT_PLANS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -24,25 +27,37 @@ const KEPT_LAUNCHES: usize = 1 << 15;
 /// Each piece of a launch costs a build. No device has the memory for tensors that need this many.
 const MOST_PIECES: usize = 256;
 
+/// PyTorch asks for a search of every layer, whatever its user would have wanted.
+const SEARCH_LIMIT: Duration = Duration::from_secs(10);
+
+const KEPT_VARIANTS: usize = 8;
+
 /// A checked problem. It holds all that its plan depends on, and nothing that a `Call` carries.
 pub trait Operation: Any + Clone + Debug + Eq + Hash + Send {
-    /// A pure function: no OpenCL call and no state.
+    /// A pure function: no call to a runtime and no state.
     fn plan(&self, device: &DeviceProperties) -> Result<Plan>;
 }
 
 /// A plan whose kernels are built.
 pub struct Ready {
-    launches: Vec<(Launch, Arc<cl::Kernel>)>,
+    launches: Vec<(Launch, Arc<dyn Kernel>)>,
     scratch_bytes: usize,
+    /// For calls with misaligned operands.
+    variants: Mutex<Vec<(alignment::Key, Arc<Ready>)>>,
 }
 
-/// Executes a plan in the engine's place, to look at the call's tensors with kernels of its own.
-pub type Inspector = fn(&mut Engine, &Ready, &Call) -> Result<()>;
+/// What the runtime needs of operations, of which it knows nothing.
+#[derive(Clone, Copy)]
+pub struct Hooks {
+    /// Executes a plan in the engine's place, to look at the call's tensors with kernels of its own.
+    pub execute: fn(&mut Engine, &Ready, &Call) -> Result<()>,
+    pub copy: Copier,
+}
 
 /// A handle's state. Only one call at a time has it.
 pub struct Engine {
     // First, so that it is freed while the queue and its context still live.
-    scratch: Scratch,
+    temporaries: Temporaries,
     /// By the hash of their keys, so that one cache with one bound serves every type of key.
     plans: LruCache<u64, (Box<dyn Any + Send>, Arc<Ready>), FxBuildHasher>,
     /// Of all those plans together.
@@ -51,51 +66,50 @@ pub struct Engine {
     memos: Vec<Box<dyn Any + Send>>,
     programs: Programs,
     device: Arc<DeviceProperties>,
-    queue: cl::Queue,
-    pub inspector: Option<Inspector>,
+    queue: Box<dyn Queue>,
+    hooks: Hooks,
+    /// For one exhaustive search.
+    pub search_limit: Duration,
     pub profiling: bool,
     pub kernel_milliseconds: f32,
 }
 
-fn describe(queue: &cl::Queue) -> Result<DeviceProperties> {
-    let device = DeviceProperties::query(queue.device())?;
+fn describe(queue: &dyn Queue) -> Result<DeviceProperties> {
+    let device = choice::with_settings(queue.context().properties()?);
     let DeviceProperties { name, platform, compute_units, class, matrix_units, .. } = &device;
     log::info!(
         "device {name} ({platform}), {compute_units} compute units, class {class:?}, matrix units {matrix_units:?}"
     );
     match device.unusable {
+        Some(why) if FLAVOUR.has_pointers => Err(Error::new(Failure::NotInitialized, format!("{name}: {why}"))),
         Some(why) => Err(Error::bad_parm("stream", format_args!("its device, {name}, cannot be used: {why}"))),
         None => Ok(device),
     }
 }
 
 impl Engine {
-    pub(super) fn new(queue: cl::Queue) -> Result<Self> {
-        let device = describe(&queue)?;
+    pub(super) fn new(queue: Box<dyn Queue>, hooks: Hooks) -> Result<Self> {
+        let (device, settings) = (describe(&*queue)?, settings::get());
+        let is_limited = FLAVOUR.has_pointers && settings.find_enforce == settings::FindEnforce::None;
         Ok(Self {
-            scratch: Scratch::default(),
+            temporaries: Temporaries::default(),
             plans: LruCache::with_hasher(KEPT_PLANS, FxBuildHasher),
             kept_launches: 0,
             memos: Vec::new(),
             programs: Programs::new(&device),
             device: Arc::new(device),
             queue,
-            inspector: None,
+            hooks,
+            search_limit: settings.search_limit.unwrap_or(if is_limited { SEARCH_LIMIT } else { Duration::MAX }),
             profiling: false,
             kernel_milliseconds: 0.0,
         })
     }
 
-    pub(super) fn set_queue(&mut self, queue: cl::Queue) -> Result<()> {
-        if queue.raw() == self.queue.raw() {
-            return Ok(());
-        }
-        let moved = queue.context() != self.queue.context() || queue.device() != self.queue.device();
-        let device = moved.then(|| describe(&queue)).transpose()?;
-        self.queue.flush()?;
-        self.scratch.retire();
-        self.scratch.free_idle();
-        if let Some(device) = device {
+    pub(super) fn set_queue(&mut self, queue: Box<dyn Queue>) -> Result<()> {
+        if queue.context().identity() != self.queue.context().identity() {
+            let device = describe(&*queue)?;
+            self.temporaries.retire_all();
             self.plans.clear();
             self.kept_launches = 0;
             self.memos.clear();
@@ -106,16 +120,20 @@ impl Engine {
         Ok(())
     }
 
-    pub fn set_allocator(&mut self, allocator: cl::Allocator) {
-        self.scratch.set_allocator(allocator);
+    pub fn set_allocator(&mut self, allocator: Allocator) {
+        self.temporaries.set_allocator(allocator);
     }
 
     pub fn device(&self) -> Arc<DeviceProperties> {
         Arc::clone(&self.device)
     }
 
-    pub fn queue(&self) -> &cl::Queue {
-        &self.queue
+    pub fn operand_alignment(&self) -> usize {
+        self.device.operand_alignment()
+    }
+
+    pub fn queue(&self) -> &dyn Queue {
+        &*self.queue
     }
 
     /// What a family of operations remembers on this handle, for as long as it stays on one device.
@@ -126,9 +144,20 @@ impl Engine {
         self.memos.iter_mut().find_map(|memo| memo.downcast_mut()).expect("just added")
     }
 
-    /// A buffer from the allocator. Wait for the queue before dropping it.
-    pub fn allocate(&self, bytes: usize) -> Result<cl::Allocation> {
-        Ok(self.scratch.allocate(self.queue.context(), bytes.max(1))?)
+    /// Memory that `temporary` gives within `work` lasts until what is enqueued there has run.
+    pub fn with_temporaries<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mark = self.temporaries.mark();
+        // Even after a failure, the launches that were enqueued still use the memory.
+        let outcome = work(self);
+        let given_back = self.temporaries.give_back(&*self.queue, mark);
+        outcome.and_then(|result| given_back.map(|()| result))
+    }
+
+    pub fn temporary(&mut self, bytes: usize, reuse: Reuse) -> Result<Mem> {
+        match bytes {
+            0 => Ok(Mem::NULL),
+            _ => self.temporaries.take(&*self.queue, bytes, reuse),
+        }
     }
 
     /// A buffer that the caller frees.
@@ -138,7 +167,7 @@ impl Engine {
             let why = format_args!("bytes: is {bytes}, but the device allows a buffer at most {most}");
             return Err(Error::new(Failure::AllocFailed, why));
         }
-        Ok(if bytes == 0 { Mem::NULL } else { Mem::new(&self.queue, bytes)? })
+        Ok(if bytes == 0 { Mem::NULL } else { self.queue.context().allocate(bytes)? })
     }
 
     /// Checks the call's buffers, then plans the operation if it is new, and enqueues it.
@@ -149,7 +178,7 @@ impl Engine {
     }
 
     pub fn check(&self, call: &Call) -> Result<()> {
-        call.check(self.queue.context())
+        call.check(&**self.queue.context())
     }
 
     /// Plans and builds the operation, unless that has been done.
@@ -245,7 +274,7 @@ impl Engine {
     /// Builds the kernels of several plans side by side. `prepare` then reports any that the compiler refused.
     pub fn build<'a>(&mut self, plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
         let launches = plans.into_iter().flat_map(|plan| &plan.launches).filter(|launch| !launch.groups.contains(&0));
-        self.programs.build(&self.queue, launches.map(|launch| &launch.program))
+        self.programs.build(self.queue.context(), launches.map(|launch| &launch.program))
     }
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {
@@ -259,93 +288,112 @@ impl Engine {
             }
             launches.extend(pieces);
         }
-        self.programs.build(&self.queue, launches.iter().map(|launch| &launch.program))?;
+        self.programs.build(self.queue.context(), launches.iter().map(|launch| &launch.program))?;
         dump::launches(&launches);
         let with_kernel = |launch| self.programs.kernel(&launch, &self.device).map(|kernel| (launch, kernel));
         let launches = launches.into_iter().map(with_kernel).collect::<Result<_>>()?;
-        Ok(Ready { launches, scratch_bytes: plan.scratch_bytes })
+        Ok(Ready { launches, scratch_bytes: plan.scratch_bytes, variants: Mutex::default() })
     }
 
     /// Enqueues a plan whose call has passed `check`.
     pub fn execute(&mut self, ready: &Ready, call: &Call) -> Result<()> {
-        self.inspector.unwrap_or(Self::execute_uninspected)(self, ready, call)
+        (self.hooks.execute)(self, ready, call)
     }
 
     pub fn execute_uninspected(&mut self, ready: &Ready, call: &Call) -> Result<()> {
-        self.scratch.free_idle();
-        let scratch = self.reserve_scratch(ready)?;
-        let tracked = !scratch.is_null() && self.scratch.tracks_use();
-        let timed = self.profiling && self.queue.has_profiling();
-        let mut events = Vec::new();
-        let enqueued = enqueue(&self.queue, ready, call, scratch, |_| tracked || timed, &mut events);
-        let waited = enqueued.and_then(|()| if self.profiling { self.wait_and_time(&events, timed) } else { Ok(()) });
-        // Even after a failure, the launches that were enqueued still use the scratch memory.
-        if let Some(last) = events.pop().filter(|_| tracked) {
-            self.scratch.used_by(last);
-        }
-        waited
-    }
-
-    fn reserve_scratch(&mut self, ready: &Ready) -> Result<Mem> {
-        if ready.scratch_bytes == 0 || ready.launches.is_empty() {
-            return Ok(Mem::NULL);
-        }
-        Ok(self.scratch.reserve(&self.queue, ready.scratch_bytes)?)
-    }
-
-    fn wait_and_time(&mut self, events: &[cl::Event], timed: bool) -> Result<()> {
-        self.queue.finish()?;
-        let times = events.iter().filter(|_| timed).map(|event| event.milliseconds_until(event));
-        self.kernel_milliseconds = times.sum::<cl::Result<f64>>()?.abs() as f32;
-        Ok(())
+        self.with_scratch(ready, call, |engine, ready, scratch| {
+            let mut events = Vec::new();
+            enqueue(&*engine.queue, ready, call, scratch, |_| engine.profiling, &mut events)?;
+            if engine.profiling {
+                engine.queue.finish()?;
+                let times = events.iter().map(|event| event.milliseconds_until(&**event));
+                engine.kernel_milliseconds = times.sum::<Result<f64>>()?.abs() as f32;
+            }
+            Ok(())
+        })
     }
 
     /// The mean milliseconds of `runs` runs back to back. It waits, and works whatever the queue's properties.
     pub fn measure(&mut self, ready: &Ready, call: &Call, runs: usize) -> Result<f64> {
-        let scratch = self.reserve_scratch(ready)?;
         self.queue.finish()?;
-        let queue = cl::Queue::new(self.queue.context(), self.queue.device())?;
-        let mut events = Vec::new();
-        let enqueued = (0..runs).try_for_each(|run| {
-            let is_end = |launch| (run, launch) == (0, 0) || (run + 1, launch + 1) == (runs, ready.launches.len());
-            enqueue(&queue, ready, call, scratch, is_end, &mut events)
-        });
-        queue.finish()?;
-        enqueued?;
-        let Some((first, last)) = events.first().zip(events.last()) else { return Ok(0.0) };
-        Ok(first.milliseconds_until(last)? / runs as f64)
+        self.with_scratch(ready, call, |engine, ready, scratch| {
+            let (queue, mut events) = (engine.queue.for_timing()?, Vec::new());
+            let enqueued = (0..runs).try_for_each(|run| {
+                let is_end = |launch| (run, launch) == (0, 0) || (run + 1, launch + 1) == (runs, ready.launches.len());
+                enqueue(&*queue, ready, call, scratch, is_end, &mut events)
+            });
+            queue.finish().and(enqueued)?;
+            let Some((first, last)) = events.first().zip(events.last()) else { return Ok(0.0) };
+            Ok(first.milliseconds_until(&**last)? / runs as f64)
+        })
+    }
+
+    /// Gives `work` the plan's variant for the call's alignment, and the scratch memory of that.
+    fn with_scratch<T>(
+        &mut self,
+        ready: &Ready,
+        call: &Call,
+        work: impl FnOnce(&mut Self, &Ready, Mem) -> Result<T>,
+    ) -> Result<T> {
+        let key = alignment::key(call, self.device.operand_alignment());
+        let variant = (!key.is_empty()).then(|| self.variant(ready, call, key)).transpose()?;
+        let ready = variant.as_deref().unwrap_or(ready);
+        self.with_temporaries(|engine| {
+            let scratch =
+                engine.temporary(if ready.launches.is_empty() { 0 } else { ready.scratch_bytes }, Reuse::Likely)?;
+            work(engine, ready, scratch)
+        })
+    }
+
+    fn variant(&mut self, ready: &Ready, call: &Call, key: alignment::Key) -> Result<Arc<Ready>> {
+        let mut variants = ready.variants.lock();
+        if let Some((_, variant)) = variants.iter().find(|(known, _)| *known == key) {
+            return Ok(Arc::clone(variant));
+        }
+        log::info!(
+            "{:?} are not aligned to {} bytes",
+            Vec::from_iter(key.iter().map(|it| it.0)),
+            self.device.operand_alignment()
+        );
+        let plan =
+            Plan::resumed(ready.launches.iter().map(|(launch, _)| launch.clone()).collect(), ready.scratch_bytes);
+        let variant = Arc::new(self.prepare(alignment::variant(plan, call, &key, &self.device, self.hooks.copy))?);
+        variants.truncate(KEPT_VARIANTS - 1);
+        variants.insert(0, (key, Arc::clone(&variant)));
+        Ok(variant)
     }
 }
 
 fn enqueue(
-    queue: &cl::Queue,
+    queue: &dyn Queue,
     ready: &Ready,
     call: &Call,
     scratch: Mem,
-    wants_event: impl Fn(usize) -> bool,
-    events: &mut Vec<cl::Event>,
+    is_timed: impl Fn(usize) -> bool,
+    events: &mut Vec<Box<dyn Event>>,
 ) -> Result<()> {
-    for operand in call.operands.iter().filter(|operand| !operand.upload.is_empty()) {
-        operand.mem.upload(queue, operand.upload)?;
-    }
-    for (position, (launch, kernel)) in ready.launches.iter().enumerate() {
-        for (index, arg) in launch.args.iter().enumerate() {
-            match arg {
-                Arg::Buffer(Buffer::Operand(role)) => kernel.set_buffer(index, call.buffer(role)),
-                Arg::Buffer(Buffer::Scratch) => kernel.set_buffer(index, scratch),
-                Arg::Buffer(Buffer::Null) => kernel.set_buffer(index, Mem::NULL),
-                Arg::Scalar(name) => kernel.set_bytes(index, call.scalar(name)),
-                Arg::Bytes(bytes) => kernel.set_bytes(index, bytes),
-            }?;
+    let mut enqueue_all = || {
+        for operand in call.operands.iter().filter(|operand| !operand.upload.is_empty()) {
+            queue.upload(operand.mem, operand.upload)?;
         }
-        let Launch { entry, groups, group_size, program, .. } = launch;
-        log::debug!("launch {entry}: {groups:?} work-groups of {group_size}, from {program}");
-        queue.keep_order()?;
-        let global = [groups[0] * group_size, groups[1], groups[2]];
-        events.extend(queue.launch(kernel, &global, &[*group_size, 1, 1], wants_event(position))?);
-        if settings::get().gpu_sync {
-            queue.finish()?;
+        for (position, (launch, kernel)) in ready.launches.iter().enumerate() {
+            let Launch { entry, groups, group_size, program, args } = launch;
+            let arguments = &mut args.iter().map(|arg| match arg {
+                Arg::Buffer(Buffer::Operand(role)) => Argument::Buffer(call.buffer(role)),
+                Arg::Buffer(Buffer::Scratch) => Argument::Buffer(scratch),
+                Arg::Buffer(Buffer::Null) => Argument::Buffer(Mem::NULL),
+                Arg::Staged(offset) => Argument::Buffer(scratch.after(*offset)),
+                Arg::Scalar(name) => call.scalar(name),
+                Arg::Bytes(bytes, alignment) => Argument::Value { bytes, alignment: *alignment },
+            });
+            log::debug!("launch {entry}: {groups:?} work-groups of {group_size}, from {program}");
+            let dispatch = Dispatch { groups: *groups, group_size: *group_size, arguments };
+            events.extend(queue.launch(&**kernel, dispatch, is_timed(position))?);
+            if settings::get().gpu_sync {
+                queue.finish()?;
+            }
         }
-    }
-    Ok(queue.keep_order()?)
+        Ok(())
+    };
+    enqueue_all().and(queue.end_call())
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use parking_lot::ReentrantMutex;
 
-use super::{Call, Engine, Operation};
-use crate::backend::opencl as cl;
+use super::{Call, Engine, Hooks, Operation};
+use crate::backend::{self, Queue};
 use crate::error::{Error, Result};
 
 /// Threads may share a handle.
@@ -22,21 +22,19 @@ pub struct Handle {
 const _: fn(Handle) -> Box<dyn Send + Sync> = |handle| Box::new(handle);
 
 impl Handle {
-    pub fn on_device(device: cl::Device) -> Result<Self> {
-        Self::on_queue(cl::Queue::new(&cl::Context::new(device)?, device)?)
-    }
-
-    pub fn on_queue(queue: cl::Queue) -> Result<Self> {
-        Ok(Self { queue: AtomicPtr::new(queue.raw()), engine: ReentrantMutex::new(RefCell::new(Engine::new(queue)?)) })
+    pub fn new(queue: Box<dyn Queue>, hooks: Hooks) -> Result<Self> {
+        let raw = AtomicPtr::new(queue.raw());
+        Ok(Self { queue: raw, engine: ReentrantMutex::new(RefCell::new(Engine::new(queue, hooks)?)) })
     }
 
     pub fn raw_queue(&self) -> *mut c_void {
         self.queue.load(Ordering::Acquire)
     }
 
-    pub fn set_queue(&self, queue: cl::Queue) -> Result<()> {
+    /// `redirect` gives the queue that is to follow the present one.
+    pub fn set_queue(&self, redirect: impl FnOnce(&dyn Queue) -> Result<Box<dyn Queue>>) -> Result<()> {
         self.with(|engine| {
-            engine.set_queue(queue)?;
+            engine.set_queue(redirect(engine.queue())?)?;
             self.queue.store(engine.queue().raw(), Ordering::Release);
             Ok(())
         })
@@ -44,7 +42,7 @@ impl Handle {
 
     /// Takes this thread's turn on the handle.
     pub fn with<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
-        cl::require_same_process()?;
+        backend::require_same_process()?;
         let turn = self.engine.lock();
         let mut engine = turn.try_borrow_mut().map_err(|_| {
             Error::bad_parm("handle", "is in a call; an allocator's callback may call only miopenGetStream")

@@ -105,7 +105,7 @@ fn prefix(thread_id: fn() -> i32) -> String {
     static PREVIOUS_LINE: Mutex<Option<Instant>> = Mutex::new(None);
     let settings = settings::get();
     let mut prefix = if settings.log_thread_ids { format!("{} ", thread_id()) } else { String::new() };
-    prefix.push_str("MIOpen(OpenCL)");
+    _ = write!(prefix, "MIOpen({})", crate::backend::FLAVOUR.name);
     if settings.log_elapsed_time {
         let now = Instant::now();
         let elapsed = now - PREVIOUS_LINE.lock().replace(now).unwrap_or(now);

@@ -36,11 +36,12 @@ pub struct Program {
     pub(super) defines: Vec<(&'static str, String)>,
     /// For a Hopper-only program, the work-groups that must fit a compute unit at once.
     pub(super) sm90a_occupancy: Option<usize>,
+    pub(super) needs_aligned: bool,
 }
 
 impl Program {
     pub fn new(source: &'static Source) -> Self {
-        Self { source, headers: Vec::new(), defines: Vec::new(), sm90a_occupancy: None }
+        Self { source, headers: Vec::new(), defines: Vec::new(), sm90a_occupancy: None, needs_aligned: false }
     }
 
     /// Puts a header before the source, and after any earlier header.
@@ -63,6 +64,11 @@ impl Program {
     pub fn for_sm90a(mut self, occupancy: usize) -> Self {
         self.sm90a_occupancy = Some(occupancy);
         self
+    }
+
+    /// Marks a program that reads or writes vectors of global memory other than through `types.h`.
+    pub fn needing_aligned_operands(self) -> Self {
+        Self { needs_aligned: true, ..self }
     }
 
     pub(super) fn text(&self) -> String {
@@ -133,7 +139,10 @@ impl BufferOffset {
 pub(super) enum Arg {
     Buffer(Buffer),
     Scalar(&'static str),
-    Bytes(Vec<u8>),
+    /// With its alignment.
+    Bytes(Vec<u8>, usize),
+    /// The copy of an operand, at this offset in scratch memory.
+    Staged(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -165,13 +174,14 @@ impl Launch {
     }
 
     /// A number, or a `repr(C)` struct that mirrors one in the kernel.
-    pub fn value(self, value: impl NoUninit) -> Self {
-        self.bytes(bytemuck::bytes_of(&value).to_vec())
+    pub fn value(mut self, value: impl NoUninit) -> Self {
+        self.args.push(Arg::Bytes(bytemuck::bytes_of(&value).to_vec(), align_of_val(&value)));
+        self
     }
 
-    /// A struct whose size depends on a define.
+    /// A struct whose size depends on a define. It has a field of 64 bits.
     pub fn bytes(mut self, bytes: Vec<u8>) -> Self {
-        self.args.push(Arg::Bytes(bytes));
+        self.args.push(Arg::Bytes(bytes, align_of::<u64>()));
         self
     }
 }
@@ -199,7 +209,7 @@ pub struct Plan {
 
 impl Plan {
     /// Alignment of each piece of scratch memory or workspace, enough for any vector access.
-    pub const ALIGNMENT: usize = 256;
+    pub const ALIGNMENT: usize = crate::backend::Allocator::ALIGNMENT;
 
     pub fn push(&mut self, launch: Launch) {
         self.launches.push(launch);
@@ -222,6 +232,13 @@ impl Plan {
         let in_use = self.scratch_in_use;
         append(self);
         self.scratch_in_use = in_use;
+    }
+}
+
+impl Plan {
+    /// A finished plan, to which more can be added.
+    pub(super) fn resumed(launches: Vec<Launch>, scratch_bytes: usize) -> Self {
+        Self { launches, scratch_bytes, scratch_in_use: scratch_bytes }
     }
 }
 

@@ -7,7 +7,7 @@ use lru::LruCache;
 
 use super::builds::{Build, Compiler};
 use super::{DeviceProperties, Launch, Program};
-use crate::backend::opencl as cl;
+use crate::backend::{Context, Kernel};
 use crate::error::{Error, Failure, Result};
 
 const KEPT_PROGRAMS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -16,7 +16,7 @@ struct Kept {
     /// A compiler's refusal is kept too, so that a solver that does not build is tried only once.
     build: Arc<Build>,
     /// Not shared with other handles, since a kernel holds its arguments.
-    kernels: Vec<(&'static str, Arc<cl::Kernel>)>,
+    kernels: Vec<(&'static str, Arc<dyn Kernel>)>,
 }
 
 pub struct Programs {
@@ -30,7 +30,7 @@ impl Programs {
     }
 
     /// Builds those that are not yet on the handle, several at a time. `kernel` reports any that were refused.
-    pub fn build<'a>(&mut self, queue: &cl::Queue, programs: impl Iterator<Item = &'a Program>) -> Result<()> {
+    pub fn build<'a>(&mut self, context: &Arc<dyn Context>, programs: impl Iterator<Item = &'a Program>) -> Result<()> {
         let mut missing: Vec<&Program> = Vec::new();
         for program in programs {
             if self.kept.get(program).is_none_or(|it| it.build.deserves_another_try()) && !missing.contains(&program) {
@@ -41,7 +41,7 @@ impl Programs {
             return Ok(());
         }
         for batch in missing.chunks(std::thread::available_parallelism().map_or(1, usize::from)) {
-            let builds: Vec<_> = batch.iter().map(|program| self.compiler.start(queue, program)).collect();
+            let builds: Vec<_> = batch.iter().map(|program| self.compiler.start(context, program)).collect();
             let keep = |(&program, build): (&&Program, Result<Arc<Build>>)| {
                 let build = build?;
                 let failure = build.wait().err().filter(|error| error.failure != Failure::KernelRefused);
@@ -55,30 +55,29 @@ impl Programs {
     }
 
     /// The launch's program has been through `build`.
-    pub fn kernel(&mut self, launch: &Launch, device: &DeviceProperties) -> Result<Arc<cl::Kernel>> {
+    pub fn kernel(&mut self, launch: &Launch, device: &DeviceProperties) -> Result<Arc<dyn Kernel>> {
         let kept = self.kept.get_mut(&launch.program).expect("built first");
         if let Some((_, kernel)) = kept.kernels.iter().find(|(name, _)| *name == launch.entry) {
             return Ok(Arc::clone(kernel));
         }
-        let program = kept.build.wait()?;
-        let kernel = Arc::new(program.kernel(launch.entry)?);
-        check_limits(launch, &kernel, program.device(), device)?;
+        let kernel = Arc::<dyn Kernel>::from(kept.build.wait()?.kernel(launch.entry)?);
+        check_limits(launch, &*kernel, device)?;
         kept.kernels.push((launch.entry, Arc::clone(&kernel)));
         Ok(kernel)
     }
 }
 
-fn check_limits(launch: &Launch, kernel: &cl::Kernel, id: cl::Device, device: &DeviceProperties) -> Result<()> {
+fn check_limits(launch: &Launch, kernel: &dyn Kernel, device: &DeviceProperties) -> Result<()> {
     let within = |failure, what, needed: usize, limit: usize| {
         let Launch { entry, program, .. } = launch;
         let why = format_args!("kernel {entry} of {program} needs {needed} {what}, but the device allows it {limit}");
         (needed <= limit).then_some(()).ok_or_else(|| Error::new(failure, why))
     };
-    // NVIDIA's driver reports 256 work-items and 48 KiB for every kernel, and runs more of both.
+    // NVIDIA's OpenCL reports 256 work-items and 48 KiB for every kernel, and runs more of both.
     if device.compute_capability.is_some() {
         return Ok(());
     }
-    let group_size = kernel.max_group_size(id)?;
+    let [group_size, local_bytes] = kernel.limits()?;
     within(Failure::GroupTooLarge(group_size), "work-items in a group", launch.group_size, group_size)?;
-    within(Failure::KernelRefused, "bytes of local memory", kernel.local_bytes(id)?, device.local_memory_bytes)
+    within(Failure::KernelRefused, "bytes of local memory", local_bytes, device.local_memory_bytes)
 }

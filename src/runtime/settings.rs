@@ -68,6 +68,7 @@ pub struct Settings {
 
     pub find_mode: FindMode,
     pub find_enforce: FindEnforce,
+    pub search_limit: Option<Duration>,
     pub only_solvers: Vec<String>,
     pub banned_solvers: Vec<String>,
     pub allow_direct: bool,
@@ -95,7 +96,6 @@ impl Settings {
         };
         let find_enforce = env.choice("MIOPEN_FIND_ENFORCE", Level::Error, FIND_ENFORCES).unwrap_or(FindEnforce::None);
         let find_mode = env.choice("MIOPEN_FIND_MODE", Level::Error, FIND_MODES).unwrap_or(FindMode::DynamicHybrid);
-        // No solver has these algorithms, so there is nothing to leave out; a bad value still gets its warning.
         Self {
             device: env.text("MIOPEN_DEVICE"),
             device_class: env.choice("MIOPEN_DEVICE_CLASS", Level::Warn, DEVICE_CLASSES),
@@ -123,6 +123,7 @@ impl Settings {
             system_db_folder: env.folder("MIOPEN_SYSTEM_DB_PATH"),
             find_mode: if find_enforce == FindEnforce::None { find_mode } else { FindMode::Normal },
             find_enforce,
+            search_limit: env.seconds("MIOPEN_SEARCH_SECONDS"),
             only_solvers: env.list("MIOPEN_DEBUG_FIND_ONLY_SOLVER"),
             banned_solvers: env.list("MIOPEN_DEBUG_BAN_SOLVER"),
             allow_direct: env.switch("MIOPEN_DEBUG_CONV_DIRECT", true),

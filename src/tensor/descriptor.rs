@@ -14,9 +14,11 @@ pub type Dims = ArrayVec<usize, MAX_RANK>;
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Tensor {
     data_type: DataType,
-    lengths: Dims,
-    strides: Dims,
+    pub(super) lengths: Dims,
+    pub(super) strides: Dims,
     pub(super) channel_vector: Option<ChannelVector>,
+    /// The last element's offset, if there is any. Every call asks for it.
+    last: Option<usize>,
 }
 
 /// In the vector layouts, each element of the descriptor stands for `width` consecutive channels.
@@ -48,8 +50,9 @@ impl Tensor {
             argument,
             "lengths {lengths:?} give a size in bytes that overflows 63 bits"
         );
+        let last = span.filter(|_| !lengths.contains(&0)).map(|span| span - 8);
         let (lengths, strides) = (lengths.iter().copied().collect(), strides.iter().copied().collect());
-        Ok(Self { data_type, lengths, strides, channel_vector: None })
+        Ok(Self { data_type, lengths, strides, channel_vector: None, last })
     }
 
     pub fn packed(argument: &str, data_type: DataType, lengths: &[usize]) -> Result<Self> {
@@ -89,10 +92,7 @@ impl Tensor {
 
     /// Elements from the first to the last, gaps included.
     pub fn span(&self) -> usize {
-        if self.is_empty() || self.rank() == 0 {
-            return 0;
-        }
-        self.axes().map(|(length, stride)| (length - 1) * stride).sum::<usize>() + self.vector_width()
+        self.last.map_or(0, |last| last + self.vector_width())
     }
 
     /// The least size of a buffer that holds the tensor.

@@ -69,7 +69,7 @@ impl Tensor {
 
     /// A vector layout's lengths and strides in N, C / width, H, W order; any other tensor's as they are.
     pub fn batch_first_axes(&self) -> (Dims, Dims) {
-        let (mut lengths, mut strides): (Dims, Dims) = self.axes().unzip();
+        let (mut lengths, mut strides) = (self.lengths.clone(), self.strides.clone());
         if self.channel_vector.is_some_and(|vector| vector.batch_last) {
             lengths.rotate_right(1);
             strides.rotate_right(1);

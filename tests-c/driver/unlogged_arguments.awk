@@ -7,14 +7,14 @@ function settle(i, name) {
         if (!(name in seen)) missing[call ": " name] = 1
     }
 }
-sub(/^MIOpen\(OpenCL\): miopenStatus_t /, "") {
+sub(/^MIOpen\((OpenCL|HIP)\): miopenStatus_t /, "") {
     settle()
     split($0, parts, /[()]/)
     call = parts[1]
     split(parts[2], parameters, ", ")
     delete seen
 }
-/^MIOpen\(OpenCL\): \t/ { seen[$2] = 1 }
+/^MIOpen\((OpenCL|HIP)\): \t/ { seen[$2] = 1 }
 /^MIOpen Error: / { delete parameters }
 END {
     settle()

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 ABI: dict[str, Any] = json.loads((ROOT / "tests/data/miopen-abi.json").read_text())
 SYSTEM_LIBRARIES = re.compile(r"(lib(OpenCL|c|m|dl|pthread|gcc_s)|ld-linux[-\w]*)\.so")
 COMPANIONS = ["miopen_ext.h", "miopen_internal.h"]
+ABI["symbol_version"] = f"MIOPEN_{os.environ.get('FLAVOUR', 'OpenCL')}_1"
 FUNCTIONS: dict[str, Any] = ABI["functions"]
 
 
@@ -98,7 +100,8 @@ def check(prefix: Path) -> None:
 def stand_in(folder: Path) -> None:
     """Another libMIOpen, in which every call fails, and a list of all its symbols for a program to link."""
     refusal = ABI["enums"]["miopenStatus_t"]["miopenStatusNotImplemented"]
-    definitions = (f"int {name}(void) {{ return {refusal}; }}\n" for name in FUNCTIONS)
+    names = [*FUNCTIONS, *declarations(ROOT / "include/miopen/miopen_ext.h")]
+    definitions = (f"int {name}(void) {{ return {refusal}; }}\n" for name in names)
     (folder / "stand_in.c").write_text("".join(definitions))
     (folder / "stand_in.map").write_text(f"{ABI['symbol_version']} {{ global: miopen*; local: *; }};\n")
     (folder / "symbols.h").write_text("".join(f"SYMBOL({name})\n" for name in FUNCTIONS))

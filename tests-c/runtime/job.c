@@ -2,6 +2,18 @@
 
 enum { Y, X, W, BIAS };
 
+miopenAcceleratorQueue_t queue_of(miopenHandle_t on) {
+    miopenAcceleratorQueue_t found = NULL;
+    CHECK_OK(miopenGetStream(on, &found));
+    return found;
+}
+
+Memory memory_from(miopenHandle_t on, size_t bytes) {
+    Memory made = NULL;
+    if (!CHECK_OK(miopenExtAllocate(on, bytes, &made))) exit(1);
+    return made;
+}
+
 static Job *job_make(miopenHandle_t on, miopenStatus_t (*run)(const Job *), size_t count, double tolerance) {
     Job *job = malloc(sizeof *job);
     *job = (Job){on, run, .count = count, .want = calloc(count, sizeof *job->want), .tolerance = tolerance};
@@ -19,10 +31,8 @@ static float *values_of(size_t count, float (*value)(size_t)) {
 
 static void add_buffer(Job *job, int slot, size_t count, float (*value)(size_t)) {
     float *values = values_of(count, value);
-    cl_int code;
-    job->mems[slot] = clCreateBuffer(context_of(queue_of(job->handle)), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR,
-                                     count * sizeof *values, values, &code);
-    REQUIRE_CL(code);
+    job->mems[slot] = memory_from(job->handle, count * sizeof *values);
+    CHECK_OK(miopenExtWrite(job->handle, job->mems[slot], 0, count * sizeof *values, values));
     free(values);
 }
 
@@ -35,7 +45,11 @@ static void add_tensor(Job *job, int slot, int n, int c, int h, int w, float (*v
 void job_free(Job *job) {
     for (int slot = 0; slot < JOB_TENSORS; slot++) {
         CHECK_OK(miopenDestroyTensorDescriptor(job->descs[slot]));
+#if MIOPEN_BACKEND_OPENCL  // the handle may be gone
         if (job->mems[slot]) REQUIRE_CL(clReleaseMemObject(job->mems[slot]));
+#else
+        CHECK_OK(miopenExtFree(job->handle, job->mems[slot]));
+#endif
     }
     if (job->operation) job->destroy_operation(job->operation);
     free(job->want);
@@ -45,9 +59,8 @@ void job_free(Job *job) {
 bool check_output(const Job *job, const char *file, int line) {
     float *got = values_of(job->count, not_a_number), *poison = values_of(job->count, not_a_number);
     const size_t bytes = job->count * sizeof *got;
-    cl_command_queue on = queue_of(job->handle);
-    REQUIRE_CL(clEnqueueReadBuffer(on, job->mems[Y], CL_TRUE, 0, bytes, got, 0, NULL, NULL));
-    REQUIRE_CL(clEnqueueWriteBuffer(on, job->mems[Y], CL_TRUE, 0, bytes, poison, 0, NULL, NULL));
+    CHECK_OK(miopenExtRead(job->handle, job->mems[Y], 0, bytes, got));
+    CHECK_OK(miopenExtWrite(job->handle, job->mems[Y], 0, bytes, poison));
     size_t i = 0;
     while (i + 1 < job->count && fabs(got[i] - job->want[i]) <= job->tolerance) i++;
     const bool right = check_that(fabs(got[i] - job->want[i]) <= job->tolerance, file, line,

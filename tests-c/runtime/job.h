@@ -1,7 +1,10 @@
 // Small operations with known results, on any handle and from any thread. Tests of the runtime use them as their load.
 #pragma once
 
+#include "check.h"
+#if MIOPEN_BACKEND_OPENCL
 #include "queues.h"
+#endif
 
 enum { JOB_TENSORS = 5 };
 
@@ -11,12 +14,16 @@ typedef struct Job {
     void (*destroy_operation)(void *);
     void *operation;
     miopenTensorDescriptor_t descs[JOB_TENSORS];
-    cl_mem mems[JOB_TENSORS];  // the output, then the input, then others
+    Memory mems[JOB_TENSORS];  // the output, then the input, then others
     size_t count, workspace_bytes;
     double *want, tolerance;
     bool has_other_solvers;  // so it may succeed though one of them fails
     bool is_exhaustive;      // its Find
 } Job;
+
+miopenAcceleratorQueue_t queue_of(miopenHandle_t on);
+// The caller frees it.
+Memory memory_from(miopenHandle_t on, size_t bytes);
 
 Job *job_relu(miopenHandle_t on, int count);
 // Its one channel is long enough to be split, so it takes scratch memory.

@@ -2,12 +2,6 @@
 
 #include <unistd.h>
 
-cl_command_queue queue_of(miopenHandle_t on) {
-    cl_command_queue found = NULL;
-    CHECK_OK(miopenGetStream(on, &found));
-    return found;
-}
-
 cl_context context_of(cl_command_queue on) {
     cl_context found;
     REQUIRE_CL(clGetCommandQueueInfo(on, CL_QUEUE_CONTEXT, sizeof found, &found, NULL));

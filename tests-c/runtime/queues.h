@@ -3,7 +3,6 @@
 
 #include "check.h"
 
-cl_command_queue queue_of(miopenHandle_t on);
 cl_context context_of(cl_command_queue on);
 cl_device_id device_of(cl_command_queue on);
 

@@ -182,6 +182,10 @@ cl_int clEnqueueBarrierWithWaitList(cl_command_queue on, cl_uint count, const cl
     return ENQUEUED(clEnqueueBarrierWithWaitList, on, count, after);
 }
 
+cl_int clEnqueueMarkerWithWaitList(cl_command_queue on, cl_uint count, const cl_event *after, cl_event *event) {
+    return ENQUEUED(clEnqueueMarkerWithWaitList, on, count, after);
+}
+
 cl_int clEnqueueReadBuffer(cl_command_queue on, cl_mem buffer, cl_bool blocks, size_t offset, size_t size, void *to,
                            cl_uint count, const cl_event *after, cl_event *event) {
     shim.waits += blocks;

@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     atomic_long calls_until_failure;  // 1 fails the next call; releases are not counted, and never fail
-    cl_int failure;
+    int failure;
     const char *_Atomic failed_call;
 
     const char *source_suffix;   // appended to each program's source

@@ -2,10 +2,16 @@
 
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 miopenHandle_t handle;
-cl_command_queue queue;
+miopenAcceleratorQueue_t queue;
+miopenExtDeviceInfo_t device_info;
+#if MIOPEN_BACKEND_OPENCL
 cl_context context;
+#endif
 const float ONE = 1, ZERO = 0;
 
 typedef struct Cleanup {
@@ -56,8 +62,8 @@ bool check_status(miopenStatus_t got, miopenStatus_t want, const char *argument,
     return check_that(strstr(message, named), file, line, "\"%s\" does not name %s", message, argument);
 }
 
-void require_cl(cl_int code, const char *text, const char *file, int line) {
-    if (!check_equal(code, CL_SUCCESS, text, file, line)) exit(1);
+void require_cl(int code, const char *text, const char *file, int line) {
+    if (!check_equal(code, 0, text, file, line)) exit(1);
 }
 
 void at_test_end(void (*release)(void *), void *object) {
@@ -110,26 +116,30 @@ static bool passes(const Test *test) {
     return failures == failures_before;
 }
 
+miopenExtDeviceInfo_t default_device(void) {
+    miopenExtDeviceInfo_t *info = mmap(NULL, sizeof *info, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int index, status = -1;
+    const pid_t child = fork();
+    if (child == 0) _exit(miopenExtChooseDevice(NULL, &index) || miopenExtGetDeviceInfo(index, info, sizeof *info));
+    waitpid(child, &status, 0);
+    if (!CHECK(status == 0, "there is no device")) exit(1);
+    return *info;
+}
+
 bool use_tensor_cores(void) {
-    cl_platform_id platforms[16];
-    cl_uint count = 0;
-    REQUIRE_CL(clGetPlatformIDs(COUNT(platforms), platforms, &count));
-    for (cl_uint i = 0; i < count && i < COUNT(platforms); i++) {
-        char name[256];
-        REQUIRE_CL(clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, NULL));
-        if (strstr(name, "NVIDIA")) return true;
-    }
+    if (strstr(default_device().platform, "NVIDIA")) return true;
     setenv("MIOPEN_DEVICE_CLASS", "emulated_tensor_cores", 1);
     return false;
 }
 
 int run_tests(int argc, char **argv, const Test *tests, size_t count) {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    miopenExtDeviceInfo_t device;
     if (!CHECK_OK(miopenCreate(&handle)) || !CHECK_OK(miopenGetStream(handle, &queue))) return 1;
-    if (!CHECK_OK(miopenExtGetHandleDeviceInfo(handle, &device, sizeof device))) return 1;
+    if (!CHECK_OK(miopenExtGetHandleDeviceInfo(handle, &device_info, sizeof device_info))) return 1;
+#if MIOPEN_BACKEND_OPENCL
     REQUIRE_CL(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL));
-    printf("device: %s (%s)\n", device.name, device.platform);
+#endif
+    printf("device: %s (%s)\n", device_info.name, device_info.platform);
 
     int passed = 0, failed = 0;
     for (const Test *test = tests; test < tests + count; test++) {
@@ -138,7 +148,7 @@ int run_tests(int argc, char **argv, const Test *tests, size_t count) {
         printf("%s %s\n", good ? "ok  " : "FAIL", test->name);
         good ? passed++ : failed++;
     }
-    REQUIRE_CL(clFinish(queue));
+    failed += !CHECK_OK(miopenExtFinish(handle));
     failed += !CHECK_OK(miopenDestroy(handle));
     printf("%d passed, %d failed\n", passed, failed);
     return failed || !passed;

@@ -13,8 +13,19 @@
 
 // Set by run_tests, on the default device.
 extern miopenHandle_t handle;
-extern cl_command_queue queue;
+extern miopenAcceleratorQueue_t queue;
+extern miopenExtDeviceInfo_t device_info;
+#if MIOPEN_BACKEND_OPENCL
 extern cl_context context;
+#define LOG_PREFIX "MIOpen(OpenCL): "
+#define OPENCL_ONLY(...) __VA_ARGS__,
+#else
+#define LOG_PREFIX "MIOpen(HIP): "
+#define OPENCL_ONLY(...)
+#endif
+
+// A cl_mem, or a device pointer.
+typedef void *Memory;
 
 extern const float ONE, ZERO;
 
@@ -24,7 +35,7 @@ typedef struct {
 } Test;
 #define TEST(function) {#function, function}
 
-// Runs the tests whose names contain argv[1], or all. It fails if there is no OpenCL device.
+// Runs the tests whose names contain argv[1], or all. It fails if there is no device.
 int run_tests(int argc, char **argv, const Test *tests, size_t count);
 #define TEST_MAIN(...)                                     \
     int main(int argc, char **argv) {                      \
@@ -32,7 +43,9 @@ int run_tests(int argc, char **argv, const Test *tests, size_t count);
         return run_tests(argc, argv, tests, COUNT(tests)); \
     }
 
-// Call before run_tests. Returns whether there is an NVIDIA platform; if not, it asks for the emulated tensor cores.
+// For use before run_tests. It leaves the library of this process alone, which reads its settings only once.
+miopenExtDeviceInfo_t default_device(void);
+// Returns whether that is NVIDIA's; if not, it asks for the emulated tensor cores.
 bool use_tensor_cores(void);
 
 // Names the case that later failures belong to.
@@ -52,7 +65,7 @@ __attribute__((format(printf, 4, 5))) bool check_that(bool holds, const char *fi
 bool check_equal(long long got, long long want, const char *text, const char *file, int line);
 bool check_status(miopenStatus_t got, miopenStatus_t want, const char *argument, const char *text, const char *file,
                   int line);
-void require_cl(cl_int code, const char *text, const char *file, int line);
+void require_cl(int code, const char *text, const char *file, int line);
 
 // Zeroed memory that is freed when the running test ends, like every Tensor and Buffer.
 void *test_alloc(size_t count, size_t size);

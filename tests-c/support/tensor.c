@@ -4,46 +4,43 @@ enum { UNTOUCHED = 0xff };
 
 const miopenDataType_t FLOAT_TYPES[3] = {miopenFloat, miopenHalf, miopenBFloat16};
 
-static void release_mem(void *mem) { clReleaseMemObject(mem); }
 static void release_descriptor(void *desc) { miopenDestroyTensorDescriptor(desc); }
 
-static size_t guard_bytes(void) {
-    static size_t made;
-    cl_device_id device;
-    cl_uint alignment_bits;
-    REQUIRE_CL(clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL));
-    REQUIRE_CL(clGetDeviceInfo(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof alignment_bits, &alignment_bits, NULL));
-    const size_t step = alignment_bits / 8;
-    return (1023 / step + 1 + made++ % 5) * step;
-}
-
-Buffer *buffer_make(size_t bytes) {
+static Buffer *buffer_in(Memory whole, size_t guard_bytes, size_t bytes) {
     Buffer *buffer = test_alloc(1, sizeof *buffer);
-    *buffer = (Buffer){.bytes = bytes, .guard_bytes = guard_bytes()};
-    const size_t total = bytes + 2 * buffer->guard_bytes;
-    void *untouched = memset(malloc(total), UNTOUCHED, total);
-    cl_int code;
-    buffer->whole = clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, total, untouched, &code);
-    REQUIRE_CL(code);
+    *buffer = (Buffer){bytes == 0    ? NULL
+                       : guard_bytes ? memory_part(whole, guard_bytes, bytes)
+                                     : whole,
+                       bytes, whole, guard_bytes};
+    const size_t total = bytes + 2 * guard_bytes;
+    void *untouched = memset(malloc(total + 1), UNTOUCHED, total);
+    CHECK_OK(miopenExtWrite(handle, whole, 0, total, untouched));
     free(untouched);
-    at_test_end(release_mem, buffer->whole);
-    if (bytes == 0) return buffer;
-    const cl_buffer_region region = {buffer->guard_bytes, bytes};
-    buffer->mem = clCreateSubBuffer(buffer->whole, CL_MEM_READ_WRITE, CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
-    REQUIRE_CL(code);
-    at_test_end(release_mem, buffer->mem);
     return buffer;
 }
 
+static bool has_known_sizes;
+static void clear(void *flag) { *(bool *)flag = false; }
+void use_known_sizes(void) { has_known_sizes = MIOPEN_BACKEND_HIP, at_test_end(clear, &has_known_sizes); }
+
+static Buffer *buffer_of_elements(size_t bytes, size_t element_bytes) {
+    static size_t made;
+    if (has_known_sizes) return buffer_in(memory_make(bytes), 0, bytes);
+    if (memory_placement() == EXACT) return buffer_in(memory_make_exact(bytes), 0, bytes);
+    const size_t step = memory_alignment(), shift = memory_placement() == SHIFTED ? element_bytes : 0;
+    const size_t guard_bytes = (1023 / step + 1 + made++ % 5) * step + shift;
+    return buffer_in(memory_make(bytes + 2 * guard_bytes), guard_bytes, bytes);
+}
+
+Buffer *buffer_make(size_t bytes) { return buffer_of_elements(bytes, sizeof(float)); }
+
 void buffer_write(const Buffer *buffer, const void *bytes) {
-    if (buffer->bytes)
-        REQUIRE_CL(clEnqueueWriteBuffer(queue, buffer->mem, CL_TRUE, 0, buffer->bytes, bytes, 0, NULL, NULL));
+    CHECK_OK(miopenExtWrite(handle, buffer->mem, 0, buffer->bytes, bytes));
 }
 
 void *buffer_read(const Buffer *buffer) {
     void *bytes = test_alloc(buffer->bytes, 1);
-    if (buffer->bytes)
-        REQUIRE_CL(clEnqueueReadBuffer(queue, buffer->mem, CL_TRUE, 0, buffer->bytes, bytes, 0, NULL, NULL));
+    CHECK_OK(miopenExtRead(handle, buffer->mem, 0, buffer->bytes, bytes));
     return bytes;
 }
 
@@ -56,9 +53,8 @@ static bool is_untouched(const unsigned char *bytes, size_t count) {
 bool check_guards(const Buffer *buffer, const char *name, const char *file, int line) {
     const size_t size = buffer->guard_bytes;
     unsigned char *guards = test_alloc(2, size);
-    REQUIRE_CL(clEnqueueReadBuffer(queue, buffer->whole, CL_TRUE, 0, size, guards, 0, NULL, NULL));
-    REQUIRE_CL(
-        clEnqueueReadBuffer(queue, buffer->whole, CL_TRUE, size + buffer->bytes, size, guards + size, 0, NULL, NULL));
+    CHECK_OK(miopenExtRead(handle, buffer->whole, 0, size, guards));
+    CHECK_OK(miopenExtRead(handle, buffer->whole, size + buffer->bytes, size, guards + size));
     return check_that(is_untouched(guards, 2 * size), file, line, "%s: written outside the buffer", name);
 }
 
@@ -138,7 +134,7 @@ Tensor *tensor_make_strided(miopenDataType_t type, Shape shape, const int *strid
     CHECK_OK(miopenCreateTensorDescriptor(&tensor->desc));
     at_test_end(release_descriptor, tensor->desc);
     CHECK_OK(miopenSetTensorDescriptor(tensor->desc, type, shape.rank, shape.lengths, strides));
-    tensor->buffer = buffer_make(tensor->count ? span * type_bytes(type) : 0);
+    tensor->buffer = buffer_of_elements(tensor->count ? span * type_bytes(type) : 0, type_bytes(type));
     tensor->mem = tensor->buffer->mem;
     tensor->values = test_alloc(tensor->count, sizeof(double));
     for (size_t i = 0; i < tensor->count; i++) tensor->values[i] = TYPES[type].digits ? NAN : -1;

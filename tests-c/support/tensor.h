@@ -1,18 +1,21 @@
 // Device buffers and tensors for tests. All are freed when the running test ends.
 #pragma once
 
-#include "check.h"
+#include "memory.h"
 
-// A sub-buffer of exactly `bytes`, between two guard zones. Every byte starts as 0xff, which is NaN in each float type.
-// Offsets vary from one to the next, in steps of the least alignment that the device allows.
+// Part of an allocation, of exactly `bytes`, between two guard zones. Every byte starts as 0xff, which is NaN in each
+// float type. Offsets vary from one to the next, in steps of the least alignment that the device allows.
 typedef struct {
-    cl_mem mem;  // null if bytes is 0
+    Memory mem;  // null if bytes is 0
     size_t bytes;
-    cl_mem whole;
+    Memory whole;
     size_t guard_bytes;
 } Buffer;
 
 Buffer *buffer_make(size_t bytes);
+// A pointer carries no size. Until the running test ends, each buffer of the HIP flavour is therefore a whole
+// allocation of the library's, which it refuses where it is too small.
+void use_known_sizes(void);
 void buffer_write(const Buffer *buffer, const void *bytes);
 void *buffer_read(const Buffer *buffer);
 #define CHECK_GUARDS(buffer) check_guards(buffer, #buffer, __FILE__, __LINE__)
@@ -39,7 +42,7 @@ const char *arrangement_name(Arrangement arrangement);
 
 typedef struct {
     miopenTensorDescriptor_t desc;
-    cl_mem mem;
+    Memory mem;
     miopenDataType_t type;
     Shape shape;
     int strides[MAX_RANK];

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use MIOpen::capi::ext::cache::miopenExtGetCacheFolders;
 use MIOpen::capi::ext::device::*;
 use MIOpen::capi::ext::memory::*;
+use MIOpen::capi::ext::solvers::miopenExtSetSearchTimeLimit;
 use MIOpen::capi::handle::*;
 
 use crate::error::require;
@@ -124,6 +125,11 @@ impl Handle {
     /// While profiling is on, each call waits for its kernels and times them.
     pub fn enable_profiling(&self, enable: bool) -> Result<()> {
         call!(miopenEnableProfiling; self.object(), enable)
+    }
+
+    /// For how long one exhaustive search may go on. Infinity lets it try every candidate.
+    pub fn set_search_seconds(&self, seconds: f64) -> Result<()> {
+        call!(miopenExtSetSearchTimeLimit; self.object(), seconds)
     }
 
     /// The device time of the latest profiled call.

@@ -24,7 +24,7 @@ fn parser() -> Command {
     ];
     let clear = Command::new("clear").long_flag("clear").about("Deletes both kinds, or one");
     let tools = [
-        Command::new("devices").about("Lists the OpenCL devices, and marks the one in use"),
+        Command::new("devices").about("Lists the devices, and marks the one in use"),
         Command::new("run").about("Runs each distinct command once, and shows where the time goes").args(&list),
         Command::new("tune").about("Searches for each convolution's fastest kernel, and stores it").args(&list),
         Command::new("cache")

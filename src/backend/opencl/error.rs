@@ -1,57 +1,24 @@
 //! OpenCL failures, with the call and the name of its code.
 
-use opencl_sys::*;
+use super::api::*;
+use crate::error::{Error, Failure, Result};
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{call} failed with {} ({code})", code_name(*.code))]
-    Call { call: &'static str, code: cl_int },
-    #[error("clBuildProgram failed with {} ({code}): {log}", code_name(*.code))]
-    Build { code: cl_int, log: String },
-    #[error("the allocator returned {found} for {bytes} bytes")]
-    Allocator { bytes: usize, found: String },
-    #[error("{0:#x} is no OpenCL object: it may be host memory, or the address of a variable that holds the object")]
-    NoObject(usize),
-    #[error(
-        "this process was forked after the library had used OpenCL, whose threads a fork does not copy: \
-         fork before the first handle is made, or exec after the fork"
-    )]
-    Forked,
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl Error {
-    pub fn is_out_of_memory(&self) -> bool {
-        match self {
-            Self::Call { code, .. } => {
-                matches!(*code, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY | CL_INVALID_BUFFER_SIZE)
-            }
-            other => matches!(other, Self::Allocator { .. }),
-        }
-    }
-
-    /// True if the object that was asked about is not what its caller took it for.
-    pub fn blames_object(&self) -> bool {
-        !self.is_out_of_memory() && !matches!(self, Self::Forked)
-    }
-
-    /// True if the kernel itself is at fault, so that another try would end the same way.
-    pub fn refuses_kernel(&self) -> bool {
-        matches!(
-            self,
-            Self::Build { code: CL_BUILD_PROGRAM_FAILURE | CL_INVALID_BINARY, .. }
-                | Self::Call { code: CL_INVALID_BINARY | CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE, .. }
-        )
-    }
-}
-
+#[inline]
 pub(super) fn check(call: &'static str, code: cl_int) -> Result<()> {
-    if code == CL_SUCCESS {
-        Ok(())
-    } else {
-        Err(Error::Call { call, code })
-    }
+    (code == CL_SUCCESS).then_some(()).ok_or_else(|| failure(call, code))
+}
+
+#[cold]
+fn failure(call: &str, code: cl_int) -> Error {
+    let failure = match code {
+        CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY | CL_INVALID_BUFFER_SIZE => Failure::AllocFailed,
+        // The kernel itself is at fault, so another try would end the same way.
+        CL_BUILD_PROGRAM_FAILURE | CL_INVALID_BINARY | CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE => {
+            Failure::KernelRefused
+        }
+        _ => Failure::Runtime,
+    };
+    Error::new(failure, format_args!("{call} failed with {} ({code})", code_name(code)))
 }
 
 /// Runs a call that returns an object and reports its status through a pointer.

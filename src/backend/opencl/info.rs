@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use opencl_sys::cl_int;
-
-use super::error::{check, Result};
+use super::api::cl_int;
+use super::error::check;
+use crate::error::Result;
 
 /// A `clGet…Info` call with its object and name bound: takes the size, the value and the size returned.
 pub(super) trait Query: Fn(usize, *mut c_void, *mut usize) -> cl_int {}

@@ -1,59 +1,52 @@
-//! Programs, their builds and their kernels.
+//! Built programs and their kernels.
 
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 
-use opencl_sys::*;
+use super::api::*;
+use super::device::Device;
+use super::error::{check, create};
+use super::info;
+use crate::backend::{self, Module};
+use crate::error::{Error, Failure, Result};
 
-use super::error::{check, create, Error, Result};
-use super::{info, Context, Device, Mem};
-
-#[derive(Debug)]
 pub struct Program {
     raw: cl_program,
     device: Device,
 }
 
-// SAFETY: OpenCL's calls on a program are thread-safe, and the program keeps its context alive.
+pub struct Kernel {
+    pub raw: cl_kernel,
+    device: Device,
+}
+
+// SAFETY: OpenCL's calls are thread-safe, but for those that set a kernel's arguments. Only an engine makes those, on
+// kernels of its own, and only one thread at a time has it. A program keeps its context alive.
 unsafe impl Send for Program {}
 unsafe impl Sync for Program {}
-
-#[derive(Debug)]
-pub struct Kernel(cl_kernel);
+unsafe impl Send for Kernel {}
+unsafe impl Sync for Kernel {}
 
 impl Program {
-    pub fn from_source(context: &Context, device: Device, source: &str) -> Result<Self> {
-        let raw = create("clCreateProgramWithSource", |code| unsafe {
-            clCreateProgramWithSource(context.raw(), 1, &source.as_ptr().cast(), &source.len(), code)
-        })?;
-        Ok(Self { raw, device })
+    /// Takes over the reference.
+    pub fn build(raw: cl_program, device: Device, options: &CStr) -> Result<Box<dyn Module>> {
+        let program = Self { raw, device };
+        let code = unsafe { clBuildProgram(raw, 1, &device.0, options.as_ptr(), null_mut(), null_mut()) };
+        let Err(error) = check("clBuildProgram", code) else { return Ok(Box::new(program)) };
+        let failure = if error.failure == Failure::KernelRefused { error.failure } else { Failure::Runtime };
+        Err(Error::new(failure, format_args!("{error}: {}", program.log())))
     }
+}
 
-    pub fn from_binary(context: &Context, device: Device, binary: &[u8]) -> Result<Self> {
-        let raw = create("clCreateProgramWithBinary", |code| unsafe {
-            clCreateProgramWithBinary(context.raw(), 1, &device.0, &binary.len(), &binary.as_ptr(), null_mut(), code)
-        })?;
-        Ok(Self { raw, device })
-    }
-
-    pub fn build(self, options: &CStr) -> Result<Self> {
-        match unsafe { clBuildProgram(self.raw, 1, &self.device.0, options.as_ptr(), None, null_mut()) } {
-            CL_SUCCESS => Ok(self),
-            code => Err(Error::Build { code, log: self.log().unwrap_or_else(|error| error.to_string()) }),
-        }
-    }
-
-    pub fn device(&self) -> Device {
-        self.device
-    }
-
-    pub fn log(&self) -> Result<String> {
-        info::text("clGetProgramBuildInfo", |size, to, got| unsafe {
+impl Module for Program {
+    fn log(&self) -> String {
+        let log = info::text("clGetProgramBuildInfo", |size, to, got| unsafe {
             clGetProgramBuildInfo(self.raw, self.device.0, CL_PROGRAM_BUILD_LOG, size, to, got)
-        })
+        });
+        log.unwrap_or_else(|error| error.to_string())
     }
 
-    pub fn binary(&self) -> Result<Vec<u8>> {
+    fn binary(&self) -> Result<Vec<u8>> {
         const CALL: &str = "clGetProgramInfo";
         let query = |name| move |size, to, got| unsafe { clGetProgramInfo(self.raw, name, size, to, got) };
         // The answers have an entry for each device of the context, not only for the one that was built for.
@@ -66,40 +59,21 @@ impl Program {
         Ok(ours.map(|(_, binary)| binary).unwrap_or_default())
     }
 
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+    fn kernel(&self, name: &str) -> Result<Box<dyn backend::Kernel>> {
         let name = CString::new(name).expect("kernel names are literals");
-        create("clCreateKernel", |code| unsafe { clCreateKernel(self.raw, name.as_ptr(), code) }).map(Kernel)
+        let raw = create("clCreateKernel", |code| unsafe { clCreateKernel(self.raw, name.as_ptr(), code) })?;
+        Ok(Box::new(Kernel { raw, device: self.device }))
     }
 }
 
-impl Kernel {
-    pub(super) fn raw(&self) -> cl_kernel {
-        self.0
-    }
-
-    fn limit<T: bytemuck::Pod + Default>(&self, device: Device, name: cl_kernel_work_group_info) -> Result<T> {
-        info::value("clGetKernelWorkGroupInfo", |size, to, got| unsafe {
-            clGetKernelWorkGroupInfo(self.0, device.0, name, size, to, got)
-        })
-    }
-
-    pub fn max_group_size(&self, device: Device) -> Result<usize> {
-        self.limit(device, CL_KERNEL_WORK_GROUP_SIZE)
-    }
-
-    pub fn local_bytes(&self, device: Device) -> Result<usize> {
-        self.limit::<u64>(device, CL_KERNEL_LOCAL_MEM_SIZE).map(|bytes| bytes as usize)
-    }
-
-    pub fn set_bytes(&self, index: usize, value: &[u8]) -> Result<()> {
-        check("clSetKernelArg", unsafe { clSetKernelArg(self.0, index as u32, value.len(), value.as_ptr().cast()) })
-    }
-
-    pub fn set_buffer(&self, index: usize, mem: Mem) -> Result<()> {
-        let raw = mem.raw();
-        check("clSetKernelArg", unsafe {
-            clSetKernelArg(self.0, index as u32, size_of::<cl_mem>(), (&raw const raw).cast())
-        })
+impl backend::Kernel for Kernel {
+    fn limits(&self) -> Result<[usize; 2]> {
+        const CALL: &str = "clGetKernelWorkGroupInfo";
+        let query = |name| {
+            move |size, to, got| unsafe { clGetKernelWorkGroupInfo(self.raw, self.device.0, name, size, to, got) }
+        };
+        let group_size = info::value(CALL, query(CL_KERNEL_WORK_GROUP_SIZE))?;
+        Ok([group_size, info::value::<u64>(CALL, query(CL_KERNEL_LOCAL_MEM_SIZE))? as usize])
     }
 }
 
@@ -111,6 +85,6 @@ impl Drop for Program {
 
 impl Drop for Kernel {
     fn drop(&mut self) {
-        unsafe { clReleaseKernel(self.0) };
+        unsafe { clReleaseKernel(self.raw) };
     }
 }

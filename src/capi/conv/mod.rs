@@ -14,12 +14,12 @@ use self::descriptor::miopenConvolutionDescriptor_t;
 use super::arg;
 use super::handle::miopenHandle_t;
 use super::tensor::miopenTensorDescriptor_t;
-use crate::backend::opencl::Mem;
 use crate::error::Result;
 use crate::ops::conv::listing::Listing;
 use crate::ops::conv::problem::Direction;
 use crate::ops::conv::request::{Names, Request, Workspace};
 use crate::runtime::Handle;
+use crate::runtime::Mem;
 
 /// The arguments that every convolution call has, checked.
 pub(super) struct ConvArgs<'a> {

@@ -5,7 +5,6 @@ use std::mem::MaybeUninit;
 
 use super::algorithms::miopenConvAlgorithm_t;
 use super::descriptor::miopenConvolutionDescriptor_t;
-use crate::backend::opencl::Mem;
 use crate::capi::arg::{self, c_enum, CEnum};
 use crate::capi::commands::{self, Caller};
 use crate::capi::handle::miopenHandle_t;
@@ -16,6 +15,7 @@ use crate::ops::conv::problem::Direction;
 use crate::ops::conv::ranking;
 use crate::ops::conv::request::Workspace;
 use crate::ops::conv::solution::{FindOptions, FindProblem, Order, Solution, TENSOR_IDS};
+use crate::runtime::Mem;
 
 /// Far more than any saved solution has.
 /// cbindgen:ignore

@@ -1,19 +1,22 @@
-use std::ffi::{c_char, c_int, CStr};
+use std::ffi::{c_char, c_int, c_void, CStr};
 
-use opencl_sys::cl_device_id;
-
-use crate::backend::opencl as cl;
+use crate::backend;
 use crate::capi::arg;
-use crate::capi::handle::{miopenHandle_t, with_diagnostics};
+use crate::capi::handle::{miopenHandle_t, new_handle};
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::error::{require, Result};
-use crate::runtime::{choice, DeviceProperties, Handle};
+use crate::runtime::{choice, DeviceProperties};
+
+/// The header's preamble defines it for each flavour.
+/// cbindgen:ignore
+pub type miopenExtDevice_t = *mut c_void;
 
 /// A device's properties. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct miopenExtDeviceInfo_t {
-    pub device: cl_device_id,
+    /// The `cl_device_id`; with HIP, a GPU's ordinal in its runtime.
+    pub device: miopenExtDevice_t,
     pub platform: [c_char; 128],
     pub vendor: [c_char; 128],
     /// The canonical name: for example "gfx803" for Fiji and Polaris.
@@ -40,12 +43,11 @@ fn text<const N: usize>(text: &str) -> [c_char; N] {
     std::array::from_fn(|index| text.as_bytes().get(index).filter(|_| index < N - 1).map_or(0, |&byte| byte as c_char))
 }
 
-unsafe fn write_info(device: cl::Device, info: *mut miopenExtDeviceInfo_t, size: usize) -> Result<()> {
+unsafe fn write_info(properties: &DeviceProperties, info: *mut miopenExtDeviceInfo_t, size: usize) -> Result<()> {
     let (out, known) = (arg::out("info", info)?, size_of::<miopenExtDeviceInfo_t>());
     require!(arg::value("infoSize", size) >= known, "infoSize", "is {size}, but must be at least {known}");
-    let properties = DeviceProperties::query(device)?;
     out.set(miopenExtDeviceInfo_t {
-        device: device.raw(),
+        device: properties.raw as _,
         platform: text(&properties.platform),
         vendor: text(&properties.vendor),
         name: text(&properties.name),
@@ -67,16 +69,15 @@ unsafe fn write_info(device: cl::Device, info: *mut miopenExtDeviceInfo_t, size:
     Ok(())
 }
 
-unsafe fn choose(selector: *const c_char) -> Result<(usize, cl::Device)> {
-    let selector = (!selector.is_null()).then(|| CStr::from_ptr(selector).to_string_lossy());
-    choice::choose(arg::value("selector", selector.as_deref()))
+unsafe fn selector_text(selector: *const c_char) -> Option<String> {
+    arg::value("selector", (!selector.is_null()).then(|| CStr::from_ptr(selector).to_string_lossy().into_owned()))
 }
 
-/// The number of OpenCL devices on all platforms.
+/// The number of devices on all platforms.
 #[no_mangle]
 pub unsafe extern "C" fn miopenExtGetDeviceCount(count: *mut c_int) -> miopenStatus_t {
     guard("miopenExtGetDeviceCount", || {
-        arg::out("count", count)?.set(choice::list()?.len() as c_int);
+        arg::out("count", count)?.set(backend::devices()?.len() as c_int);
         Ok(())
     })
 }
@@ -89,14 +90,14 @@ pub unsafe extern "C" fn miopenExtGetDeviceInfo(
     infoSize: usize,
 ) -> miopenStatus_t {
     guard("miopenExtGetDeviceInfo", || {
-        let (index, devices) = (arg::at_least("index", index, 0)?, choice::list()?);
+        let (index, devices) = (arg::at_least("index", index, 0)?, backend::devices()?);
         require!(
             index < devices.len(),
             "index",
             "is {index}, but must be below the number of devices, {}",
             devices.len()
         );
-        write_info(devices[index].device, info, infoSize)
+        write_info(&devices[index].properties, info, infoSize)
     })
 }
 
@@ -108,7 +109,7 @@ pub unsafe extern "C" fn miopenExtGetHandleDeviceInfo(
     infoSize: usize,
 ) -> miopenStatus_t {
     guard("miopenExtGetHandleDeviceInfo", || {
-        arg::object("handle", handle)?.with(|engine| write_info(engine.queue().device(), info, infoSize))
+        arg::object("handle", handle)?.with(|engine| write_info(&engine.device(), info, infoSize))
     })
 }
 
@@ -117,7 +118,7 @@ pub unsafe extern "C" fn miopenExtGetHandleDeviceInfo(
 #[no_mangle]
 pub unsafe extern "C" fn miopenExtChooseDevice(selector: *const c_char, index: *mut c_int) -> miopenStatus_t {
     guard("miopenExtChooseDevice", || {
-        arg::out("index", index)?.set(choose(selector)?.0 as c_int);
+        arg::out("index", index)?.set(choice::choose(selector_text(selector).as_deref())?.0 as c_int);
         Ok(())
     })
 }
@@ -129,7 +130,7 @@ pub unsafe extern "C" fn miopenExtCreateOnDevice(
     selector: *const c_char,
 ) -> miopenStatus_t {
     guard("miopenExtCreateOnDevice", || {
-        arg::out("handle", handle)?.set_object(with_diagnostics(Handle::on_device(choose(selector)?.1)?)?);
+        arg::out("handle", handle)?.set_object(new_handle(choice::open(selector_text(selector).as_deref())?)?);
         Ok(())
     })
 }

@@ -11,7 +11,7 @@ use crate::tensor::{DataType, Tensor};
 
 /// C = alpha * op(A) * op(B) + beta * C, `batchCount` times, where op(A) is m by k, op(B) is k by n, and C is m by n.
 ///
-/// `a`, `b` and `c` are `cl_mem`s of `dataType`: float, half or bfloat16. Sums are in float. Offsets, leading
+/// `a`, `b` and `c` are device memory of `dataType`: float, half or bfloat16. Sums are in float. Offsets, leading
 /// dimensions and strides count elements, and matrix i of A starts at `aOffset + i * aStride`. A stride of 0 gives
 /// every product the same A or B. The matrices of C follow one another, or lie side by side within `ldc`, and share
 /// no element with A or B. If beta is 0, C is not read; if alpha is 0, A and B are not. Each of m, n, k and

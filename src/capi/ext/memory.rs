@@ -27,7 +27,8 @@ pub unsafe extern "C" fn miopenExtFree(handle: miopenHandle_t, memory: *mut c_vo
     guard("miopenExtFree", || {
         on_bytes(handle, memory, 0, 0, |_, _| Ok(()))?;
         if !memory.is_null() {
-            (*handle).with(|engine| Ok(Mem::from_raw(memory).free(engine.queue())?))?;
+            let context = (*handle).with(|engine| Ok(engine.queue().context().clone()))?;
+            context.free(Mem::from_raw(memory));
         }
         Ok(())
     })
@@ -46,7 +47,7 @@ pub unsafe extern "C" fn miopenExtWrite(
         arg::value("from", from);
         on_bytes(handle, memory, arg::value("offset", offset), arg::value("bytes", bytes), |engine, mem| {
             require!(!from.is_null(), "from", "is null, but must point to {bytes} bytes");
-            Ok(mem.write(engine.queue(), offset, std::slice::from_raw_parts(from.cast(), bytes))?)
+            engine.queue().write(mem, offset, std::slice::from_raw_parts(from.cast(), bytes))
         })
     })
 }
@@ -64,7 +65,7 @@ pub unsafe extern "C" fn miopenExtRead(
         arg::value("to", to);
         on_bytes(handle, memory, arg::value("offset", offset), arg::value("bytes", bytes), |engine, mem| {
             require!(!to.is_null(), "to", "is null, but must point to {bytes} bytes");
-            Ok(mem.read(engine.queue(), offset, std::slice::from_raw_parts_mut(to.cast(), bytes))?)
+            engine.queue().read(mem, offset, std::slice::from_raw_parts_mut(to.cast(), bytes))
         })
     })
 }
@@ -81,7 +82,7 @@ pub unsafe extern "C" fn miopenExtFill(
     guard("miopenExtFill", || {
         arg::value("value", value);
         on_bytes(handle, memory, arg::value("offset", offset), arg::value("bytes", bytes), |engine, mem| {
-            Ok(mem.fill(engine.queue(), offset, bytes, value)?)
+            engine.queue().fill(mem, offset, bytes, value)
         })
     })
 }
@@ -89,7 +90,7 @@ pub unsafe extern "C" fn miopenExtFill(
 /// Waits until the handle's queued work has run.
 #[no_mangle]
 pub unsafe extern "C" fn miopenExtFinish(handle: miopenHandle_t) -> miopenStatus_t {
-    guard("miopenExtFinish", || arg::object("handle", handle)?.with(|engine| Ok(engine.queue().finish()?)))
+    guard("miopenExtFinish", || arg::object("handle", handle)?.with(|engine| engine.queue().finish()))
 }
 
 /// Checks that the buffer has these bytes, and calls `work` unless there are none.

@@ -3,12 +3,12 @@
 use std::ffi::c_void;
 
 use super::plan::{miopenFusionOpDescriptor_t, miopenOperatorArgs_t};
-use crate::backend::opencl::Mem;
 use crate::capi::arg;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::error::{require, Result};
 use crate::ops::fusion::arguments::{OperatorArgs, Values};
 use crate::ops::fusion::{FusionOp, Kind, Step};
+use crate::runtime::Mem;
 
 /// A `SetOpArgs` call's common arguments, checked.
 struct Setter<'a> {

@@ -4,13 +4,13 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
 use super::descriptor::miopenRNNDescriptor_t;
-use crate::backend::opencl::Mem;
 use crate::capi::arg;
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::{miopenDataType_t, miopenTensorDescriptor_t};
 use crate::error::{require, Error, Result};
 use crate::ops::rnn::{Parameter, ParameterCopy, Rnn, Steps, Weights};
+use crate::runtime::Mem;
 use crate::runtime::{Call, Handle, Operand};
 use crate::tensor::Tensor;
 

@@ -6,7 +6,6 @@ use arrayvec::ArrayVec;
 
 use super::descriptor::miopenRNNDescriptor_t;
 use super::Batch;
-use crate::backend::opencl::Mem;
 use crate::capi::arg;
 use crate::capi::commands::{self, RnnPass};
 use crate::capi::handle::miopenHandle_t;
@@ -14,6 +13,7 @@ use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
 use crate::error::Result;
 use crate::ops::rnn::{BackwardData, BackwardWeights, Forward, Network, State};
+use crate::runtime::Mem;
 use crate::runtime::{Call, Operand};
 use crate::tensor::Tensor;
 

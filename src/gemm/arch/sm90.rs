@@ -2,11 +2,8 @@
 
 use super::{headers, sm80, Arch, ComputeUnit, Mma, Shapes, Tma};
 use crate::gemm::tile::Tile;
-use crate::runtime::{DeviceProperties, MatrixUnits, Program};
+use crate::runtime::{MatrixUnits, Program};
 use crate::tensor::DataType;
-
-/// Older drivers lack `tensormap.replace`, or count its strides in other units.
-const OLDEST_DRIVER: u32 = 555;
 
 pub static ARCH: Arch = Arch {
     serves: |device| device.matrix_units == MatrixUnits::Best && device.compute_capability == Some((9, 0)),
@@ -14,7 +11,7 @@ pub static ARCH: Arch = Arch {
     mma: Some(Mma {
         source: headers!("sm90", "m16n8.h", "ptx.h", "sm90.h", "sm90_tma.h"),
         types: DataType::FLOATS,
-        tma: Some(Tma { has_producer_warps: true, has_tensor_maps }),
+        tma: Some(Tma { has_producer_warps: true, has_tensor_maps: |device| device.has_tensor_maps }),
         define,
     }),
     common_kernels: &[
@@ -31,10 +28,6 @@ pub static ARCH: Arch = Arch {
         (Tile::new(64, 32, 32, 128, 2), Shapes::KMajorA(4)),
     ],
 };
-
-fn has_tensor_maps(device: &DeviceProperties) -> bool {
-    device.driver_version.split('.').next().and_then(|major| major.parse().ok()) >= Some(OLDEST_DRIVER)
-}
 
 fn define(program: Program, occupancy: usize, widths: &[usize]) -> Program {
     let flags = [("USES_N32", 32), ("USES_N64", 64), ("USES_N128", 128), ("USES_N200", 200), ("USES_N256", 256)];

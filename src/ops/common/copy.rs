@@ -2,10 +2,10 @@
 
 use super::elementwise::{self, Vectors, ELEMENTWISE_H};
 use super::{transpose, View};
-use crate::kernel::index::INDEX_H;
+use crate::kernel::index::{TensorIterator, INDEX_H};
 use crate::kernel::TYPES_H;
-use crate::runtime::{DeviceProperties, Factor, Launch, Program, Source};
-use crate::tensor::DataType;
+use crate::runtime::{BufferOffset, DeviceProperties, Factor, Launch, Program, Source};
+use crate::tensor::{DataType, Tensor};
 
 static SOURCE: Source = Source { name: "copy", parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, include_str!("copy.cl")] };
 
@@ -18,6 +18,22 @@ pub fn copy(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View
         _ => view.clone(),
     };
     launch(device, lengths, &carrier(to), &carrier(from), true).value(1f32).value(0f32)
+}
+
+/// Every element of a tensor, to the first place from the second.
+pub fn copy_tensor(device: &DeviceProperties, tensor: &Tensor, places: [BufferOffset; 2]) -> Launch {
+    // A double goes as two floats.
+    let (data_type, words) = match tensor.data_type() {
+        DataType::Double => (DataType::Float, 2),
+        DataType::Int8x4 => (DataType::Int8, 1),
+        other => (other, 1),
+    };
+    let axes = tensor.axes().chain([(tensor.vector_width(), 1)]).map(|(length, stride)| (length, stride * words));
+    let (lengths, strides): (Vec<_>, Vec<_>) = axes.chain([(words, 1)]).unzip();
+    let merged = TensorIterator::in_memory_order(&lengths, &[&strides]).axes;
+    let (lengths, strides): (Vec<_>, Vec<_>) = merged.iter().rev().map(|axis| (axis.length, axis.strides[0])).unzip();
+    let [to, from] = places.map(|place| View::new(place, data_type, &strides));
+    copy(device, &lengths, &to, &from)
 }
 
 /// `to = alpha * from + beta * to`; with beta 0, `to` is not read. The views are the same or do not overlap.

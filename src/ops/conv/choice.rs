@@ -35,7 +35,18 @@ pub enum SolverHint {
 pub enum WorkspaceLimit {
     /// The call's operand `Workspace::ROLE`, of this many bytes.
     Workspace(usize),
-    Scratch,
+    /// The handle's own memory, up to this many bytes.
+    Scratch(usize),
+}
+
+impl WorkspaceLimit {
+    /// A workspace that is not aligned is of no use, but tells how much memory may be taken.
+    pub fn of(workspace: Workspace, engine: &Engine) -> Self {
+        match workspace.mem.is_aligned(engine.operand_alignment()) {
+            true => Self::Workspace(workspace.bytes),
+            false => Self::Scratch(workspace.bytes),
+        }
+    }
 }
 
 /// All that decides which plan a call runs.
@@ -72,7 +83,7 @@ impl Choice {
     fn preferences(&self, engine: &mut Engine) -> Result<Vec<Entry>> {
         let bytes = match self.workspace_limit {
             WorkspaceLimit::Workspace(bytes) => bytes,
-            WorkspaceLimit::Scratch => engine.device().max_allocation_bytes / 2,
+            WorkspaceLimit::Scratch(bytes) => bytes.min(engine.device().max_allocation_bytes / 2),
         };
         let mut entries = ranking::ranked(engine, &self.problem, self.deterministic, bytes)?;
         match &self.hint {
@@ -102,7 +113,7 @@ impl Choice {
             );
             entries.push(Entry::fallback(problem, &device));
         }
-        let workspace = (self.workspace_limit != WorkspaceLimit::Scratch).then(|| Workspace::ROLE.into());
+        let workspace = matches!(self.workspace_limit, WorkspaceLimit::Workspace(_)).then(|| Workspace::ROLE.into());
         let is_tried = |&(rank, entry): &(usize, &Entry)| {
             entries[..rank].iter().filter(|earlier| earlier.solver.id == entry.solver.id).count() < MOST_REFUSALS
         };
@@ -137,7 +148,7 @@ pub fn run(
 ) -> Result<()> {
     let scalars = [("alpha", alpha.into()), ("beta", beta.into())];
     let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
-    let mut choice = Choice::new(request, hint, WorkspaceLimit::Workspace(workspace.bytes));
+    let mut choice = Choice::new(request, hint, WorkspaceLimit::of(workspace, engine));
     choice.problem.accumulates = choice.problem.direction == Direction::BackwardWeights && beta != 0.0;
     choice.run(engine, &call)
 }

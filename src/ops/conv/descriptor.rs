@@ -1,5 +1,7 @@
 //! The convolution descriptor, and the size of the output that it implies.
 
+use std::borrow::Cow;
+
 use arrayvec::ArrayVec;
 use serde::{Deserialize, Serialize};
 
@@ -125,10 +127,11 @@ impl Convolution {
 }
 
 /// In N, C, [D,] H, W order, with a vector layout's channels counted singly.
-pub fn logical_lengths(tensor: &Tensor) -> Dims {
-    let (mut lengths, _) = tensor.batch_first_axes();
-    if let Some(channels) = lengths.get_mut(1) {
-        *channels *= tensor.vector_width();
+pub fn logical_lengths(tensor: &Tensor) -> Cow<'_, [usize]> {
+    if tensor.vector_width() == 1 {
+        return tensor.lengths().into();
     }
-    lengths
+    let mut lengths = tensor.batch_first_axes().0.to_vec();
+    lengths[1] *= tensor.vector_width();
+    lengths.into()
 }

@@ -1,11 +1,12 @@
 //! Find's policy: which candidates to time, when to search them all, and what to report.
 
+use std::time::{Duration, Instant};
+
 use super::choice::Choice;
 use super::listing::Listing;
 use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
 use super::results::{Outcome, Record};
-use super::temporaries::TemporaryBuffers;
 use super::trial::{time, Trial};
 use super::verifier::Verifier;
 use crate::error::{Error, Failure, Result};
@@ -110,6 +111,8 @@ impl Find<'_> {
             |entry: &Entry| !matches!(entry.outcome_in(record), None | Some(Outcome::Timed { verified: false, .. }));
         let searches = match settings.find_enforce {
             _ if preferred[0].is_fallback() => false,
+            // A search that ran out of time would do so again.
+            FindEnforce::None if engine.search_limit < Duration::MAX => self.exhaustive && !is_settled(&preferred[0]),
             FindEnforce::None => self.exhaustive && !preferred.iter().all(is_settled),
             FindEnforce::DbUpdate => self.exhaustive,
             FindEnforce::Search => !preferred.iter().all(is_settled),
@@ -143,17 +146,27 @@ impl Find<'_> {
         Ok(true)
     }
 
+    /// Under a time limit, it takes the candidates one by one, and stops while the next is still likely to fit.
     fn search(&self, engine: &mut Engine, call: &Call, entries: &[Entry], record: &mut Record) -> Result<()> {
-        let problem = &self.request.problem;
+        let (problem, limit, started) = (&self.request.problem, engine.search_limit, Instant::now());
         let progress = Progress::new("search", problem.to_string(), entries.len());
-        let mut trials = Vec::new();
-        TemporaryBuffers::during(engine, |engine, temporaries| {
-            let verifier = Verifier::new(engine, temporaries, self.request, self.workspace, entries)?;
-            for batch in entries.chunks(SEARCH_BATCH) {
+        let mut trials: Vec<Trial> = Vec::new();
+        engine.with_temporaries(|engine| {
+            let verifier = Verifier::new(engine, self.request, self.workspace, entries)?;
+            let mut longest_step = limit.min(Duration::from_secs(10)) / 5;
+            for batch in entries.chunks(if limit < Duration::MAX { 1 } else { SEARCH_BATCH }) {
+                let (step, left) = (Instant::now(), limit.saturating_sub(started.elapsed()));
+                let timing: Duration = trials.iter().map(Trial::time_still_needed).sum();
+                if !trials.is_empty() && left < longest_step * 3 / 2 + timing {
+                    log::info!("the search has run out of time after {} of {} candidates", trials.len(), entries.len());
+                    break;
+                }
                 for mut trial in Trial::build(engine, &batch.iter().collect::<Vec<_>>())? {
                     trial.verify(engine, &verifier, problem)?;
+                    trial.start_timing(engine, call)?;
                     trials.push(trial);
                 }
+                longest_step = longest_step.max(step.elapsed());
                 progress.advance(batch.len());
             }
             Ok(())

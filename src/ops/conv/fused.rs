@@ -5,13 +5,12 @@ use arrayvec::ArrayVec;
 use super::choice::{Choice, SolverHint, WorkspaceLimit};
 use super::descriptor::logical_lengths;
 use super::request::{Request, Workspace};
-use super::temporaries::TemporaryBuffers;
 use crate::error::{require, Result};
 use crate::gemm::epilogue::{Epilogue, Norm};
 use crate::ops::activation::Activation;
 use crate::ops::common::{copy, View};
-use crate::runtime::Mem;
 use crate::runtime::{Call, DeviceProperties, Engine, Operand, Operation, Plan};
+use crate::runtime::{Mem, Reuse};
 use crate::tensor::{DataType, Tensor};
 
 /// A tensor that the epilogue reads.
@@ -87,15 +86,18 @@ impl<'a> Fused<'a> {
     }
 
     /// With no workspace from the caller, the handle's scratch memory serves.
-    fn choice(&self, hint: SolverHint, workspace: Workspace) -> Choice {
-        let workspace_limit =
-            if workspace.bytes == 0 { WorkspaceLimit::Scratch } else { WorkspaceLimit::Workspace(workspace.bytes) };
+    fn choice(&self, engine: &Engine, hint: SolverHint, workspace: Workspace) -> Choice {
+        let workspace_limit = if workspace.bytes == 0 {
+            WorkspaceLimit::Scratch(usize::MAX)
+        } else {
+            WorkspaceLimit::of(workspace, engine)
+        };
         Choice::new(&self.request, hint, workspace_limit)
     }
 
     /// Builds what `run` will need, given no solver hint and no workspace.
     pub fn build(&self, engine: &mut Engine) -> Result<()> {
-        self.choice(SolverHint::Best, Workspace::NONE).ready(engine).map(drop)
+        self.choice(engine, SolverHint::Best, Workspace::NONE).ready(engine).map(drop)
     }
 
     /// The buffers are x, w and y.
@@ -112,12 +114,12 @@ impl<'a> Fused<'a> {
         let first_input = operands.len();
         operands.extend(self.inputs.iter().map(|(role, i)| Operand::input(i.name, i.tensor, i.mem).role(role)));
         engine.check(&Call { operands: &operands, scalars: &scalars })?;
-        let ready = self.choice(hint, workspace).ready(engine)?;
-        TemporaryBuffers::during(engine, |engine, temporaries| {
+        let ready = self.choice(engine, hint, workspace).ready(engine)?;
+        engine.with_temporaries(|engine| {
             let mut repacking_milliseconds = 0.0;
             for (operand, &(role, input)) in operands[first_input..].iter_mut().zip(&self.inputs) {
                 let Some(repack) = self.repack(role, input)? else { continue };
-                let mem = temporaries.bytes(engine, repack.to.bytes())?;
+                let mem = engine.temporary(repack.to.bytes(), Reuse::Likely)?;
                 let copied = [operand.role("from"), Operand::bytes("to", repack.to.bytes(), mem)];
                 engine.run(&repack, &Call { operands: &copied, scalars: &[] })?;
                 repacking_milliseconds += engine.kernel_milliseconds;

@@ -116,7 +116,7 @@ impl<'a> Request<'a> {
             let operand = if i == self.output { Operand::output } else { Operand::input };
             operand(self.buffer_names[i], self.tensors[i], buffers[i]).role(self.roles[i])
         });
-        [x, w, y, Operand::bytes(workspace.name, workspace.bytes, workspace.mem).written(true).role(Workspace::ROLE)]
+        [x, w, y, Operand::workspace(workspace.name, workspace.bytes, workspace.mem).role(Workspace::ROLE)]
     }
 }
 
@@ -124,7 +124,7 @@ impl<'a> Request<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Workspace {
     name: &'static str,
-    mem: Mem,
+    pub mem: Mem,
     pub bytes: usize,
 }
 
@@ -166,7 +166,7 @@ fn check_lengths(conv: &Convolution, [x, w, y]: [&Tensor; 3], [x_name, w_name, y
         found.len() == needed.len() && found[..2] == needed[..2] && (2..found.len()).all(axis_fits)
     };
     require!(
-        found == needed || is_also_right(),
+        found[..] == needed[..] || is_also_right(),
         y_name,
         "lengths are {found:?}, but the convolution of {x_name} with {w_name} gives {needed:?}"
     );

@@ -8,10 +8,11 @@ use super::find::Find;
 use super::problem::Direction;
 use super::ranking;
 use super::request::{Names, Request, Workspace};
-use super::temporaries::TemporaryBuffers;
+use super::seeded::seeded;
 use crate::error::{require, Result};
 use crate::runtime::Engine;
 use crate::runtime::Mem;
+use crate::runtime::Reuse;
 use crate::tensor::Tensor;
 
 /// The ids of x, w and y, which is all that the header calls them.
@@ -68,18 +69,18 @@ impl FindProblem {
         let needed = ranking::workspace_bytes(&ranking::fitting(&request.problem, &device, limit)?);
         // If no kernel builds, say so before taking and filling gigabytes.
         Choice::new(&request, SolverHint::Best, WorkspaceLimit::Workspace(needed)).ready(engine)?;
-        let mut entries = TemporaryBuffers::during(engine, |engine, temporaries| {
+        let mut entries = engine.with_temporaries(|engine| {
             let mut buffers = options.buffers;
             for (i, buffer) in buffers.iter_mut().enumerate().filter(|(_, buffer)| buffer.is_null()) {
                 // Inputs are filled, because a CPU is slow on the subnormal numbers in uninitialised memory.
                 *buffer = match i == request.output {
-                    true => temporaries.bytes(engine, self.tensors[i].bytes())?,
-                    false => temporaries.seeded(engine, &self.tensors[i], i)?,
+                    true => engine.temporary(self.tensors[i].bytes(), Reuse::Never)?,
+                    false => seeded(engine, &self.tensors[i], i)?,
                 };
             }
             let (mem, bytes) = match options.workspace {
                 Some((mem, bytes)) => (mem, bytes.min(limit)),
-                None => (temporaries.bytes(engine, needed)?, needed),
+                None => (engine.temporary(needed, Reuse::Never)?, needed),
             };
             let workspace = Workspace::new("the preallocated workspace", mem, bytes);
             Find { request: &request, buffers, workspace, exhaustive: options.tuning }.run(engine)

@@ -1,5 +1,7 @@
 //! Builds, checks and times candidates for Find.
 
+use std::time::Duration;
+
 use super::problem::Problem;
 use super::ranking::Entry;
 use super::request::Workspace;
@@ -50,7 +52,7 @@ impl<'a> Trial<'a> {
         let Ok(ready) = &self.state else { return Ok(None) };
         match work(ready) {
             Err(error)
-                if matches!(error.failure, Failure::KernelRefused | Failure::OpenCl) && !self.entry.is_fallback() =>
+                if matches!(error.failure, Failure::KernelRefused | Failure::Runtime) && !self.entry.is_fallback() =>
             {
                 (self.state, self.retry) = (Err(left_out(self.entry, &error, Outcome::Failed)), may_pass(&error));
                 Ok(None)
@@ -67,6 +69,22 @@ impl<'a> Trial<'a> {
         }
         self.verified = true;
         Ok(())
+    }
+
+    /// The first run is not timed, since some drivers compile in it. The second tells how many runs fill a turn.
+    pub fn start_timing(&mut self, engine: &mut Engine, call: &Call) -> Result<()> {
+        if self.microseconds.is_infinite() {
+            self.attempt(|ready| engine.measure(ready, call, 1))?;
+            self.measure(engine, call, 1.0)?;
+        }
+        Ok(())
+    }
+
+    /// At most, once its timing has started.
+    pub fn time_still_needed(&self) -> Duration {
+        let turns = TURNS as f64 * self.microseconds.max(TURN_MICROSECONDS);
+        let is_running = self.state.is_ok() && self.spent_microseconds < ENOUGH_MICROSECONDS;
+        Duration::from_secs_f64(if is_running { turns / 1e6 } else { 0.0 })
     }
 
     fn measure(&mut self, engine: &mut Engine, call: &Call, runs: f64) -> Result<()> {
@@ -104,9 +122,7 @@ fn left_out(entry: &Entry, error: &Error, outcome: Outcome) -> Outcome {
 
 pub fn time(engine: &mut Engine, call: &Call, trials: &mut [Trial]) -> Result<()> {
     for trial in trials.iter_mut() {
-        // The first run is not timed, since some drivers compile in it. The second tells how many runs fill a turn.
-        trial.attempt(|ready| engine.measure(ready, call, 1))?;
-        trial.measure(engine, call, 1.0)?;
+        trial.start_timing(engine, call)?;
     }
     for turn in 0..TURNS {
         let running = trials.iter().filter(|trial| trial.state.is_ok());

@@ -4,8 +4,8 @@ use half::{bf16, f16};
 
 use super::ranking::Entry;
 use super::request::{Request, Workspace};
+use super::seeded::seeded;
 use super::solvers::Algorithm;
-use super::temporaries::TemporaryBuffers;
 use crate::error::{Error, Failure, Result};
 use crate::runtime::Mem;
 use crate::runtime::{Call, Engine, Ready};
@@ -24,21 +24,16 @@ pub struct Verifier<'a> {
 }
 
 impl<'a> Verifier<'a> {
-    /// `entries` are in the order of their estimates.
-    pub fn new(
-        engine: &mut Engine,
-        temporaries: &mut TemporaryBuffers,
-        request: &'a Request,
-        workspace: Workspace,
-        entries: &[Entry],
-    ) -> Result<Self> {
+    /// `entries` are in the order of their estimates. Its buffers are temporaries of the engine.
+    pub fn new(engine: &mut Engine, request: &'a Request, workspace: Workspace, entries: &[Entry]) -> Result<Self> {
         let (device, mut buffers) = (engine.device(), [Mem::NULL; 3]);
         for (i, tensor) in request.tensors.into_iter().enumerate() {
-            buffers[i] = temporaries.seeded(engine, tensor, i)?;
+            buffers[i] = seeded(engine, tensor, i)?;
         }
         let fallback = Entry::fallback(&request.problem, &device);
+        let affordable = FALLBACK_MICROSECONDS.min(engine.search_limit.as_secs_f64() * 1e6 / 20.0);
         let mut prepare = |entry: &Entry| engine.prepare(entry.plan(&device, Some(Workspace::ROLE.into())));
-        let stand_ins = if fallback.microseconds > FALLBACK_MICROSECONDS { entries } else { &[] };
+        let stand_ins = if fallback.microseconds > affordable { entries } else { &[] };
         let trusted = stand_ins
             .iter()
             .filter(|entry| is_exact(entry))
@@ -67,11 +62,11 @@ impl<'a> Verifier<'a> {
         let no_memory = |error| Error::new(Failure::AllocFailed, format_args!("a host copy of the output: {error}"));
         bytes.try_reserve_exact(self.output().bytes()).map_err(no_memory)?;
         bytes.resize(self.output().bytes(), 0xff);
-        output.write(engine.queue(), 0, &bytes)?;
+        engine.queue().fill(output, 0, bytes.len(), 0xff)?;
         let operands = self.request.operands(self.buffers, self.workspace);
         let call = Call { operands: &operands, scalars: &[("alpha", 1f32.into()), ("beta", 0f32.into())] };
         engine.measure(ready, &call, 1)?;
-        output.read(engine.queue(), 0, &mut bytes)?;
+        engine.queue().read(output, 0, &mut bytes)?;
         Ok(bytes)
     }
 

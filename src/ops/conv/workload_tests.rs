@@ -17,6 +17,10 @@ const FIELD: &str = include_str!("../../../benches/workloads/field.csv");
 
 fn hopper() -> DeviceProperties {
     DeviceProperties {
+        raw: 0,
+        reported_name: String::new(),
+        toolchain: String::new(),
+        has_tensor_maps: true,
         platform: "NVIDIA CUDA".into(),
         vendor: "NVIDIA Corporation".into(),
         name: "NVIDIA H200".into(),

@@ -70,7 +70,7 @@ impl FusionPlan {
         let x = &self.input;
         let lengths = match &self.ops[0].step {
             Step::ConvForward { conv, w } => conv.output_lengths(["inputDesc", "wDesc"], x, w)?,
-            _ => logical_lengths(x),
+            _ => logical_lengths(x).iter().copied().collect(),
         };
         let data_type = if DataType::FLOATS.contains(&x.data_type()) { x.data_type() } else { DataType::Float };
         let layout = match (x.strides(), x.vector_layout()) {

@@ -21,7 +21,7 @@ pub fn dump_convolution(engine: &Engine, call: &Call) -> Result<()> {
         let Some(tensor) = operand.tensor else { continue };
         let mut bytes = vec![0; tensor.bytes()];
         if !bytes.is_empty() {
-            operand.mem.read(engine.queue(), 0, &mut bytes)?;
+            engine.queue().read(operand.mem, 0, &mut bytes)?;
         }
         let mut file = prefix.clone().into_os_string();
         file.push(format!("_{name}.bin"));

@@ -5,8 +5,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::error::Result;
 use crate::kernel::index::{needs_64_bits, TensorIterator, INDEX_H};
 use crate::kernel::TYPES_H;
-use crate::runtime::Mem;
 use crate::runtime::{Call, DeviceProperties, Engine, Operand, Operation, Plan, Program, Source};
+use crate::runtime::{Mem, Reuse};
 use crate::tensor::{DataType, Tensor};
 
 static SOURCE: Source = Source { name: "scan_numbers", parts: &[TYPES_H, INDEX_H, include_str!("scan.cl")] };
@@ -69,13 +69,15 @@ pub fn scan(engine: &mut Engine, tensor: &Tensor, mem: Mem, offset: usize) -> Re
     let (scan, device) = (Scan(tensor.clone()), engine.device());
     let ready = engine.ready(&scan)?;
     let mut findings = vec![Findings::zeroed(); scan.groups(&device) * device.group_size()];
-    let reports = engine.allocate(size_of_val(&findings[..]))?;
-    let operands = [Operand::input("tensor", tensor, mem), Operand::bytes("reports", reports.bytes(), reports.mem())];
-    let profiling = std::mem::take(&mut engine.profiling);
-    let scalars = [("offset", (offset as u64).into())];
-    let enqueued = engine.execute_uninspected(&ready, &Call { operands: &operands, scalars: &scalars });
-    engine.profiling = profiling;
-    enqueued?;
-    reports.mem().read(engine.queue(), 0, bytemuck::cast_slice_mut(&mut findings))?;
+    engine.with_temporaries(|engine| {
+        let bytes = size_of_val(&findings[..]);
+        let reports = engine.temporary(bytes, Reuse::Likely)?;
+        let operands = [Operand::input("tensor", tensor, mem), Operand::bytes("reports", bytes, reports)];
+        let profiling = std::mem::take(&mut engine.profiling);
+        let scalars = [("offset", (offset as u64).into())];
+        let enqueued = engine.execute_uninspected(&ready, &Call { operands: &operands, scalars: &scalars });
+        engine.profiling = profiling;
+        enqueued.and_then(|()| engine.queue().read(reports, 0, bytemuck::cast_slice_mut(&mut findings)))
+    })?;
     Ok(findings.into_iter().reduce(Findings::merge).expect("there is a work-item"))
 }

@@ -16,8 +16,10 @@ INLINE realv widen(Held held) { return held; }
 #endif
 
 INLINE Held hold(global const STORAGE(DATA) *pointer) {
-#if HELD_WORDS
-    return *(global const Held *)pointer;
+#if HELD_WORDS && VEC > 1
+    return LOAD_WORDS(VEC, VECTOR(uint, HELD_WORDS), pointer);
+#elif HELD_WORDS
+    return *pointer;
 #else
     return LOAD_REAL(DATA, VEC, pointer);
 #endif

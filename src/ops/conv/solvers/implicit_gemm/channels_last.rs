@@ -94,6 +94,7 @@ pub fn launch(device: &DeviceProperties, copies: &[&Copied], workspace: BufferOf
         iterator.reach() + fields.copied_channels as usize * fields.channel_stride.max(1) as usize
     };
     let mut launch = Program::new(&SOURCE)
+        .needing_aligned_operands()
         .define("THREADS", threads)
         .define("ITERATOR_RANK", ITERATOR_RANK)
         .flag("INDEX_64", described.iter().map(reach).any(needs_64_bits))

@@ -1,0 +1,73 @@
+//! Turns the PTX of an OpenCL kernel into that of a CUDA kernel.
+
+use crate::backend::sm90a;
+use crate::error::{Error, Failure, Result};
+
+/// CUDA allows a kernel more local memory than this only if it is dynamic.
+const MOST_STATIC_BYTES: u32 = 48 << 10;
+const DYNAMIC_MARK: &str = "// dynamic shared memory: ";
+
+/// What OpenCL's driver passes in `%envreg0` and on: the first group's number, the global offset, and the groups.
+const ENVIRONMENT: [&str; 9] = ["0", "0", "0", "0", "0", "0", "%nctaid.x", "%nctaid.y", "%nctaid.z"];
+
+pub fn for_cuda(mut ptx: String, sm90a_occupancy: Option<usize>) -> Result<String> {
+    if let Some(occupancy) = sm90a_occupancy {
+        ptx = sm90a::enable(&ptx, occupancy)?;
+    }
+    for (register, value) in ENVIRONMENT.iter().enumerate() {
+        ptx = ptx.replace(&format!("%envreg{register};"), &format!("{value};"));
+    }
+    if let Some(line) = ptx.lines().find(|line| line.contains("%envreg")) {
+        return Err(Error::new(Failure::KernelRefused, format_args!("CUDA does not set the register in {line:?}")));
+    }
+    Ok(with_dynamic_array(&ptx).unwrap_or(ptx))
+}
+
+/// Makes the largest local array dynamic. `None` if there is no need.
+fn with_dynamic_array(ptx: &str) -> Option<String> {
+    // Such as ".shared .align 16 .b8 name[216064];".
+    let array = |line| {
+        let (declaration, bytes) = str::trim(line).strip_prefix(".shared ")?.strip_suffix("];")?.split_once('[')?;
+        Some((bytes.parse::<u32>().ok()?, declaration, line))
+    };
+    let arrays: Vec<_> = ptx.lines().filter_map(array).collect();
+    // Some room is left for their alignment, and for variables that are no arrays.
+    let is_needed = arrays.iter().map(|(bytes, ..)| bytes).sum::<u32>() + 256 > MOST_STATIC_BYTES;
+    let (bytes, declaration, line) = arrays.into_iter().max().filter(|_| is_needed)?;
+    let head = ".address_size 64\n";
+    let moved = ptx.replacen(line, "", 1).replacen(head, &format!("{head}.extern .shared {declaration}[];\n"), 1);
+    Some(format!("{DYNAMIC_MARK}{bytes}\n{moved}"))
+}
+
+pub fn dynamic_bytes(ptx: &[u8]) -> Option<u32> {
+    let digits = ptx.strip_prefix(DYNAMIC_MARK.as_bytes())?.split(|&byte| byte == b'\n').next()?;
+    std::str::from_utf8(digits).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kernel(bytes: u32, register: u32) -> String {
+        format!(
+            ".address_size 64\n.entry k() {{\n\t.shared .align 4 .b8 small[512];\n\
+             \t.shared .align 16 .b8 large[{bytes}];\n\tmov.b32 %r1, %envreg{register};\n}}"
+        )
+    }
+
+    #[test]
+    fn registers_of_opencl_are_replaced_or_refused() {
+        assert!(for_cuda(kernel(16, 0), None).unwrap().contains("%r1, 0;"));
+        assert!(for_cuda(kernel(16, 6), None).unwrap().contains("%r1, %nctaid.x;"));
+        assert_eq!(for_cuda(kernel(16, 10), None).unwrap_err().failure, Failure::KernelRefused);
+    }
+
+    #[test]
+    fn the_largest_array_becomes_dynamic_when_all_do_not_fit() {
+        assert_eq!(dynamic_bytes(for_cuda(kernel(40_000, 0), None).unwrap().as_bytes()), None);
+        let ptx = for_cuda(kernel(49_000, 0), None).unwrap();
+        assert_eq!(dynamic_bytes(ptx.as_bytes()), Some(49_000));
+        assert!(ptx.contains(".extern .shared .align 16 .b8 large[];") && !ptx.contains("large[49000]"));
+        assert!(ptx.contains("small[512]"));
+    }
+}
