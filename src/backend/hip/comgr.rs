@@ -4,6 +4,8 @@ use std::ffi::{c_char, c_int, CStr, CString};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
+
 use super::runtime::Runtime;
 use crate::backend::library::{functions, Library};
 use crate::error::{Error, Failure, Result};
@@ -103,6 +105,9 @@ fn prelude() -> String {
 impl Compiler {
     /// Gives the code object and the log.
     pub fn compile(&self, source: &str, target: &str) -> Result<(Vec<u8>, String)> {
+        // Each action parses LLVM's global options anew. ROCm 5 takes no lock for that, and aborts on a race.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
         let source = prelude() + source;
         let (t, isa) = (&self.table, CString::new(format!("amdgcn-amd-amdhsa--{target}")).expect("plain text"));
         unsafe {
