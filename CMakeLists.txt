@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 # The version is that of the MIOpen interface, which is what find_package(miopen 2.1) asks about.
-project(miopen VERSION 2.20.0 LANGUAGES C
+project(miopen VERSION 3.5.1 LANGUAGES C
     DESCRIPTION "A drop-in replacement for MIOpen, for any GPU or CPU")
 include(GNUInstallDirs)
 

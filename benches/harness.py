@@ -21,6 +21,18 @@ def arranged(tensor: torch.Tensor, layout: str) -> torch.Tensor:
     return tensor.contiguous(memory_format=torch.channels_last_3d if is_volume else LAYOUTS[layout])
 
 
+def backward_of(output: torch.Tensor, gradient: torch.Tensor) -> Callable[[], torch.Tensor]:
+    """The step that autograd would run, without the engine's overhead."""
+    step = output.grad_fn
+    assert step is not None
+
+    def call() -> torch.Tensor:
+        result = step(gradient)  # type: ignore[operator]
+        return result[0] if isinstance(result, tuple) else result
+
+    return call
+
+
 def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--type", choices=TYPES, default="float32")
     parser.add_argument("--seconds", type=float, help="time for each measurement (default: 0.02 on a GPU, 0.3 on a CPU)")

@@ -94,9 +94,21 @@ static int (*launch_kernel)();
 
 static miopenStatus_t launch_alone(const Layer *unused) {
     int failed = 0;
-    for (__auto_type it = launches; it < launches + launch_count; it++)
-        failed |= launch_kernel(it->function, it->grid[0], it->grid[1], it->grid[2], it->block[0], 1, 1,
-                                it->local_bytes, queue, it->parameters, it->extra);
+    for (__auto_type it = launches; it < launches + launch_count; it++) {
+        // CUlaunchConfig, with the attribute that the library sets.
+        const struct {
+            unsigned grid[3], block[3], local_bytes;
+            void *stream;
+            const uint64_t *attributes;
+            unsigned attribute_count;
+        } config = {{it->grid[0], it->grid[1], it->grid[2]},
+                    {it->block[0], 1, 1},
+                    it->local_bytes,
+                    queue,
+                    (uint64_t[9]){6, 1},
+                    1};
+        failed |= launch_kernel(&config, it->function, it->parameters, it->extra);
+    }
     return (void)unused, failed;
 }
 
@@ -110,7 +122,7 @@ static double launch_microseconds(miopenStatus_t (*call)(const Layer *), const L
     CHECK_OK(miopenSetStream(handle, queue));
     GPU("cuGraphGetNodes", "", graph, nodes, (launch_count = COUNT(nodes), &launch_count));
     for (size_t i = 0; i < launch_count; i++) GPU("cuGraphKernelNodeGetParams_v2", "", nodes[i], &launches[i]);
-    launch_kernel = gpu_function("cuLaunchKernel", "");
+    launch_kernel = gpu_function("cuLaunchKernelEx", "");
     return microseconds_of(launch_alone, layer);
 }
 #endif

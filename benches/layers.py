@@ -5,15 +5,14 @@ A rate counts each tensor's bytes once, but batch norm's inputs twice: its stati
 """
 
 import argparse
-import json
 from collections.abc import Callable, Iterator
 from ctypes import c_bool, c_double, c_size_t, c_void_p
-from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
 import torch
-from harness import LAYOUTS, TYPES, Bench, add_common_arguments
+from bandwidth import Case, Table
+from harness import LAYOUTS, TYPES, Bench, add_common_arguments, backward_of
 from library import DATA_TYPES, ONE, ZERO, Buffer, Tensor
 from torch.nn import functional
 
@@ -21,37 +20,6 @@ from torch.nn import functional
 SHAPES = ((64, 112, 112), (256, 56, 56), (1024, 14, 14))
 SPATIAL, MAX_POOLING, RELU, ADD = 1, 0, 3, 0
 EPSILON, MOMENTUM = 1e-5, 0.1
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    bytes_moved: int
-    ours: Callable[[], None]
-    output: Tensor
-    peer: Callable[[], torch.Tensor]
-
-
-@dataclass(frozen=True)
-class Row:
-    group: str
-    name: str
-    shape: str
-    bytes_moved: int
-    ours_ms: float
-    peer_ms: float
-
-
-def backward_of(output: torch.Tensor, gradient: torch.Tensor) -> Callable[[], torch.Tensor]:
-    """The step that autograd would run, without the engine's overhead."""
-    step = output.grad_fn
-    assert step is not None
-
-    def call() -> torch.Tensor:
-        result = step(gradient)  # type: ignore[operator]
-        return result[0] if isinstance(result, tuple) else result
-
-    return call
 
 
 class Layers:
@@ -157,20 +125,6 @@ OPERATIONS = {
 }
 
 
-def copy_rate(bench: Bench) -> float:
-    """Bytes read and written in a millisecond by the peer's plain copy, of far more than a cache holds."""
-    source = bench.random(100 << 20 if bench.library.is_gpu else 50 << 20)
-    return 2 * source.nbytes / bench.time_peer(partial(torch.empty_like(source).copy_, source))
-
-
-def print_row(label: str, rows: list[Row], rate_of_copy: float) -> None:
-    moved, ours_ms, peer_ms = (
-        sum(getattr(row, name) for row in rows) for name in ("bytes_moved", "ours_ms", "peer_ms")
-    )
-    rates = f"{moved / ours_ms / 1e9:7.3f} {moved / ours_ms / rate_of_copy:8.0%}"
-    print(f"{label:<42} {ours_ms:9.4f} {rates} {peer_ms:9.4f} {peer_ms / ours_ms:6.2f}", flush=True)
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_common_arguments(parser)
@@ -185,25 +139,14 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     bench = Bench(options.seconds)
-    batch, rate_of_copy = options.batch or (128 if bench.library.is_gpu else 16), copy_rate(bench)
-    title = f"{options.type}, {options.layout}, batch {batch}; a copy runs at {rate_of_copy / 1e9:.3f} TB/s"
-    print(f"{title}\n{'shape, operation':<42} {'ours ms':>9} {'TB/s':>7} {'of copy':>8} {'peer ms':>9} {'ratio':>6}")
-    rows = []
+    batch = options.batch or (128 if bench.library.is_gpu else 16)
+    table = Table(bench, f"{options.type}, {options.layout}, batch {batch}")
     for shape in SHAPES:
         layers, label = Layers(bench, (batch, *shape), options), "x".join(map(str, shape))
         for operation in (name for name in options.operations if name != "sums" or shape == SHAPES[1]):
             for case in getattr(layers, operation)():
-                case.ours()
-                bench.check(f"{label} {case.name}", case.output, case.peer())
-                times = bench.time_ours(case.ours), bench.time_peer(case.peer)
-                rows.append(Row(OPERATIONS[operation], case.name, label, case.bytes_moved, *times))
-                print_row(f"{label} {case.name}", rows[-1:], rate_of_copy)
-    for group in dict.fromkeys(row.group for row in rows):
-        print_row(f"total {group}", [row for row in rows if row.group == group], rate_of_copy)
-    if options.json:
-        options.json.write_text(
-            json.dumps({"title": title, "devices": bench.description, "rows": list(map(asdict, rows))})
-        )
+                table.add(OPERATIONS[operation], label, case)
+    table.finish(options.json)
 
 
 if __name__ == "__main__":

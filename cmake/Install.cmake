@@ -8,7 +8,7 @@ install(DIRECTORY "${PROJECT_BINARY_DIR}/include/miopen" TYPE INCLUDE)
 install(PROGRAMS "${MIOPEN_CARGO_OUTPUT}/MIOpenDriver" TYPE BIN OPTIONAL)
 install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/miopen-rs")
 
-write_basic_package_version_file(miopen-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(miopen-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT miopen-targets DESTINATION "${package_dir}/miopen")
 configure_file(cmake/miopen-config.cmake.in miopen-config.cmake @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/miopen-config.cmake" "${PROJECT_BINARY_DIR}/miopen-config-version.cmake"

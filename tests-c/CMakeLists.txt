@@ -18,7 +18,7 @@ if(MIOPEN_FLAVOUR STREQUAL OpenCL)
 endif()
 
 # Tests that would learn nothing from a second class of kernels.
-set(single_class_tests ${runtime_tests} convolution_api find find_solutions overlap released_data split_tf32 tf32)
+set(single_class_tests ${runtime_tests} convolution_api find find_layers find_solutions overlap released_data split_tf32 tf32)
 # Tests that are too heavy for ctest. scripts/prove runs them.
 set(unregistered_tests huge_tensors)
 
@@ -56,12 +56,14 @@ add_suite_test(convolution.tma "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmHopper)
 add_suite_test(convolution.split_tf32 "test_convolution;in_float"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)
-foreach(program "faults" "fusion;convolution_" "gemm;shapes_and_types" "rnn;all_passes")
+foreach(program "attention;in_16_bits" "faults" "fusion;convolution_" "gemm;shapes_and_types" "rnn;all_passes")
     list(GET program 0 name)
     if(TARGET test_${name})
         add_suite_test(${name}.tensor_cores "test_${program}" MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
     endif()
 endforeach()
+
+add_suite_test(attention.simt "test_attention;in_float" MIOPEN_DEVICE_CLASS=gpu)
 
 # The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.
 foreach(name batch_norm ctc reduce softmax)
@@ -91,6 +93,6 @@ target_link_libraries(growth PRIVATE test_runtime test_jobs test_support)
 find_package(Python3 3.9 REQUIRED)
 add_custom_command(OUTPUT exports.h
     COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/drop_in/abi.py" exports exports.h
-    DEPENDS drop_in/abi.py ../tests/data/miopen-abi.json)
+    DEPENDS drop_in/abi.py ../tests/data/miopen-abi.json ../tests/data/miopen-3.5-abi.json)
 target_sources(test_bad_arguments PRIVATE exports.h)
 target_include_directories(test_bad_arguments PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

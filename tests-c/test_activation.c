@@ -1,11 +1,7 @@
 #include <float.h>
 
+#include "activation.h"
 #include "special.h"
-
-typedef struct {
-    miopenActivationMode_t mode;
-    double a, b, g;
-} Function;
 
 // Parameters are exact in float, and so is POWER's base for inputs that are multiples of 1 / 64.
 static const Function FUNCTIONS[] = {
@@ -14,50 +10,15 @@ static const Function FUNCTIONS[] = {
     {miopenActivationSOFTRELU, 0, 0, 0},      {miopenActivationABS, 0, 0, 0},
     {miopenActivationPOWER, 0.5, 0.25, 2},    {miopenActivationCLIPPEDRELU, 1.5, 0, 0},
     {miopenActivationLEAKYRELU, 0.125, 0, 0}, {miopenActivationELU, 0.75, 0, 0},
+    {miopenActivationCLAMP, -2, 1.5, 0},      {miopenExtActivationGELU, 0, 0, 0},
+    {miopenExtActivationGELUTANH, 0, 0, 0},   {miopenExtActivationSILU, 0, 0, 0},
+    {miopenExtActivationHARDSWISH, 0, 0, 0},
 };
-
-// OpenCL allows pow 16 ulps, tanh 5, exp 3 and a division 2.5; an ulp is at most two roundoffs.
-static const double ROUNDOFFS = 36 * FLOAT_EPSILON;
-
-static double activate(const Function *f, double x) {
-    switch (f->mode) {
-        case miopenActivationLOGISTIC: return 1 / (1 + exp(-x));
-        case miopenActivationTANH: return f->b * tanh(f->a * x);
-        case miopenActivationRELU: return isnan(x) ? x : fmax(x, 0);
-        case miopenActivationSOFTRELU: return x > 700 ? x : log1p(exp(x));
-        case miopenActivationABS: return fabs(x);
-        case miopenActivationPOWER: return f->a + f->b * x <= 0 ? 0 : pow(f->a + f->b * x, f->g);
-        case miopenActivationCLIPPEDRELU: return isnan(x) ? x : fmin(f->a, fmax(x, 0));
-        case miopenActivationLEAKYRELU: return x > 0 ? x : f->a * x;
-        case miopenActivationELU: return x > 0 ? x : f->a * expm1(x);
-        default: return x;
-    }
-}
-
-// A NaN x takes the branch that it takes in PyTorch's kernels.
-static double gradient(const Function *f, miopenDataType_t type, double x, double y, double dy) {
-    const double base = f->a + f->b * x;
-    const bool is_y_lost = y < (type == miopenHalf ? 0x1p-14 : FLT_MIN) || y == INFINITY;
-    switch (f->mode) {
-        case miopenActivationLOGISTIC: return dy * y * (1 - y);
-        case miopenActivationTANH: return f->b == 0 ? dy * y : dy * f->a * (f->b - y * y / f->b);
-        case miopenActivationRELU: return x <= 0 ? 0 : dy;
-        case miopenActivationSOFTRELU: return dy / (1 + exp(-x));
-        case miopenActivationABS: return dy * (isnan(x) ? 0 : x > 0 ? 1 : -1);
-        case miopenActivationPOWER:
-            return base <= 0 ? 0 : dy * f->g * f->b * (is_y_lost ? pow(base, f->g - 1) : y / base);
-        case miopenActivationCLIPPEDRELU: return x <= 0 || x > f->a ? 0 : dy;
-        case miopenActivationLEAKYRELU: return x > 0 ? dy : f->a * dy;
-        case miopenActivationELU: return x <= 0 ? dy * (y + f->a) : dy;
-        default: return dy;
-    }
-}
 
 static Expected *outputs(const Function *f, const Tensor *x) {
     Expected *want = expected_make(x);
     for (size_t i = 0; i < x->count; i++) {
-        want[i].value = activate(f, x->values[i]);
-        want[i].bound = ROUNDOFFS * fabs(want[i].value) + (want[i].value ? FLT_MIN : 0);
+        want[i] = activated(f, exactly(x->values[i]));
     }
     return want;
 }
@@ -65,37 +26,24 @@ static Expected *outputs(const Function *f, const Tensor *x) {
 static Expected *gradients(const Function *f, const Tensor *x, const Tensor *y, const Tensor *dy) {
     Expected *want = expected_make(x);
     for (size_t i = 0; i < x->count; i++) {
-        want[i].value = gradient(f, x->type, x->values[i], y->values[i], dy->values[i]);
-        // TANH's slope is a difference of rounded terms.
-        const double cancelled = f->mode == miopenActivationTANH ? fabs(dy->values[i] * f->a * f->b) : 0;
-        want[i].bound = ROUNDOFFS * (fabs(want[i].value) + cancelled) + (want[i].value ? FLT_MIN : 0);
+        want[i] = gradient_from(f, x->type, x->values[i], y->values[i], dy->values[i]);
     }
     return want;
 }
 
-static void destroy_activation(void *activation) { CHECK_OK(miopenDestroyActivationDescriptor(activation)); }
-
-static miopenActivationDescriptor_t describe(const Function *f) {
-    miopenActivationDescriptor_t activation;
-    CHECK_OK(miopenCreateActivationDescriptor(&activation));
-    at_test_end(destroy_activation, activation);
-    if (f) CHECK_OK(miopenSetActivationDescriptor(activation, f->mode, f->a, f->b, f->g));
-    return activation;
-}
-
 static miopenStatus_t forward(const Function *f, float alpha, const Tensor *x, float beta, const Tensor *y) {
-    return miopenActivationForward(handle, describe(f), &alpha, x->desc, x->mem, &beta, y->desc, y->mem);
+    return miopenActivationForward(handle, activation_make(f), &alpha, x->desc, x->mem, &beta, y->desc, y->mem);
 }
 
 static miopenStatus_t backward(const Function *f, float alpha, const Tensor *y, const Tensor *dy, const Tensor *x,
                                float beta, const Tensor *dx) {
-    return miopenActivationBackward(handle, describe(f), &alpha, y->desc, y->mem, dy->desc, dy->mem, x->desc, x->mem,
-                                    &beta, dx->desc, dx->mem);
+    return miopenActivationBackward(handle, activation_make(f), &alpha, y->desc, y->mem, dy->desc, dy->mem, x->desc,
+                                    x->mem, &beta, dx->desc, dx->mem);
 }
 
 // Multiples of 1 / 64 from -4 to 4, with the functions' corners first.
 static Tensor *inputs(miopenDataType_t type, Shape shape, Arrangement arrangement) {
-    static const double CORNERS[] = {0, 1.5, -2};
+    static const double CORNERS[] = {0, 1.5, -2, 3, -3};
     Tensor *x = tensor_make(type, shape, arrangement);
     for (size_t i = 0; i < x->count; i++) x->values[i] = i < COUNT(CORNERS) ? CORNERS[i] : random_int(-256, 256) / 64.0;
     return with_special(tensor_upload(x));
@@ -237,10 +185,10 @@ static void packed_tensors_pair_in_memory_order(void) {
 static void descriptor(void) {
     miopenActivationMode_t mode;
     double a, b, g;
-    CHECK_OK(miopenGetActivationDescriptor(describe(NULL), &mode, &a, &b, &g));
+    CHECK_OK(miopenGetActivationDescriptor(activation_make(NULL), &mode, &a, &b, &g));
     CHECK_EQUAL(mode, miopenActivationPASTHRU);
-    const miopenActivationDescriptor_t power = describe(&(Function){miopenActivationPOWER, 0.1, 0.2, 0.3});
-    CHECK_REFUSED(miopenSetActivationDescriptor(power, (miopenActivationMode_t)10, 1, 1, 1), "mode");
+    const miopenActivationDescriptor_t power = activation_make(&(Function){miopenActivationPOWER, 0.1, 0.2, 0.3});
+    CHECK_REFUSED(miopenSetActivationDescriptor(power, (miopenActivationMode_t)11, 1, 1, 1), "mode");
     CHECK_REFUSED(miopenGetActivationDescriptor(power, &mode, &a, &b, NULL), "activGamma");
     CHECK_REFUSED(miopenCreateActivationDescriptor(NULL), "activDesc");
     CHECK_OK(miopenGetActivationDescriptor(power, &mode, &a, &b, &g));
@@ -259,9 +207,12 @@ static void refusals(void) {
     CHECK_REFUSED(forward(f, 1, fewer, 0, y), "yDesc");
     CHECK_REFUSED(forward(f, 1, inputs(miopenFloat, (Shape)SHAPE(4, 3, 2), GAPPED), 0, y), "yDesc");
     CHECK_REFUSED(miopenActivationForward(handle, NULL, &ONE, x->desc, x->mem, &ZERO, y->desc, y->mem), "activDesc");
-    CHECK_REFUSED(miopenActivationForward(handle, describe(f), NULL, x->desc, x->mem, &ZERO, y->desc, y->mem), "alpha");
-    CHECK_REFUSED(miopenActivationForward(handle, describe(f), &ONE, x->desc, NULL, &ZERO, y->desc, y->mem), "x");
-    CHECK_REFUSED(miopenActivationForward(handle, describe(f), &ONE, x->desc, x->mem, &ZERO, y->desc, fewer->mem), "y");
+    CHECK_REFUSED(miopenActivationForward(handle, activation_make(f), NULL, x->desc, x->mem, &ZERO, y->desc, y->mem),
+                  "alpha");
+    CHECK_REFUSED(miopenActivationForward(handle, activation_make(f), &ONE, x->desc, NULL, &ZERO, y->desc, y->mem),
+                  "x");
+    CHECK_REFUSED(
+        miopenActivationForward(handle, activation_make(f), &ONE, x->desc, x->mem, &ZERO, y->desc, fewer->mem), "y");
     CHECK_REFUSED(backward(f, 1, x, half, x, 0, y), "dyDesc");
     CHECK_REFUSED(backward(f, 1, x, x, x, 0, fewer), "dxDesc");
     CHECK_UNCHANGED(y);

@@ -7,7 +7,7 @@
 
 #include "shim.h"
 
-enum { MAX_PARAMETERS = 32, ROOM = 1024, UNWRITTEN = 0x5a, BUFFER_BYTES = 1 << 24, RANDOM_CALLS = 300 };
+enum { MAX_PARAMETERS = 48, ROOM = 1024, UNWRITTEN = 0x5a, BUFFER_BYTES = 1 << 24, RANDOM_CALLS = 300 };
 
 typedef struct {
     intptr_t word;
@@ -48,6 +48,9 @@ static const ObjectType OBJECT_TYPES[] = {
     DESCRIPTOR("CTCLoss", "SetCTCLossDescriptor"),
     DESCRIPTOR("Dropout", "RestoreDropoutDescriptor"),
     DESCRIPTOR("ReduceTensor", "SetReduceTensorDescriptor"),
+    DESCRIPTOR("SeqTensor", "SetRNNDataSeqTensorDescriptor"),
+    {"miopenMhaDescriptor_t", "CreateMhaDescriptor", NULL, {"SetMhaDescriptor"}},
+    {"miopenSoftmaxDescriptor_t", "CreateSoftmaxDescriptor", NULL, {"SetSoftmaxDescriptor"}},
     {"miopenFusionPlanDescriptor_t",
      "CreateFusionPlan",
      "DestroyFusionPlan",
@@ -156,49 +159,72 @@ static intptr_t make_object(const ObjectType *type, int spoiling) {
 
 static intptr_t make_integer(const Parameter *parameter, int spoiling) {
     const char *name = parameter->name;
-    const bool is_wide = !STARTS(parameter->type, "int", "unsigned int");
+    const bool is_wide = !STARTS(parameter->type, "int", "unsigned int", "uint32");
     const intptr_t spoilt[] = {0, -1, 2, 3, 9, is_wide ? INTPTR_MAX : INT_MAX, INT_MIN, 1 << 16};
-    const bool counts_array = STARTS(name, "seq", "nInputs") || is(name, "size");
+    const bool counts_array =
+        STARTS(name, "seq", "nInputs", "batchSize", "xCount", "indexCount", "dimCount", "sliceCount") ||
+        is(name, "size");
     if (spoiling != GOOD) {
         const intptr_t value = spoilt[spoiling - 1];
         const bool is_huge = value > 9 || (is_wide && value < 0);
         return is_huge && (counts_array || !may_be_huge) ? 4 : value;
     }
-    if (STARTS(name, "pad", "adj", "layer", "paramID", "biasID", "blank", "op_idx", "labels")) return 0;
+    if (STARTS(name, "pad", "adj", "layer", "paramID", "biasID", "blank", "op_idx", "labels", "offset", "sliceCount") ||
+        is(name, "dim") || (is(name, "dims") && strchr(parameter->type, '*')))
+        return 0;
     if (STARTS(name, "spatialDim", "nbDims", "requestedSpatialDim")) return 2;
     if (STARTS(name, "num_lens") || is(name, "dims")) return 4;
     if (counts_array) return is(name, "nInputs") ? 3 : 1;
-    return strstr(name, "Size") || strstr(name, "Bytes") ? BUFFER_BYTES : 1;
+    return (strstr(name, "Size") && !is(name, "vectorSize")) || strstr(name, "Bytes") ? BUFFER_BYTES : 1;
+}
+
+// A few tensors must differ from the others of their call.
+static intptr_t make_tensor(const char *function, const char *name, int spoiling) {
+    const intptr_t tensor = make_object(OBJECT_TYPES, spoiling);
+    const bool is_index = strstr(function, "Getitem") && STARTS(name, "index", "error");
+    const bool is_line = is_index || (strstr(function, "PReLU") && strstr(name, "weight")) ||
+                         (strstr(function, "MultiMargin") && !is(name, "inputDesc"));
+    if (spoiling == GOOD && (is_line || is(name, "hDesc") || is(name, "cDesc")) && (is_line || strstr(function, "RNN")))
+        miopenSetTensorDescriptor((void *)tensor, is_index ? miopenInt32 : data_type, is_line ? 1 : 3, (int[]){1, 1, 1},
+                                  NULL);
+    return tensor;
 }
 
 // `room` is host memory for the argument to point to. It is left unwritten where the library is to write.
 static Value make_value(const Export *function, const Parameter *parameter, int spoiling, void *room) {
     const char *type = parameter->type, *name = parameter->name;
+    if (is(type, OBJECT_TYPES->type)) return (Value){.word = make_tensor(function->name, name, spoiling)};
     EACH(ObjectType, known, OBJECT_TYPES)
         if (is(type, known->type)) return (Value){.word = make_object(known, spoiling)};
     if (is(type, "float") || is(type, "double"))
         return (Value){.real = (double[]){0.5, 0, -1, 1, 2, NAN, INFINITY, -INFINITY, 1e30}[spoiling]};
     if (is(type, "bool")) return (Value){.word = spoiling % 2};
     if (parameter->most >= 0) {
-        const int good = is(type, "miopenDataType_t") ? (int)data_type : parameter->least;
+        const int good =
+            is(type, "miopenDataType_t") ? (int)data_type : parameter->least + is(type, "miopenRNNBaseLayout_t");
         const int spoilt[] = {good, -1, parameter->most + 1, INT_MAX};
         return (Value){.word = spoiling < 4 ? spoilt[spoiling] : random_int(parameter->least, parameter->most)};
     }
-    if (STARTS(type, "int", "unsigned", "size_t", "uint64_t") && !strchr(type, '*'))
+    if (STARTS(type, "int", "unsigned", "size_t", "uint", "long") && !strchr(type, '*'))
         return (Value){.word = make_integer(parameter, spoiling)};
     if (spoiling == NOTHING || strstr(type, "llocatorFunction") || is(name, "allocatorContext")) return (Value){0};
     if (is(type, "miopenHandle_t")) return (Value){.word = (intptr_t)handle};
     if (is(type, "miopenAcceleratorQueue_t")) return (Value){.word = (intptr_t)queue};
     cl_mem buffer = spoiling == GOOD ? buffers[parameter - function->parameters] : spoiling % 2 ? buffers[0] : one_byte;
-    if (is(type, "void*") && !STARTS(name, "alpha", "beta")) return (Value){.word = (intptr_t)buffer};
+    if (is(name, "indices")) return (Value){.word = (intptr_t)buffer};
+    if (is(type, "void*") && !STARTS(name, "alpha", "beta", "paddingMarker")) return (Value){.word = (intptr_t)buffer};
 
     if (is(type, "void*")) {
         memcpy(room, (float[]){spoiling ? NAN : 1, 0}, 2 * sizeof(float));
-    } else if (is(type, "int*") && parameter->is_const) {
+    } else if ((is(type, "int*") || is(type, "int32_t*")) && parameter->is_const) {
         const int value = (int)make_integer(parameter, spoiling == SPOILINGS ? NOTHING : spoiling);
         for (size_t i = 0; i < ROOM / sizeof(int); i++) ((int *)room)[i] = value;
-    } else if (is(type, "miopenTensorDescriptor_t*") && strstr(function->name, "RNN")) {
-        const intptr_t first = make_object(OBJECT_TYPES, GOOD);
+    } else if (is(type, "size_t*") && parameter->is_const) {
+        for (size_t i = 0; i < ROOM / sizeof(size_t); i++) ((intptr_t *)room)[i] = make_integer(parameter, spoiling);
+    } else if (is(type, "void* const*")) {
+        for (size_t i = 0; i < ROOM / sizeof buffer; i++) ((cl_mem *)room)[i] = buffer;
+    } else if (is(type, "miopenTensorDescriptor_t*") && (parameter->is_const || strstr(function->name, "RNN"))) {
+        const intptr_t first = make_tensor(function->name, name, GOOD);
         const intptr_t rest = spoiling ? make_object(OBJECT_TYPES, spoiling - 1) : first;
         for (size_t i = 0; i < ROOM / sizeof first; i++) ((intptr_t *)room)[i] = i ? rest : first;
     } else if (is(type, "miopenTensorArgument_t*")) {
@@ -247,7 +273,7 @@ static intptr_t call(const Export *function, const int *spoilings, const ObjectT
             const char *own = function->parameters[i].type;
             if (!STARTS(own, known->type) || !strchr(own, '*')) continue;
             if (known == type) result = rooms[i][0];
-            if (function != export_named(known->create)) continue;
+            if (!known->destroy || !STARTS(function->name, "miopenCreate", "miopenFindSol")) continue;
             for (int slot = 0; rooms[i][slot] != before[i][slot]; slot++)
                 made[made_count].destroy = export_named(known->destroy),
                 made[made_count++].object.word = rooms[i][slot];

@@ -21,6 +21,8 @@ static const Case CASES[] = {
     {"planes of 7x7", SHAPE(5, 9, 7, 7), miopenFloat, .blends = true},
     {"a mean far above the deviation", SHAPE(6, 3, 8, 8), miopenFloat, .offset = 1e4, .also_unsaved = true},
     {"one value for each channel", SHAPE(1, 20, 1, 1), miopenFloat, .also_unsaved = true},
+    {"rank 2", SHAPE(9, 24), miopenFloat, .per_activation = true},
+    {"rank 3", SHAPE(4, 5, 32), miopenFloat, .also_unsaved = true},
     {"rank 5", SHAPE(2, 3, 4, 5, 6), miopenFloat, .blends = true},
     {"channels last", SHAPE(3, 24, 5, 3), miopenFloat, CHANNELS_LAST, .blends = true, .also_unsaved = true},
     {"channels last, in many slices", SHAPE(4, 128, 40, 33), miopenFloat, CHANNELS_LAST, .also_unsaved = true},
@@ -225,7 +227,7 @@ static void a_large_mean_costs_no_accuracy(void) {
 
 static void random_problem(void) {
     Case c = {.type = draw_float_type(), .output_differs = true};
-    c.shape = draw_shape(4, 5, 200000);
+    c.shape = draw_shape(2, 5, 200000);
     c.arrangement = draw_arrangement("x"), c.output_as = draw_arrangement_near("y", c.arrangement);
     c.per_activation = draw_flag("per_activation", 3), c.parameters_like_data = draw_flag("parameters_like_data", 4);
     c.blends = draw_flag("blends", 2);
@@ -301,8 +303,10 @@ static void an_empty_batch_has_no_statistics_and_zero_gradients(void) {
 }
 
 static void derives_a_packed_float_descriptor(void) {
-    const Shape shapes[] = {SHAPE(2, 3, 4, 5), SHAPE(2, 3, 4, 5, 6)}, flat = SHAPE(2, 3, 4);
-    const Tensor *derived = tensor_make(miopenHalf, flat, PACKED), *other = tensor_make(miopenFloat, flat, PACKED);
+    const Shape shapes[] = {SHAPE(2, 3), SHAPE(2, 3, 4), SHAPE(2, 3, 4, 5), SHAPE(2, 3, 4, 5, 6)},
+                flat = SHAPE(2, 3, 4);
+    const Tensor *derived = tensor_make(miopenHalf, flat, PACKED),
+                 *other = tensor_make(miopenFloat, (Shape)SHAPE(2), PACKED);
     EACH(Shape, shape, shapes) {
         for (miopenBatchNormMode_t mode = miopenBNPerActivation; mode <= miopenBNSpatial; mode++) {
             const Tensor *x = tensor_make(miopenHalf, *shape, CHANNELS_LAST);

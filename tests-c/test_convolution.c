@@ -43,6 +43,8 @@ static const ConvFormat FORMATS[] = {
 
 static const Row ROWS[] = {
     {CONV("odd sizes", 3, 5, 7, {9, 11}, {3, 3}, {1, 1}), F | F_MIXED | H | MORE(F_LAST | F_GAPS | B)},
+    {CONV("1-D", 2, 16, 24, {50}, {3}, {1}, {2}), F | H_LAST},
+    {CONV("1-D, transposed", 2, 6, 4, {20}, {4}, {1}, {2}, .transposed = true), MORE(F | H)},
     {CONV("one element", 1, 1, 1, {1, 1}, {1, 1}), MORE(F)},
     {CONV("one past a tile edge", 1, 17, 65, {9, 9}, {3, 3}, {1, 1}), F},
     {CONV("whole vectors, 1x1", 2, 32, 64, {8, 8}, {1, 1}), F | F_LAST | B_LAST | MORE(H | H_LAST)},

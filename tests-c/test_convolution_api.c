@@ -61,7 +61,7 @@ static void attributes(void) {
         CHECK_OK(miopenGetConvolutionAttribute(desc, attribute, &value));
         CHECK_EQUAL(value, ATTRIBUTES[i].least);
     }
-    CHECK_REFUSED(miopenSetConvolutionAttribute(desc, 2, 0), "attr");
+    CHECK_REFUSED(miopenSetConvolutionAttribute(desc, 3, 0), "attr");
 }
 
 static void output_lengths(void) {
@@ -125,6 +125,33 @@ static void a_transposed_run_needs_no_output_padding(void) {
 
 static const Expected *exact(const Conv *conv) {
     return conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, FALLBACK_ID);
+}
+
+static void a_weight_gradient_may_be_float(void) {
+    static const ConvShape SHAPES[] = {
+        CONV("dense", 4, 16, 24, {12, 12}, {3, 3}, {1, 1}),
+        CONV("depthwise", 4, 16, 16, {12, 12}, {3, 3}, {1, 1}, .groups = 16),
+        CONV("transposed", 2, 3, 4, {5, 4}, {3, 3}, {1, 0}, {2, 3}, .transposed = true),
+    };
+    EACH(ConvShape, shape, SHAPES) {
+        const ConvFormat format =
+            FORMAT(shape->groups ? miopenHalf : miopenBFloat16, shape->groups ? PACKED : CHANNELS_LAST);
+        Conv *conv = conv_make(shape, format, BACKWARD_WEIGHTS, SMALL_INTEGERS);
+        tensor_random_integers(conv->x, 1, 100);
+        conv->w = conv->out = tensor_make(miopenFloat, conv->w->shape, format.w);
+        CHECK(conv_check_every_solution(conv, exact(conv)) > 0, "there is no solution");
+        conv->direction = FORWARD, conv->out = conv->y;
+        CHECK_REFUSED(conv_run(conv, 0, 1, 0, NULL), "wDesc");
+    }
+}
+
+static void the_tuning_policy_belongs_to_the_handle(void) {
+    miopenTuningPolicy_t policy = miopenTuningPolicySearch;
+    CHECK(!miopenGetTuningPolicy(handle, &policy) && policy == miopenTuningPolicyNone, "it starts as %d", policy);
+    CHECK_OK(miopenSetTuningPolicy(handle, miopenTuningPolicyDbClean));
+    CHECK_REFUSED(miopenSetTuningPolicy(handle, 6), "newValue");
+    CHECK(!miopenGetTuningPolicy(handle, &policy) && policy == miopenTuningPolicyDbClean, "it is %d", policy);
+    CHECK_OK(miopenSetTuningPolicy(handle, miopenTuningPolicyNone));
 }
 
 static void int8_sums_are_exact(void) {
@@ -286,7 +313,8 @@ static void refusals(void) {
     check_refused_everywhere(good, "xDesc");
 }
 
-TEST_MAIN(TEST(descriptor_reads_back), TEST(attributes), TEST(output_lengths),
+TEST_MAIN(TEST(a_weight_gradient_may_be_float), TEST(the_tuning_policy_belongs_to_the_handle),
+          TEST(descriptor_reads_back), TEST(attributes), TEST(output_lengths),
           TEST(a_convolution_with_no_output_is_refused),
 
           TEST(a_transposed_run_needs_no_output_padding), TEST(int8_sums_are_exact), TEST(vector_layouts), TEST(int8x4),

@@ -84,7 +84,7 @@ static void finds(void) { find_and_run(small(), buffer_make(0), false); }
 static void sets_the_fast_mode(void) {
     const Conv *conv = small();
     miopenConvolutionFindMode_t mode;
-    CHECK_REFUSED(miopenHiddenSetConvolutionFindMode(conv->desc, 6), "findMode");
+    CHECK_REFUSED(miopenHiddenSetConvolutionFindMode(conv->desc, 8), "findMode");
     CHECK_OK(miopenGetConvolutionFindMode(conv->desc, &mode));
     CHECK_EQUAL(mode, miopenConvolutionFindModeNormal);
     CHECK_OK(miopenSetConvolutionFindMode(conv->desc, miopenConvolutionFindModeFast));

@@ -1,4 +1,5 @@
 // Fusion plans and miopenConvolutionBiasActivationForward.
+#include "activation.h"
 #include "child.h"
 #include "convolution.h"
 #include "groups.h"
@@ -47,25 +48,8 @@ static void append_activation(Plan plan, miopenActivationMode_t mode) {
     CHECK_OK(miopenSetOpArgsActivForward(plan.args, op, &IGNORED, &IGNORED, A, B, 0));
 }
 
-static double activate(miopenActivationMode_t mode, double x) {
-    switch (mode) {
-        case miopenActivationRELU: return x <= 0 ? 0 : x;
-        case miopenActivationCLIPPEDRELU: return x <= 0 ? 0 : x > A ? A : x;
-        case miopenActivationLEAKYRELU: return x > 0 ? x : A * x;
-        case miopenActivationTANH: return B * tanh(A * x);
-        default: return x;
-    }
-}
-
-// Each of the functions rises, so the ends of an input's range give those of the output's.
-static Expected *activated(Expected *want, size_t count, miopenActivationMode_t mode) {
-    for (Expected *e = want; e < want + count; e++) {
-        const double x = e->value, bound = isfinite(x) ? e->bound : 0;
-        e->value = activate(mode, x);
-        e->bound = fmax(activate(mode, x + bound) - e->value, e->value - activate(mode, x - bound));
-        // OpenCL allows tanh 5 ulps.
-        e->bound += (mode == miopenActivationTANH ? 12 : 1) * FLOAT_EPSILON * fabs(e->value);
-    }
+static Expected *activate_all(Expected *want, size_t count, miopenActivationMode_t mode) {
+    for (Expected *e = want; e < want + count; e++) *e = activated(&(Function){mode, A, B, 0}, *e);
     return want;
 }
 
@@ -143,6 +127,8 @@ static const Chain CHAINS[] = {
      RELU},
     {CONV("half", 2, 32, 32, {8, 8}, {3, 3}, {1, 1}), FORMAT(miopenHalf, PACKED), BIAS | SPATIAL, RELU},
     {CONV("bfloat16", 2, 32, 32, {7, 7}, {1, 1}), FORMAT(miopenBFloat16, CHANNELS_LAST), BIAS | FLOAT_PARAMETERS, RELU},
+    {CONV("GELU", 2, 32, 32, {8, 8}, {3, 3}, {1, 1}), FORMAT(miopenHalf, CHANNELS_LAST), BIAS, miopenExtActivationGELU},
+    {CONV("1-D, depthwise", 2, 16, 16, {50}, {7}, {3}, .groups = 16), NCHW, BIAS, miopenExtActivationSILU},
     {CONV("no input channels", 2, 0, 4, {5, 5}, {3, 3}), NCHW, BIAS, RELU},
     {CONV("no images", 0, 3, 4, {5, 5}, {3, 3}), NCHW, BIAS, RELU},
 };
@@ -165,7 +151,7 @@ static void check_chain(const Chain *chain) {
     if (chain->activation != NONE) append_activation(plan, chain->activation);
     CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
     CHECK_OK(execute(plan, conv->x, conv->y));
-    CHECK_TENSOR(conv->y, activated(want, conv->y->count, chain->activation));
+    CHECK_TENSOR(conv->y, activate_all(want, conv->y->count, chain->activation));
 }
 
 static void convolution_chains(void) {
@@ -185,7 +171,7 @@ static void a_nan_weight_survives_a_clipped_relu(void) {
     append_activation(plan, miopenActivationCLIPPEDRELU);
     CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
     CHECK_OK(execute(plan, conv->x, tensor_fill(conv->y, 7)));
-    CHECK_TENSOR(conv->y, activated(want, conv->y->count, miopenActivationCLIPPEDRELU));
+    CHECK_TENSOR(conv->y, activate_all(want, conv->y->count, miopenActivationCLIPPEDRELU));
 }
 
 #if MIOPEN_BACKEND_OPENCL
@@ -229,7 +215,7 @@ static void check_bias_activation(const Conv *c, int kind, Arrangement z_as, boo
         CHECK_UNCHANGED(c->y);
     }
     CHECK_OK(CALL(kind == NO_Z ? NULL : z->desc, kind == NO_Z ? NULL : z->mem, bias->desc, bias->mem));
-    CHECK_TENSOR(c->y, activated(want, c->y->count, RELU));
+    CHECK_TENSOR(c->y, activate_all(want, c->y->count, RELU));
     CHECK_GUARDS(workspace);
 }
 
@@ -270,7 +256,7 @@ static void check_inference(const Norm *norm) {
     append_activation(plan, norm->activation);
     CHECK_OK(miopenCompileFusionPlan(handle, plan.desc));
     CHECK_OK(execute(plan, x, y));
-    CHECK_TENSOR(y, activated(want, y->count, norm->activation));
+    CHECK_TENSOR(y, activate_all(want, y->count, norm->activation));
 }
 
 static void norm_inference(void) {
@@ -318,7 +304,7 @@ static Trained check_training(const Norm *norm, bool updates_running) {
     if (updates_running) CHECK_REFUSED(SET_TRAINING(NULL), "runningVariance");
     CHECK_OK(SET_TRAINING(running[1]->mem));
     CHECK_OK(execute(plan, t.x, t.y));
-    CHECK_TENSOR(t.y, activated(y, t.y->count, norm->activation));
+    CHECK_TENSOR(t.y, activate_all(y, t.y->count, norm->activation));
     CHECK_TENSOR(t.mean, expected_inf_or_nan(means, t.mean));
     CHECK_TENSOR(t.inverse, inverses);
     CHECK_TENSOR(running[0], updates_running ? expected_blend(means, running[0], FACTOR, 1 - FACTOR) : NULL);

@@ -138,6 +138,8 @@ static void check_both_directions(const Case *t, const Tensor *x, float alpha, f
 static void forward_and_backward(void) {
     static const Case CASES[] = {
         {"3 x 3 by 2, over several work-groups", MAX, miopenFloat, SHAPE(3, 5, 26, 30), SQUARE(3, 1, 2)},
+        {"1-D", MAX, miopenFloat, SHAPE(2, 3, 41), {3}, {1}, {2}, .counts_in_image = true},
+        {"1-D average", AVERAGE, miopenHalf, SHAPE(2, 8, 40), {2}, {0}, {2}, .x_as = CHANNELS_LAST},
         {"3 x 3 by 2, vectors of columns", MAX, miopenHalf, SHAPE(2, 3, 11, 16), SQUARE(3, 1, 2), .blends = true,
          .counts_in_image = true},
         {"3 x 3 by 2, vectors of columns, rounded up", MAX, miopenFloat, SHAPE(2, 3, 10, 12), SQUARE(3, 0, 2),
@@ -213,7 +215,7 @@ static void forward_and_backward(void) {
 
 static void random_problem(void) {
     Case t = {.mode = draw_flag("max", 2) ? MAX : draw_flag("inclusive", 2) ? INCLUSIVE : AVERAGE};
-    t.type = draw_float_type(), t.x = draw_shape(4, 4 + draw_flag("may_be_3-D", 2), 20000);
+    t.type = draw_float_type(), t.x = draw_shape(3, 4 + draw_flag("may_be_3-D", 2), 20000);
     t.x_as = draw_arrangement("x"), t.y_as = draw_arrangement_near("y", t.x_as);
     const bool whole = draw_flag("whole_planes", 8), square = !whole && draw_flag("square", 2);
     for (int axis = 0; axis < t.x.rank - 2; axis++) {

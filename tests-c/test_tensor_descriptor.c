@@ -99,7 +99,9 @@ static void refusals(void) {
     CHECK_OK(miopenSetTensorDescriptor(desc, miopenHalf, 2, lengths, NULL));
     CHECK_REFUSED(miopenCreateTensorDescriptor(NULL), "tensorDesc");
     CHECK_REFUSED(miopenSet4dTensorDescriptor(NULL, miopenFloat, 1, 1, 1, 1), "tensorDesc");
-    CHECK_REFUSED(miopenSet4dTensorDescriptor(desc, (miopenDataType_t)7, 1, 1, 1, 1), "dataType");
+    CHECK_REFUSED(miopenSet4dTensorDescriptor(desc, (miopenDataType_t)10, 1, 1, 1, 1), "dataType");
+    CHECK_STATUS(miopenSet4dTensorDescriptor(desc, miopenFloat8_fnuz, 1, 1, 1, 1), miopenStatusNotImplemented);
+    CHECK_STATUS(miopenSetTensorCastType(desc, miopenBFloat8_fnuz), miopenStatusNotImplemented);
     CHECK_REFUSED(miopenSet4dTensorDescriptor(desc, miopenFloat, 1, 1, -1, 1), "h");
     CHECK_REFUSED(miopenSet4dTensorDescriptor(desc, miopenFloat, INT_MAX, INT_MAX, INT_MAX, 1), "n, c, h, w");
     CHECK_REFUSED(miopenSet4dTensorDescriptorEx(desc, miopenFloat, 1, 1, 1, 1, 1, -1, 1, 1), "cStride");
@@ -162,5 +164,15 @@ static void internal_readers(void) {
     CHECK_EQUAL(miopenGetTensorIndex(desc, (int[]){7, 1, 0, 2, 3}, 5), 7 + 8 + 2 * 80 + 3 * 16);
 }
 
-TEST_MAIN(TEST(a_new_descriptor_is_no_operand), TEST(four_axes), TEST(any_rank), TEST(named_layouts), TEST(refusals),
-          TEST(internal_readers))
+static void lengths_of_64_bits(void) {
+    const miopenTensorDescriptor_t desc = new_descriptor();
+    size_t bytes = 0;
+    CHECK_OK(miopenSetTensorDescriptorV2(desc, miopenInt64, 2, (size_t[]){3, 1ULL << 33}, NULL));
+    CHECK_REFUSED(miopenSetTensorDescriptorV2(desc, miopenFloat, 2, (size_t[]){SIZE_MAX, 2}, NULL), "dimsA");
+    CHECK_OK(miopenSetTensorCastType(desc, miopenInt64));
+    CHECK_OK(miopenGetTensorNumBytes(desc, &bytes));
+    CHECK_EQUAL(bytes, 3ULL << 36);
+}
+
+TEST_MAIN(TEST(lengths_of_64_bits), TEST(a_new_descriptor_is_no_operand), TEST(four_axes), TEST(any_rank),
+          TEST(named_layouts), TEST(refusals), TEST(internal_readers))

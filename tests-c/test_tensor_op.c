@@ -192,7 +192,7 @@ static void set_and_scale(void) {
         bool scales;
     } CASES[] = {
         {miopenFloat, PACKED, -1.5, true},       {miopenFloat, GAPPED, 0, true},
-        {miopenHalf, CHANNELS_LAST, 0.75, true}, {miopenBFloat16, GAPPED, 3, false},
+        {miopenHalf, CHANNELS_LAST, 0.75, true}, {miopenBFloat16, GAPPED, 3, true},
         {miopenInt8, PACKED, -7, false},         {miopenInt8x4, PACKED, 100, false},
         {miopenInt32, GAPPED, 16777217, true},   {miopenDouble, GAPPED, 1 + 0x1p-40, true},
     };

@@ -8,7 +8,7 @@ static miopenStatus_t transform(miopenDataType_t scalars, double alpha, const Te
 static void check_transform(const Tensor *x, const Tensor *y, float alpha, float beta) {
     Expected *want = expected_make(y);
     for (size_t i = 0; i < y->count; i++) want[i].value = x->values[i];
-    CHECK_OK(transform(x->type, alpha, x, beta, y));
+    CHECK_OK(transform(x->type == y->type ? x->type : miopenFloat, alpha, x, beta, y));
     CHECK_TENSOR(y, expected_blend(want, y, alpha, beta));
 }
 
@@ -152,6 +152,18 @@ static void random_problems_with_special_values(void) { for_each_special(random_
 
 static void layouts_convert_with_special_values(void) { for_each_special(layouts_convert_both_ways); }
 
+static void cast_problem(void) {
+    const int from = draw("from", 0, 2), to = (from + draw("step", 1, 2)) % 3;
+    const Shape shape = draw_shape(1, 5, 40000);
+    const Arrangement x_as = draw_arrangement("x"), y_as = draw_arrangement_near("y", x_as);
+    drawn();
+    const Tensor *x = with_special(tensor_make_random(FLOAT_TYPES[from], shape, x_as));
+    check_transform(x, tensor_make(FLOAT_TYPES[to], shape, y_as), 1, 0);
+    check_transform(x, tensor_make_random(FLOAT_TYPES[to], shape, y_as), 0.3f, 2);
+}
+
+RANDOM_TESTS(cast, 3)
+
 static void refusals(void) {
     static const struct Case {
         const char *name, *blamed;
@@ -159,7 +171,7 @@ static void refusals(void) {
         Shape x, y;
         Arrangement y_as;
     } CASES[] = {
-        {"another type", "yDesc", miopenFloat, miopenHalf, SHAPE(2, 3), SHAPE(2, 3), PACKED},
+        {"another type", "yDesc", miopenFloat, miopenInt32, SHAPE(2, 3), SHAPE(2, 3), PACKED},
         {"other lengths", "yDesc", miopenFloat, miopenFloat, SHAPE(2, 3), SHAPE(3, 2), PACKED},
         {"bytes of rank 2", "xDesc", miopenInt8, miopenInt8, SHAPE(2, 3), SHAPE(2, 4), PACKED},
         {"bytes with gaps", "yDesc", miopenInt8, miopenInt8, SHAPE(2, 3, 5), SHAPE(2, 4, 5), GAPPED},
@@ -177,6 +189,6 @@ static void refusals(void) {
     }
 }
 
-TEST_MAIN(TEST(layouts_convert_both_ways), TEST(any_axes_change_places), TEST(every_half_survives_a_copy),
+TEST_MAIN(BOTH(cast), TEST(layouts_convert_both_ways), TEST(any_axes_change_places), TEST(every_half_survives_a_copy),
           TEST(wide_types_keep_their_digits), TEST(bytes_are_repacked), TEST(refusals), TEST(random_problems),
           TEST(random_problems_with_special_values), TEST(layouts_convert_with_special_values))

@@ -52,7 +52,7 @@ fn read(extensions: &[&str], constant: &str, structs: fn(&str) -> Declarations) 
     let (mut language, comment) = (Language::default(), Regex::new("//.*").unwrap());
     for file in walkdir::WalkDir::new("src").into_iter().map(|entry| entry.unwrap().into_path()) {
         let is_read = extensions.iter().any(|extension| file.extension().is_some_and(|it| it == *extension));
-        if !is_read || file.starts_with("src/capi") {
+        if !is_read || file.starts_with("src/capi") || file.starts_with("src/backend") {
             continue;
         }
         let text = comment.replace_all(&std::fs::read_to_string(&file).unwrap(), "").into_owned();

@@ -102,10 +102,16 @@ impl Flags {
         Ok(self.integer(name)? != 0)
     }
 
-    /// One of the library's enums, whose values count up from 0.
+    /// One of the library's enums, whose values count up from 0, and for our own from 100.
     pub fn enumeration<T>(&self, name: &str, from_value: fn(usize) -> Option<T>) -> Result<T> {
         let count = (0..).map_while(from_value).count();
-        Ok(from_value(self.within(name, 0..=count - 1)?).expect("in range"))
+        let ours = (100..).map_while(from_value).count();
+        let needed = format!(
+            "from 0 to {}{}",
+            count - 1,
+            if ours > 0 { format!(", or from 100 to {}", 99 + ours) } else { String::new() }
+        );
+        usize::try_from(self.integer(name)?).ok().and_then(from_value).ok_or_else(|| self.bad(name, needed))
     }
 
     pub fn within(&self, name: &str, range: RangeInclusive<usize>) -> Result<usize> {

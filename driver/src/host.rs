@@ -30,7 +30,7 @@ impl Format for Type {
             Self::BFloat16 => (bf16::EPSILON.into(), f32::MIN_POSITIVE.into()),
             Self::Float => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
             Self::Double => (f64::EPSILON, f64::MIN_POSITIVE),
-            Self::Int32 | Self::Int8 | Self::Int8x4 => (0.0, 0.0),
+            Self::Int64 | Self::Int32 | Self::Int8 | Self::Int8x4 => (0.0, 0.0),
         };
         f64::max(epsilon / 2.0 * value.abs(), least)
     }
@@ -72,6 +72,7 @@ impl Format for Type {
             Self::Float => read::<f32>(bytes).into(),
             Self::Double => read(bytes),
             Self::Int32 => read::<i32>(bytes).into(),
+            Self::Int64 => read::<i64>(bytes) as f64,
             Self::Int8 | Self::Int8x4 => read::<i8>(bytes).into(),
         }
     }
@@ -83,6 +84,7 @@ impl Format for Type {
             Self::Float => bytes.copy_from_slice(&(value as f32).to_ne_bytes()),
             Self::Double => bytes.copy_from_slice(&value.to_ne_bytes()),
             Self::Int32 => bytes.copy_from_slice(&(value.round() as i32).to_ne_bytes()),
+            Self::Int64 => bytes.copy_from_slice(&(value.round() as i64).to_ne_bytes()),
             Self::Int8 | Self::Int8x4 => bytes.copy_from_slice(&(value.round() as i8).to_ne_bytes()),
         }
     }

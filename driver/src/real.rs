@@ -66,6 +66,12 @@ impl Real {
         self.through(value, 1.0 - value * value, 5.0)
     }
 
+    /// The chance that a normal variable lies below, by way of erf.
+    pub fn normal_cdf(self) -> Self {
+        let x = self.value / std::f64::consts::SQRT_2;
+        0.5 + 0.5 * self.through(libm::erf(x), (-x * x).exp() * std::f64::consts::FRAC_2_PI.sqrt(), 16.0)
+    }
+
     pub fn sqrt(self) -> Self {
         let value = self.value.sqrt();
         self.through(value, 0.5 / value, 3.0)

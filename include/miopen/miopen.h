@@ -30,8 +30,14 @@ typedef cl_command_queue miopenAcceleratorQueue_t;
 /* miopenReduceTensor and its descriptor are there. */
 #define MIOPEN_API_VERSION_REDUCE_TENSOR 1
 
+#define miopenConvolutionFindModeDefault miopenConvolutionFindModeDynamicHybrid
+
 /* Declares an empty struct, and name_t as a pointer to it. */
 #define MIOPEN_DECLARE_OBJECT(name) struct name {}; typedef struct name *name##_t;
+
+/* As in MIOpen, a few enumerators need all 32 bits. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wpedantic"
 
 /**
  * The result of a call. After a failure, `miopenExtGetLastError` and a line on stderr name the cause.
@@ -97,6 +103,26 @@ typedef enum {
    * x if it is positive, else a * (exp(x) - 1)
    */
   miopenActivationELU = 9,
+  /**
+   * max(a, min(b, x))
+   */
+  miopenActivationCLAMP = 10,
+  /**
+   * x * (1 + erf(x / sqrt(2))) / 2. MIOpen lacks this and those that follow.
+   */
+  miopenExtActivationGELU = 100,
+  /**
+   * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2
+   */
+  miopenExtActivationGELUTANH = 101,
+  /**
+   * x / (1 + exp(-x))
+   */
+  miopenExtActivationSILU = 102,
+  /**
+   * x * min(max(x + 3, 0), 6) / 6
+   */
+  miopenExtActivationHARDSWISH = 103,
 } miopenActivationMode_t;
 
 /**
@@ -147,7 +173,65 @@ typedef enum {
    * 1 pins the cost model's choice of solver, whatever Find has timed. The default is 0.
    */
   MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC = 1,
+  /**
+   * 0 or 1 (the default). It is stored, and changes nothing.
+   */
+  MIOPEN_CONVOLUTION_ATTRIB_FP8_ROUNDING_MODE = 2,
 } miopenConvolutionAttrib_t;
+
+/**
+ * How much a Find times. The values are those of `MIOPEN_FIND_MODE`, which gives the default.
+ */
+typedef enum {
+  /**
+   * Times every candidate, whatever is stored.
+   */
+  miopenConvolutionFindModeNormal = 1,
+  /**
+   * Uses a stored result, else an estimate.
+   */
+  miopenConvolutionFindModeFast = 2,
+  /**
+   * Uses a stored result, else times the likeliest candidates.
+   */
+  miopenConvolutionFindModeHybrid = 3,
+  /**
+   * The same as Normal.
+   */
+  miopenConvolutionFindModeReserved_4 = 4,
+  /**
+   * This and the next two are the same as Hybrid.
+   */
+  miopenConvolutionFindModeDynamicHybrid = 5,
+  miopenConvolutionFindModeTrustVerify = 6,
+  miopenConvolutionFindModeTrustVerifyFull = 7,
+} miopenConvolutionFindMode_t;
+
+/**
+ * The values of `MIOPEN_FIND_ENFORCE`.
+ */
+typedef enum {
+  /**
+   * The setting decides.
+   */
+  miopenTuningPolicyNone = 1,
+  /**
+   * A search that is asked for ignores stored tuning.
+   */
+  miopenTuningPolicyDbUpdate = 2,
+  /**
+   * Every Find searches, unless that has been done.
+   */
+  miopenTuningPolicySearch = 3,
+  /**
+   * Every Find searches.
+   */
+  miopenTuningPolicySearchDbUpdate = 4,
+  /**
+   * Find drops the problem's stored tuning, and does not search.
+   */
+  miopenTuningPolicyDbClean = 5,
+} miopenTuningPolicy_t;
 
 /**
  * A hint for the forward pass.
@@ -197,33 +281,6 @@ typedef enum {
 } miopenConvBwdWeightsAlgorithm_t;
 
 /**
- * Which tensor a problem computes: Y, X or W.
- */
-typedef enum {
-  miopenProblemDirectionForward = 0,
-  miopenProblemDirectionBackward = 1,
-  miopenProblemDirectionBackwardWeights = 2,
-} miopenProblemDirection_t;
-
-/**
- * The tensors by their parts in the forward pass, whatever the direction and the mode.
- */
-typedef enum {
-  miopenTensorArgumentIdInvalid = 0,
-  miopenTensorConvolutionX = 1,
-  miopenTensorConvolutionW = 2,
-  miopenTensorConvolutionY = 3,
-} miopenTensorArgumentId_t;
-
-/**
- * What `miopenFindSolutions` sorts by, least first.
- */
-typedef enum {
-  miopenFindResultsOrderByTime = 0,
-  miopenFindResultsOrderByWorkspaceSize = 1,
-} miopenFindResultsOrder_t;
-
-/**
  * The type of a tensor's elements.
  */
 typedef enum {
@@ -234,6 +291,15 @@ typedef enum {
   miopenInt8x4 = 4,
   miopenBFloat16 = 5,
   miopenDouble = 6,
+  /**
+   * The two 8-bit float types give `miopenStatusNotImplemented`.
+   */
+  miopenFloat8_fnuz = 7,
+  miopenBFloat8_fnuz = 8,
+  /**
+   * For indices and labels.
+   */
+  miopenInt64 = 9,
 } miopenDataType_t;
 
 /**
@@ -251,12 +317,144 @@ typedef enum {
 } miopenRNGType_t;
 
 /**
+ * What softmax computes. m is the largest x of the group.
+ */
+typedef enum {
+  /**
+   * The same as MIOPEN_SOFTMAX_ACCURATE.
+   */
+  MIOPEN_SOFTMAX_FAST = 0,
+  /**
+   * exp(x - m) / sum(exp(x - m))
+   */
+  MIOPEN_SOFTMAX_ACCURATE = 1,
+  /**
+   * x - m - log(sum(exp(x - m)))
+   */
+  MIOPEN_SOFTMAX_LOG = 2,
+} miopenSoftmaxAlgorithm_t;
+
+/**
+ * Which values form a group.
+ */
+typedef enum {
+  /**
+   * All those of an image.
+   */
+  MIOPEN_SOFTMAX_MODE_INSTANCE = 0,
+  /**
+   * The channels at one position of an image.
+   */
+  MIOPEN_SOFTMAX_MODE_CHANNEL = 1,
+} miopenSoftmaxMode_t;
+
+/**
+ * What `miopenFindSolutions` sorts by, least first.
+ */
+typedef enum {
+  miopenFindResultsOrderByTime = 0,
+  miopenFindResultsOrderByWorkspaceSize = 1,
+} miopenFindResultsOrder_t;
+
+/**
+ * A convolution's tensors go by their parts in the forward pass, whatever the direction and the mode. From
+ * miopenTensorArgumentIsScalar on, a buffer is a value in host memory: a miopenMhaMask_t, or else a double.
+ */
+typedef enum {
+  miopenTensorArgumentIdInvalid = 0,
+  miopenTensorConvolutionX = 1,
+  miopenTensorConvolutionW = 2,
+  miopenTensorConvolutionY = 3,
+  miopenTensorMhaK = 4,
+  miopenTensorMhaQ = 5,
+  miopenTensorMhaV = 6,
+  miopenTensorMhaDescaleK = 7,
+  miopenTensorMhaDescaleQ = 8,
+  miopenTensorMhaDescaleV = 9,
+  miopenTensorMhaDescaleS = 10,
+  miopenTensorMhaScaleS = 11,
+  miopenTensorMhaScaleO = 12,
+  miopenTensorMhaDropoutProbability = 13,
+  miopenTensorMhaDropoutSeed = 14,
+  miopenTensorMhaDropoutOffset = 15,
+  miopenTensorMhaO = 16,
+  miopenTensorMhaAmaxO = 17,
+  miopenTensorMhaAmaxS = 18,
+  miopenTensorMhaM = 19,
+  miopenTensorMhaZInv = 20,
+  miopenTensorMhaDO = 21,
+  miopenTensorMhaDescaleO = 22,
+  miopenTensorMhaDescaleDO = 23,
+  miopenTensorMhaDescaleDS = 24,
+  miopenTensorMhaScaleDS = 25,
+  miopenTensorMhaScaleDQ = 26,
+  miopenTensorMhaScaleDK = 27,
+  miopenTensorMhaScaleDV = 28,
+  miopenTensorMhaDQ = 29,
+  miopenTensorMhaDK = 30,
+  miopenTensorMhaDV = 31,
+  miopenTensorMhaAmaxDQ = 32,
+  miopenTensorMhaAmaxDK = 33,
+  miopenTensorMhaAmaxDV = 34,
+  miopenTensorMhaAmaxDS = 35,
+  miopenTensorMhaBias = 36,
+  miopenTensorActivationX = 37,
+  miopenTensorActivationY = 38,
+  miopenTensorActivationDX = 39,
+  miopenTensorActivationDY = 40,
+  miopenTensorBiasX = 41,
+  miopenTensorBiasY = 42,
+  miopenTensorBias = 43,
+  miopenTensorSoftmaxX = 44,
+  miopenTensorSoftmaxY = 45,
+  miopenTensorSoftmaxDX = 46,
+  miopenTensorSoftmaxDY = 47,
+  miopenTensorBatchnormX = 48,
+  miopenTensorBatchnormY = 49,
+  miopenTensorBatchnormRunningMean = 50,
+  miopenTensorBatchnormRunningVariance = 51,
+  miopenTensorBatchnormSavedMean = 52,
+  miopenTensorBatchnormSavedVariance = 53,
+  miopenTensorBatchnormScale = 54,
+  miopenTensorBatchnormScaleDiff = 55,
+  miopenTensorBatchnormEstimatedMean = 56,
+  miopenTensorBatchnormEstimatedVariance = 57,
+  miopenTensorBatchnormBias = 58,
+  miopenTensorBatchnormBiasDiff = 59,
+  miopenTensorBatchnormDX = 60,
+  miopenTensorBatchnormDY = 61,
+  miopenTensorArgumentIsScalar = 2147483648,
+  miopenTensorMhaMask = 2147483649,
+  miopenScalarBatchnormExpAvgFactor = 2147483650,
+  miopenScalarBatchnormEpsilon = 2147483651,
+} miopenTensorArgumentId_t;
+
+/**
+ * Only a convolution has BackwardWeights, and only a batch norm has Inference.
+ */
+typedef enum {
+  miopenProblemDirectionForward = 0,
+  miopenProblemDirectionBackward = 1,
+  miopenProblemDirectionBackwardWeights = 2,
+  miopenProblemDirectionInference = 4,
+} miopenProblemDirection_t;
+
+/**
  * Only a vertical plan compiles.
  */
 typedef enum {
   miopenVerticalFusion = 0,
   miopenHorizontalFusion = 1,
 } miopenFusionDirection_t;
+
+/**
+ * With SUM and MEAN, the output is one element.
+ */
+typedef enum {
+  MIOPEN_LOSS_REDUCTION_NONE = 0,
+  MIOPEN_LOSS_REDUCTION_SUM = 1,
+  MIOPEN_LOSS_REDUCTION_MEAN = 2,
+} miopenLossReductionMode_t;
 
 /**
  * Where the window lies.
@@ -271,6 +469,19 @@ typedef enum {
    */
   miopenLRNCrossChannel = 1,
 } miopenLRNMode_t;
+
+/**
+ * Whether a norm has parameters. Despite their names, the ELEMENTWISE_AFFINE modes have none: a weight of 1 and a
+ * bias of 0. The FUSED_ADD pair is for `miopenAddLayerNormForward`, and the T5 pair for the RMS norm.
+ */
+typedef enum {
+  MIOPEN_ELEMENTWISE_AFFINE = 0,
+  MIOPEN_WEIGHT_BIAS = 1,
+  MIOPEN_ELEMENTWISE_AFFINE_FUSED_ADD = 2,
+  MIOPEN_WEIGHT_BIAS_FUSED_ADD = 3,
+  MIOPEN_ELEMENTWISE_AFFINE_T5 = 4,
+  MIOPEN_WEIGHT_BIAS_T5 = 5,
+} miopenNormMode_t;
 
 /**
  * The integer type of the indices that max pooling saves.
@@ -389,6 +600,38 @@ typedef enum {
 } miopenIndicesType_t;
 
 /**
+ * What `miopenReduceCalculationForward` computes.
+ */
+typedef enum {
+  MIOPEN_REDUCE_CALCULATION_PROD = 1,
+  MIOPEN_REDUCE_CALCULATION_SUM = 2,
+} miopenReduceCalculationOp_t;
+
+/**
+ * As in MIOpen, each does the opposite of what its name suggests.
+ */
+typedef enum {
+  /**
+   * A NaN makes the result NaN.
+   */
+  MIOPEN_REDUCE_CALCULATION_NOT_PROPAGATE_NAN = 0,
+  /**
+   * A NaN counts as 0 in a sum, and as 1 in a product.
+   */
+  MIOPEN_REDUCE_CALCULATION_PROPAGATE_NAN = 1,
+} miopenReduceCalculationNanPropagation_t;
+
+/**
+ * The ARG forms write only the indices.
+ */
+typedef enum {
+  MIOPEN_REDUCE_EXTREME_ARGMIN = 1,
+  MIOPEN_REDUCE_EXTREME_ARGMAX = 2,
+  MIOPEN_REDUCE_EXTREME_MIN = 3,
+  MIOPEN_REDUCE_EXTREME_MAX = 4,
+} miopenReduceExtremeOp_t;
+
+/**
  * The cell. Each gate has an input term a = W x + bW and a recurrent term u = R h + bR; s is the logistic function.
  */
 typedef enum {
@@ -411,11 +654,12 @@ typedef enum {
 } miopenRNNMode_t;
 
 /**
- * Both values give the same results.
+ * All values give the same results.
  */
 typedef enum {
   miopenRNNdefault = 0,
   miopenRNNfundamental = 1,
+  miopenRNNroundedDynamic = 2,
 } miopenRNNAlgo_t;
 
 /**
@@ -449,36 +693,45 @@ typedef enum {
 } miopenRNNBiasMode_t;
 
 /**
- * What softmax computes. m is the largest x of the group.
+ * How x and y lie in the calls that take a descriptor for each time step.
  */
 typedef enum {
   /**
-   * The same as MIOPEN_SOFTMAX_ACCURATE.
+   * The steps lie back to back.
    */
-  MIOPEN_SOFTMAX_FAST = 0,
+  miopenRNNIONotPadded = 0,
   /**
-   * exp(x - m) / sum(exp(x - m))
+   * Every step takes the room of the first, which is packed. An output has zeros in the gaps.
    */
-  MIOPEN_SOFTMAX_ACCURATE = 1,
-  /**
-   * x - m - log(sum(exp(x - m)))
-   */
-  MIOPEN_SOFTMAX_LOG = 2,
-} miopenSoftmaxAlgorithm_t;
+  miopenRNNIOWithPadding = 1,
+} miopenRNNPaddingMode_t;
 
 /**
- * Which values form a group.
+ * How the sequences lie.
  */
 typedef enum {
+  miopenRNNDataUnknownLayout = 0,
   /**
-   * All those of an image.
+   * Step after step, each with only the sequences that are that long. The longest comes first.
    */
-  MIOPEN_SOFTMAX_MODE_INSTANCE = 0,
+  miopenRNNDataSeqMajorNotPadded = 1,
   /**
-   * The channels at one position of an image.
+   * Steps x batch x width, in any order of length.
    */
-  MIOPEN_SOFTMAX_MODE_CHANNEL = 1,
-} miopenSoftmaxMode_t;
+  miopenRNNDataSeqMajorPadded = 2,
+  /**
+   * Batch x steps x width, in any order of length.
+   */
+  miopenRNNDataBatchMajorPadded = 3,
+} miopenRNNBaseLayout_t;
+
+/**
+ * Training applies dropout, and fills the reserve space.
+ */
+typedef enum {
+  miopenRNNTraining = 0,
+  miopenRNNInference = 1,
+} miopenRNNFWDMode_t;
 
 /**
  * The order of a tensor's axes in memory, slowest first.
@@ -513,6 +766,17 @@ typedef enum {
   miopenPaddingSame = 1,
   miopenPaddingValid = 2,
 } miopenPaddingMode_t;
+
+/**
+ * What miopenTensorMhaMask points to.
+ */
+typedef enum {
+  miopenMhaMaskNone = 0,
+  /**
+   * Query i sees keys 0 to i.
+   */
+  miopenMhaMaskCausal = 1,
+} miopenMhaMask_t;
 
 /**
  * No function takes this.
@@ -568,14 +832,34 @@ typedef struct {
 } miopenConvSolution_t;
 
 /**
- * A convolution, a direction and three tensor descriptors.
+ * Which class is the blank, and whether the inputs are raw scores.
  */
-typedef struct miopenProblem *miopenProblem_t;
+typedef struct miopenCTCLossDescriptor *miopenCTCLossDescriptor_t;
+
+/**
+ * A dropout rate, and the random generator that masks are drawn from.
+ */
+typedef struct miopenDropoutDescriptor *miopenDropoutDescriptor_t;
+
+/**
+ * The scale of attention's scores. MIOpen has no call that frees one.
+ */
+typedef struct miopenMhaDescriptor *miopenMhaDescriptor_t;
+
+/**
+ * The arguments of `miopenSoftmaxForward_V2` that are no tensors. MIOpen has no call that frees one.
+ */
+typedef struct miopenSoftmaxDescriptor *miopenSoftmaxDescriptor_t;
 
 /**
  * How `miopenFindSolutions` searches, and what it may borrow.
  */
 typedef struct miopenFindOptions *miopenFindOptions_t;
+
+/**
+ * An operator, a direction and tensor descriptors; or several of those, fused.
+ */
+typedef struct miopenProblem *miopenProblem_t;
 
 /**
  * A problem with one way to compute it. It belongs to no handle.
@@ -593,16 +877,6 @@ typedef struct {
   miopenTensorDescriptor_t *descriptor;
   void *buffer;
 } miopenTensorArgument_t;
-
-/**
- * Which class is the blank, and whether the inputs are raw scores.
- */
-typedef struct miopenCTCLossDescriptor *miopenCTCLossDescriptor_t;
-
-/**
- * A dropout rate, and the random generator that masks are drawn from.
- */
-typedef struct miopenDropoutDescriptor *miopenDropoutDescriptor_t;
 
 /**
  * The buffers and scalars of a plan's operations. They may be set before or after compiling, and set again.
@@ -649,6 +923,11 @@ typedef struct miopenReduceTensorDescriptor *miopenReduceTensorDescriptor_t;
  * A recurrent network's cell, size and type.
  */
 typedef struct miopenRNNDescriptor *miopenRNNDescriptor_t;
+
+/**
+ * A batch of sequences: their layout, width and lengths.
+ */
+typedef struct miopenSeqTensorDescriptor *miopenSeqTensorDescriptor_t;
 
 /**
  * No function takes this.
@@ -724,7 +1003,158 @@ miopenStatus_t miopenActivationBackward(miopenHandle_t handle,
 MIOPEN_EXPORT miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationDescriptor_t activDesc);
 
 /**
- * Sets the packed float descriptor of the scale, bias and statistics for an x of rank 4 or 5.
+ * One step of PyTorch's Adam, or AdamW, in place. The moments are float, or of the parameters' type.
+ *
+ * @param maxExpAvgSq Used only with amsgrad
+ * @param stateStep Null, or one int32 or float on the device: the steps taken so far, to which the call adds 1
+ * @param state_step The number of this step, from 1, if stateStep is null
+ * @param gradScale Null, or one int32 or float on the device, by which the gradient is divided
+ * @param foundInf Null, or a flag on the device: a float if its descriptor says so, or else one byte. Unless it is 0,
+ * the step is skipped
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenFusedAdam(miopenHandle_t handle,
+                               miopenTensorDescriptor_t paramDesc,
+                               void *param,
+                               miopenTensorDescriptor_t gradDesc,
+                               const void *grad,
+                               miopenTensorDescriptor_t expAvgDesc,
+                               void *expAvg,
+                               miopenTensorDescriptor_t expAvgSqDesc,
+                               void *expAvgSq,
+                               miopenTensorDescriptor_t maxExpAvgSqDesc,
+                               void *maxExpAvgSq,
+                               miopenTensorDescriptor_t stateStepDesc,
+                               void *stateStep,
+                               unsigned int state_step,
+                               float lr,
+                               float beta1,
+                               float beta2,
+                               float weight_decay,
+                               float eps,
+                               bool amsgrad,
+                               bool maximize,
+                               bool adamw,
+                               miopenTensorDescriptor_t gradScaleDesc,
+                               const void *gradScale,
+                               miopenTensorDescriptor_t foundInfDesc,
+                               const void *foundInf);
+
+/**
+ * Like `miopenFusedAdam`, with each result in a tensor of its own. That may be its input, or null for the same.
+ *
+ * @param paramOutFloat16 Null, or gets a copy of the new parameters in half or bfloat16
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenFusedAdamWithOutput(miopenHandle_t handle,
+                                         miopenTensorDescriptor_t paramInDesc,
+                                         void *paramIn,
+                                         miopenTensorDescriptor_t paramOutDesc,
+                                         void *paramOut,
+                                         miopenTensorDescriptor_t paramOutFloat16Desc,
+                                         void *paramOutFloat16,
+                                         miopenTensorDescriptor_t gradInDesc,
+                                         const void *gradIn,
+                                         miopenTensorDescriptor_t expAvgInDesc,
+                                         void *expAvgIn,
+                                         miopenTensorDescriptor_t expAvgOutDesc,
+                                         void *expAvgOut,
+                                         miopenTensorDescriptor_t expAvgSqInDesc,
+                                         void *expAvgSqIn,
+                                         miopenTensorDescriptor_t expAvgSqOutDesc,
+                                         void *expAvgSqOut,
+                                         miopenTensorDescriptor_t maxExpAvgSqInDesc,
+                                         void *maxExpAvgSqIn,
+                                         miopenTensorDescriptor_t maxExpAvgSqOutDesc,
+                                         void *maxExpAvgSqOut,
+                                         miopenTensorDescriptor_t stateStepInDesc,
+                                         void *stateStepIn,
+                                         miopenTensorDescriptor_t stateStepOutDesc,
+                                         void *stateStepOut,
+                                         unsigned int state_step,
+                                         float lr,
+                                         float beta1,
+                                         float beta2,
+                                         float weight_decay,
+                                         float eps,
+                                         bool amsgrad,
+                                         bool maximize,
+                                         bool adamw,
+                                         miopenTensorDescriptor_t gradScaleDesc,
+                                         const void *gradScale,
+                                         miopenTensorDescriptor_t foundInfDesc,
+                                         const void *foundInf);
+
+/**
+ * One step of AdamW as Hugging Face's Transformers has it: eps comes before the bias correction, and the weight decay
+ * after the step. The other arguments are those of `miopenFusedAdam`.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenTransformersAdamW(miopenHandle_t handle,
+                                       miopenTensorDescriptor_t paramDesc,
+                                       void *param,
+                                       miopenTensorDescriptor_t gradDesc,
+                                       const void *grad,
+                                       miopenTensorDescriptor_t expAvgDesc,
+                                       void *expAvg,
+                                       miopenTensorDescriptor_t expAvgSqDesc,
+                                       void *expAvgSq,
+                                       miopenTensorDescriptor_t stateStepDesc,
+                                       void *stateStep,
+                                       unsigned int state_step,
+                                       float lr,
+                                       float beta1,
+                                       float beta2,
+                                       float weight_decay,
+                                       float eps,
+                                       bool correct_bias,
+                                       miopenTensorDescriptor_t gradScaleDesc,
+                                       const void *gradScale,
+                                       miopenTensorDescriptor_t foundInfDesc,
+                                       const void *foundInf);
+
+/**
+ * Like `miopenTransformersAdamW`, with the outputs of `miopenFusedAdamWithOutput`.
+ *
+ * @param step_size Takes the place of lr and the bias correction, unless it is negative
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenTransformersAdamWWithOutput(miopenHandle_t handle,
+                                                 miopenTensorDescriptor_t paramInDesc,
+                                                 void *paramIn,
+                                                 miopenTensorDescriptor_t paramOutDesc,
+                                                 void *paramOut,
+                                                 miopenTensorDescriptor_t paramOutFloat16Desc,
+                                                 void *paramOutFloat16,
+                                                 miopenTensorDescriptor_t gradInDesc,
+                                                 const void *gradIn,
+                                                 miopenTensorDescriptor_t expAvgInDesc,
+                                                 void *expAvgIn,
+                                                 miopenTensorDescriptor_t expAvgOutDesc,
+                                                 void *expAvgOut,
+                                                 miopenTensorDescriptor_t expAvgSqInDesc,
+                                                 void *expAvgSqIn,
+                                                 miopenTensorDescriptor_t expAvgSqOutDesc,
+                                                 void *expAvgSqOut,
+                                                 miopenTensorDescriptor_t stateStepInDesc,
+                                                 void *stateStepIn,
+                                                 miopenTensorDescriptor_t stateStepOutDesc,
+                                                 void *stateStepOut,
+                                                 unsigned int state_step,
+                                                 float lr,
+                                                 float beta1,
+                                                 float beta2,
+                                                 float weight_decay,
+                                                 float eps,
+                                                 float step_size,
+                                                 bool correct_bias,
+                                                 miopenTensorDescriptor_t gradScaleDesc,
+                                                 const void *gradScale,
+                                                 miopenTensorDescriptor_t foundInfDesc,
+                                                 const void *foundInf);
+
+/**
+ * Sets the packed float descriptor of the scale, bias and statistics for an x of rank 2 to 5.
  */
 MIOPEN_EXPORT
 miopenStatus_t miopenDeriveBNTensorDescriptor(miopenTensorDescriptor_t derivedBnDesc,
@@ -808,6 +1238,159 @@ miopenStatus_t miopenBatchNormalizationBackward(miopenHandle_t handle,
                                                 double epsilon,
                                                 const void *savedMean,
                                                 const void *savedInvVariance);
+
+/**
+ * `miopenBatchNormalizationForwardTraining` with four descriptors, so that the statistics may be float beside a
+ * scale and a bias of x's type. savedMeanDesc and savedVarDesc describe the running pair too.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormalizationForwardTraining_V2(miopenHandle_t handle,
+                                                          miopenBatchNormMode_t bn_mode,
+                                                          void *alpha,
+                                                          void *beta,
+                                                          miopenTensorDescriptor_t xDesc,
+                                                          const void *x,
+                                                          miopenTensorDescriptor_t yDesc,
+                                                          void *y,
+                                                          miopenTensorDescriptor_t scaleDesc,
+                                                          miopenTensorDescriptor_t biasVarDesc,
+                                                          miopenTensorDescriptor_t savedMeanDesc,
+                                                          miopenTensorDescriptor_t savedVarDesc,
+                                                          void *bnScale,
+                                                          void *bnBias,
+                                                          double expAvgFactor,
+                                                          void *resultRunningMean,
+                                                          void *resultRunningVariance,
+                                                          double epsilon,
+                                                          void *resultSaveMean,
+                                                          void *resultSaveInvVariance);
+
+/**
+ * The same, with an activation before y is blended.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormForwardTrainingActivation(miopenHandle_t handle,
+                                                        miopenBatchNormMode_t bn_mode,
+                                                        void *alpha,
+                                                        void *beta,
+                                                        miopenTensorDescriptor_t xDesc,
+                                                        const void *x,
+                                                        miopenTensorDescriptor_t yDesc,
+                                                        void *y,
+                                                        miopenTensorDescriptor_t scaleDesc,
+                                                        miopenTensorDescriptor_t biasVarDesc,
+                                                        miopenTensorDescriptor_t savedMeanDesc,
+                                                        miopenTensorDescriptor_t savedVarDesc,
+                                                        void *bnScale,
+                                                        void *bnBias,
+                                                        double expAvgFactor,
+                                                        void *resultRunningMean,
+                                                        void *resultRunningVariance,
+                                                        double epsilon,
+                                                        void *resultSaveMean,
+                                                        void *resultSaveInvVariance,
+                                                        miopenActivationDescriptor_t activDesc);
+
+/**
+ * `miopenBatchNormalizationForwardInference` with four descriptors.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormalizationForwardInference_V2(miopenHandle_t handle,
+                                                           miopenBatchNormMode_t bn_mode,
+                                                           void *alpha,
+                                                           void *beta,
+                                                           miopenTensorDescriptor_t xDesc,
+                                                           const void *x,
+                                                           miopenTensorDescriptor_t yDesc,
+                                                           void *y,
+                                                           miopenTensorDescriptor_t scaleDesc,
+                                                           miopenTensorDescriptor_t biasDesc,
+                                                           miopenTensorDescriptor_t estMeanDesc,
+                                                           miopenTensorDescriptor_t estVarianceDesc,
+                                                           void *bnScale,
+                                                           void *bnBias,
+                                                           void *estimatedMean,
+                                                           void *estimatedVariance,
+                                                           double epsilon);
+
+/**
+ * The same, with an activation before y is blended.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormForwardInferenceActivation(miopenHandle_t handle,
+                                                         miopenBatchNormMode_t bn_mode,
+                                                         void *alpha,
+                                                         void *beta,
+                                                         miopenTensorDescriptor_t xDesc,
+                                                         const void *x,
+                                                         miopenTensorDescriptor_t yDesc,
+                                                         void *y,
+                                                         miopenTensorDescriptor_t scaleDesc,
+                                                         miopenTensorDescriptor_t biasDesc,
+                                                         miopenTensorDescriptor_t estMeanDesc,
+                                                         miopenTensorDescriptor_t estVarianceDesc,
+                                                         void *bnScale,
+                                                         void *bnBias,
+                                                         void *estimatedMean,
+                                                         void *estimatedVariance,
+                                                         double epsilon,
+                                                         miopenActivationDescriptor_t activDesc);
+
+/**
+ * `miopenBatchNormalizationBackward` with four descriptors. The two results are like the scale and the bias.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormalizationBackward_V2(miopenHandle_t handle,
+                                                   miopenBatchNormMode_t bn_mode,
+                                                   const void *alphaDataDiff,
+                                                   const void *betaDataDiff,
+                                                   const void *alphaParamDiff,
+                                                   const void *betaParamDiff,
+                                                   miopenTensorDescriptor_t xDesc,
+                                                   const void *x,
+                                                   miopenTensorDescriptor_t dyDesc,
+                                                   const void *dy,
+                                                   miopenTensorDescriptor_t dxDesc,
+                                                   void *dx,
+                                                   miopenTensorDescriptor_t scaleDesc,
+                                                   miopenTensorDescriptor_t biasDesc,
+                                                   miopenTensorDescriptor_t savedMeanDesc,
+                                                   miopenTensorDescriptor_t savedVarDesc,
+                                                   const void *bnScale,
+                                                   void *resultBnScaleDiff,
+                                                   void *resultBnBiasDiff,
+                                                   double epsilon,
+                                                   const void *savedMean,
+                                                   const void *savedInvVariance);
+
+/**
+ * The gradients of `miopenBatchNormForwardTrainingActivation`. The activation's input is computed again from x.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenBatchNormBackwardActivation(miopenHandle_t handle,
+                                                 miopenBatchNormMode_t bn_mode,
+                                                 const void *alphaDataDiff,
+                                                 const void *betaDataDiff,
+                                                 const void *alphaParamDiff,
+                                                 const void *betaParamDiff,
+                                                 miopenTensorDescriptor_t xDesc,
+                                                 const void *x,
+                                                 miopenTensorDescriptor_t dyDesc,
+                                                 const void *dy,
+                                                 miopenTensorDescriptor_t dxDesc,
+                                                 void *dx,
+                                                 miopenTensorDescriptor_t scaleDesc,
+                                                 miopenTensorDescriptor_t biasDesc,
+                                                 miopenTensorDescriptor_t savedMeanDesc,
+                                                 miopenTensorDescriptor_t savedVarianceDesc,
+                                                 const void *bnScale,
+                                                 const void *bnBias,
+                                                 void *resultBnScaleDiff,
+                                                 void *resultBnBiasDiff,
+                                                 double epsilon,
+                                                 const void *savedMean,
+                                                 const void *savedInvVariance,
+                                                 miopenActivationDescriptor_t activDesc);
 
 /**
  * Makes a 2-D descriptor with no padding, and stride, dilation and group count 1.
@@ -915,6 +1498,11 @@ miopenStatus_t miopenGetConvolutionNdForwardOutputDim(miopenConvolutionDescripto
                                                       int *outputTensorDimA);
 
 /**
+ * Reads the number of groups.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetConvolutionGroupCount(miopenConvolutionDescriptor_t convDesc, int *groupCount);
+
+/**
  * Sets an attribute.
  */
 MIOPEN_EXPORT
@@ -996,6 +1584,30 @@ miopenStatus_t miopenFindConvolutionBackwardWeightsAlgorithm(miopenHandle_t hand
                                                              void *workSpace,
                                                              size_t workSpaceSize,
                                                              bool exhaustiveSearch);
+
+/**
+ * Sets the mode of each later Find with this descriptor. Initialising the descriptor resets it.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc,
+                                            miopenConvolutionFindMode_t findMode);
+
+/**
+ * Reads the descriptor's find mode.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc,
+                                            miopenConvolutionFindMode_t *findMode);
+
+/**
+ * Takes the place of `MIOPEN_FIND_ENFORCE` on this handle.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetTuningPolicy(miopenHandle_t handle, miopenTuningPolicy_t newValue);
+
+/**
+ * Reads the handle's tuning policy.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetTuningPolicy(miopenHandle_t handle, miopenTuningPolicy_t *value);
 
 /**
  * y = activation(alpha1 * conv(x, w) + alpha2 * z + bias), with one bias for each channel. A null alpha means 1, and a
@@ -1308,136 +1920,6 @@ miopenStatus_t miopenConvolutionBackwardWeights(miopenHandle_t handle,
                                                 size_t workSpaceSize);
 
 /**
- * Makes a problem from a copy of the convolution descriptor.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenCreateConvProblem(miopenProblem_t *problem,
-                                       miopenConvolutionDescriptor_t operatorDesc,
-                                       miopenProblemDirection_t direction);
-
-/**
- * Frees a problem. Its solutions live on.
- */
-MIOPEN_EXPORT miopenStatus_t miopenDestroyProblem(miopenProblem_t problem);
-
-/**
- * Copies a descriptor into the problem, in place of any earlier one with this id.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem,
-                                                miopenTensorArgumentId_t id,
-                                                miopenTensorDescriptor_t descriptor);
-
-/**
- * Makes the default options: no tuning, order by time, no workspace limit, nothing preallocated.
- */
-MIOPEN_EXPORT miopenStatus_t miopenCreateFindOptions(miopenFindOptions_t *options);
-
-/**
- * Frees the options.
- */
-MIOPEN_EXPORT miopenStatus_t miopenDestroyFindOptions(miopenFindOptions_t options);
-
-/**
- * Any value but 0 asks for an exhaustive search.
- */
-MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionTuning(miopenFindOptions_t options, int value);
-
-/**
- * Sets the order of the solutions.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenSetFindOptionResultsOrder(miopenFindOptions_t options,
-                                               miopenFindResultsOrder_t value);
-
-/**
- * Leaves out the solutions that need more bytes of workspace than this.
- */
-MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionWorkspaceLimit(miopenFindOptions_t options, size_t value);
-
-/**
- * Lends a workspace, whose size is then a limit too. Null undoes this.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenSetFindOptionPreallocatedWorkspace(miopenFindOptions_t options,
-                                                        void *buffer,
-                                                        size_t size);
-
-/**
- * Lends a tensor's buffer. The output's may be overwritten. Null undoes this.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenSetFindOptionPreallocatedTensor(miopenFindOptions_t options,
-                                                     miopenTensorArgumentId_t id,
-                                                     void *buffer);
-
-/**
- * Runs a Find, on buffers from the allocator where none were lent, and gives up to `maxSolutions` solutions, each of
- * another solver. The caller destroys each. `options` and `numSolutions` may be null.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenFindSolutions(miopenHandle_t handle,
-                                   miopenProblem_t problem,
-                                   miopenFindOptions_t options,
-                                   miopenSolution_t *solutions,
-                                   size_t *numSolutions,
-                                   size_t maxSolutions);
-
-/**
- * Runs a solution with alpha 1 and beta 0. `tensors` holds X, W and Y in any order. Any workspace will do.
- *
- * @param nInputs The length of tensors, which is 3
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenRunSolution(miopenHandle_t handle,
-                                 miopenSolution_t solution,
-                                 size_t nInputs,
-                                 const miopenTensorArgument_t *tensors,
-                                 void *workspace,
-                                 size_t workspaceSize);
-
-/**
- * Frees a solution.
- */
-MIOPEN_EXPORT miopenStatus_t miopenDestroySolution(miopenSolution_t solution);
-
-/**
- * Makes a solution from the bytes that `miopenSaveSolution` wrote, in any process. Foreign or damaged bytes give
- * `miopenStatusBadParm`, and those of another format version `miopenStatusVersionMismatch`.
- */
-MIOPEN_EXPORT miopenStatus_t miopenLoadSolution(miopenSolution_t *solution, const char *data, size_t size);
-
-/**
- * Writes as many bytes as `miopenGetSolutionSize` gives. They hold no compiled code.
- */
-MIOPEN_EXPORT miopenStatus_t miopenSaveSolution(miopenSolution_t solution, char *data);
-
-/**
- * Gives the size in bytes of the saved solution.
- */
-MIOPEN_EXPORT miopenStatus_t miopenGetSolutionSize(miopenSolution_t solution, size_t *size);
-
-/**
- * Gives the bytes of workspace that the solution needs to run as it was timed.
- */
-MIOPEN_EXPORT miopenStatus_t miopenGetSolutionWorkspaceSize(miopenSolution_t solution, size_t *workspaceSize);
-
-/**
- * Gives its time in milliseconds.
- */
-MIOPEN_EXPORT miopenStatus_t miopenGetSolutionTime(miopenSolution_t solution, float *time);
-
-/**
- * Gives its solver, as a solution id of immediate mode.
- */
-MIOPEN_EXPORT miopenStatus_t miopenGetSolutionSolverId(miopenSolution_t solution, uint64_t *solverId);
-
-/**
- * Gives the algorithm to which a solver belongs.
- */
-MIOPEN_EXPORT miopenStatus_t miopenGetSolverIdConvAlgorithm(uint64_t solverId, miopenConvAlgorithm_t *result);
-
-/**
  * Makes a descriptor for float, with blank 0 and softmax on.
  */
 MIOPEN_EXPORT miopenStatus_t miopenCreateCTCLossDescriptor(miopenCTCLossDescriptor_t *ctcLossDesc);
@@ -1604,6 +2086,228 @@ miopenStatus_t miopenDropoutBackward(miopenHandle_t handle,
                                      void *dx,
                                      void *reserveSpace,
                                      size_t reserveSpaceSizeInBytes);
+
+/**
+ * Makes a descriptor with a scale of 1.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateMhaDescriptor(miopenMhaDescriptor_t *mhaDesc);
+
+/**
+ * Sets the factor of Q K^T.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetMhaDescriptor(miopenMhaDescriptor_t mhaDesc, float scale);
+
+/**
+ * Reads the scale.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetMhaDescriptor(miopenMhaDescriptor_t mhaDesc, float *scale);
+
+/**
+ * Makes a descriptor of the plain softmax over channels.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateSoftmaxDescriptor(miopenSoftmaxDescriptor_t *softmaxDesc);
+
+/**
+ * Sets the descriptor.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetSoftmaxDescriptor(miopenSoftmaxDescriptor_t softmaxDesc,
+                                          float alpha,
+                                          float beta,
+                                          miopenSoftmaxAlgorithm_t algorithm,
+                                          miopenSoftmaxMode_t mode);
+
+/**
+ * Reads the descriptor.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetSoftmaxDescriptor(miopenSoftmaxDescriptor_t softmaxDesc,
+                                          float *alpha,
+                                          float *beta,
+                                          miopenSoftmaxAlgorithm_t *algorithm,
+                                          miopenSoftmaxMode_t *mode);
+
+/**
+ * Makes the default options: no tuning, order by time, no workspace limit, nothing preallocated.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateFindOptions(miopenFindOptions_t *options);
+
+/**
+ * Frees the options.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyFindOptions(miopenFindOptions_t options);
+
+/**
+ * Any value but 0 asks for an exhaustive search.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionTuning(miopenFindOptions_t options, int value);
+
+/**
+ * Sets the order of the solutions.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetFindOptionResultsOrder(miopenFindOptions_t options,
+                                               miopenFindResultsOrder_t value);
+
+/**
+ * Leaves out the solutions that need more bytes of workspace than this.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionWorkspaceLimit(miopenFindOptions_t options, size_t value);
+
+/**
+ * Lends a workspace, whose size is then a limit too. Null undoes this.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetFindOptionPreallocatedWorkspace(miopenFindOptions_t options,
+                                                        void *buffer,
+                                                        size_t size);
+
+/**
+ * Lends a tensor's buffer. The output's may be overwritten. Null undoes this.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetFindOptionPreallocatedTensor(miopenFindOptions_t options,
+                                                     miopenTensorArgumentId_t id,
+                                                     void *buffer);
+
+/**
+ * Has no effect: a saved solution never holds compiled code, which the kernel cache keeps.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetFindOptionAttachBinaries(miopenFindOptions_t options, unsigned int attach);
+
+/**
+ * Makes a problem from a copy of the convolution descriptor.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateConvProblem(miopenProblem_t *problem,
+                                       miopenConvolutionDescriptor_t operatorDesc,
+                                       miopenProblemDirection_t direction);
+
+/**
+ * Makes a problem from a copy of the activation descriptor. It has X and Y, and going backward also DY and DX.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateActivationProblem(miopenProblem_t *problem,
+                                             miopenActivationDescriptor_t operatorDesc,
+                                             miopenProblemDirection_t direction);
+
+/**
+ * Makes the problem BiasY = BiasX + Bias. Going backward, BiasY holds a gradient, and Bias gets its sums.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateBiasProblem(miopenProblem_t *problem, miopenProblemDirection_t direction);
+
+/**
+ * Makes a batch norm problem. It needs descriptors for X and Scale, and any other is by default like one of those.
+ *
+ * @param runningMeanVariance Whether training updates RunningMean and RunningVariance
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateBatchnormProblem(miopenProblem_t *problem,
+                                            miopenBatchNormMode_t mode,
+                                            bool runningMeanVariance,
+                                            miopenProblemDirection_t direction);
+
+/**
+ * Makes a problem from a copy of the softmax descriptor. It has X and Y, or going backward Y, DY and DX.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateSoftmaxProblem(miopenProblem_t *problem,
+                                          miopenSoftmaxDescriptor_t operatorDesc,
+                                          miopenProblemDirection_t direction);
+
+/**
+ * Makes an attention problem, on Q, K, V and O as `miopenExtAttentionForward` takes them. Going backward, it also
+ * needs M, ZInv, DO, DQ, DK and DV. All other tensors are optional.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenCreateMhaProblem(miopenProblem_t *problem,
+                                      miopenMhaDescriptor_t operatorDesc,
+                                      miopenProblemDirection_t direction);
+
+/**
+ * Appends a copy of problem2 to problem1, so that it takes problem1's output as its input. A run then needs no
+ * buffers for the tensors between them. `miopenFindSolutions` refuses a chain that cannot be fused.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenFuseProblems(miopenProblem_t problem1, miopenProblem_t problem2);
+
+/**
+ * Frees a problem. Its solutions live on.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroyProblem(miopenProblem_t problem);
+
+/**
+ * Copies a descriptor into the problem, in place of any earlier one with this id.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem,
+                                                miopenTensorArgumentId_t id,
+                                                miopenTensorDescriptor_t descriptor);
+
+/**
+ * Runs a Find, on buffers from the allocator where none were lent, and gives up to `maxSolutions` solutions, each of
+ * another solver. The caller destroys each. `options` and `numSolutions` may be null.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenFindSolutions(miopenHandle_t handle,
+                                   miopenProblem_t problem,
+                                   miopenFindOptions_t options,
+                                   miopenSolution_t *solutions,
+                                   size_t *numSolutions,
+                                   size_t maxSolutions);
+
+/**
+ * Runs a solution. `tensors` holds its arguments in any order. Any workspace will do.
+ *
+ * @param nInputs The length of tensors
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenRunSolution(miopenHandle_t handle,
+                                 miopenSolution_t solution,
+                                 size_t nInputs,
+                                 const miopenTensorArgument_t *tensors,
+                                 void *workspace,
+                                 size_t workspaceSize);
+
+/**
+ * Frees a solution.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroySolution(miopenSolution_t solution);
+
+/**
+ * Makes a solution from the bytes that `miopenSaveSolution` wrote, in any process. Foreign or damaged bytes give
+ * `miopenStatusBadParm`, and those of another format version `miopenStatusVersionMismatch`.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenLoadSolution(miopenSolution_t *solution, const char *data, size_t size);
+
+/**
+ * Writes as many bytes as `miopenGetSolutionSize` gives. They hold no compiled code.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSaveSolution(miopenSolution_t solution, char *data);
+
+/**
+ * Gives the size in bytes of the saved solution.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionSize(miopenSolution_t solution, size_t *size);
+
+/**
+ * Gives the bytes of workspace that the solution needs to run as it was timed.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionWorkspaceSize(miopenSolution_t solution, size_t *workspaceSize);
+
+/**
+ * Gives its time in milliseconds.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionTime(miopenSolution_t solution, float *time);
+
+/**
+ * Gives a convolution's solver, as a solution id of immediate mode; for any other problem, 0.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolutionSolverId(miopenSolution_t solution, uint64_t *solverId);
+
+/**
+ * Gives the algorithm to which a solver belongs.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenGetSolverIdConvAlgorithm(uint64_t solverId, miopenConvAlgorithm_t *result);
 
 /**
  * Makes an empty set of arguments.
@@ -1839,6 +2543,72 @@ miopenStatus_t miopenExecuteFusionPlan(miopenHandle_t handle,
                                        miopenOperatorArgs_t args);
 
 /**
+ * `miopenExecuteFusionPlan` with a workspace for its convolution. Without one, it takes memory from the allocator.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExecuteFusionPlan_v2(miopenHandle_t handle,
+                                          miopenFusionPlanDescriptor_t fusePlanDesc,
+                                          miopenTensorDescriptor_t inputDesc,
+                                          const void *input,
+                                          miopenTensorDescriptor_t outputDesc,
+                                          void *output,
+                                          miopenOperatorArgs_t args,
+                                          void *workspace,
+                                          size_t workspaceSize);
+
+/**
+ * Splits axis dim of the input into halves a and b: output = a / (1 + exp(-b)).
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGLUForward(miopenHandle_t handle,
+                                miopenTensorDescriptor_t inputDesc,
+                                const void *input,
+                                miopenTensorDescriptor_t outputDesc,
+                                void *output,
+                                uint32_t dim);
+
+/**
+ * The gradient of `miopenGLUForward`.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGLUBackward(miopenHandle_t handle,
+                                 miopenTensorDescriptor_t inputDesc,
+                                 const void *input,
+                                 miopenTensorDescriptor_t outputGradDesc,
+                                 const void *outputGrad,
+                                 miopenTensorDescriptor_t inputGradDesc,
+                                 void *inputGrad,
+                                 uint32_t dim);
+
+/**
+ * Checks the descriptors, and gives 0: the call needs no workspace.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetPReLUBackwardWorkspaceSize(miopenHandle_t handle,
+                                                   miopenTensorDescriptor_t inputDesc,
+                                                   miopenTensorDescriptor_t weightDesc,
+                                                   size_t *sizeInBytes);
+
+/**
+ * The gradients of input > 0 ? input : weight * input, with one weight in all or one for each channel. dinput and
+ * dweight may each be null. dinput may be doutput or input.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenPReLUBackward(miopenHandle_t handle,
+                                   void *workspace,
+                                   size_t workspaceSizeInBytes,
+                                   miopenTensorDescriptor_t inputDesc,
+                                   const void *input,
+                                   miopenTensorDescriptor_t weightDesc,
+                                   const void *weight,
+                                   miopenTensorDescriptor_t doutputDesc,
+                                   const void *doutput,
+                                   miopenTensorDescriptor_t dinputDesc,
+                                   void *dinput,
+                                   miopenTensorDescriptor_t dweightDesc,
+                                   void *dweight);
+
+/**
  * The release of MIOpen whose interface this library offers. Any pointer may be null.
  */
 MIOPEN_EXPORT miopenStatus_t miopenGetVersion(size_t *major, size_t *minor, size_t *patch);
@@ -1891,6 +2661,138 @@ MIOPEN_EXPORT miopenStatus_t miopenGetKernelTime(miopenHandle_t handle, float *t
  * While profiling is on, each call waits for its kernels and times them. A queue without profiling gives times of 0.
  */
 MIOPEN_EXPORT miopenStatus_t miopenEnableProfiling(miopenHandle_t handle, bool enable);
+
+/**
+ * Joins xCount tensors along axis dim. They have y's type, and its lengths along the other axes.
+ *
+ * @param xDescs A host array of xCount descriptors
+ * @param xs A host array of their buffers
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenCatForward(miopenHandle_t handle,
+                                int32_t xCount,
+                                const miopenTensorDescriptor_t *xDescs,
+                                const void *const *xs,
+                                miopenTensorDescriptor_t yDesc,
+                                void *y,
+                                int32_t dim);
+
+/**
+ * Checks the descriptors, and gives 0: the call needs no workspace.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetGetitemWorkspaceSize(miopenHandle_t handle,
+                                             uint32_t indexCount,
+                                             const miopenTensorDescriptor_t *indexDescs,
+                                             size_t *sizeInBytes);
+
+/**
+ * Adds dy to the places in dx that indexing took it from: dx[.., index0[i], index1[i], ..] += dy[.., i, ..]. Repeated
+ * places are summed in order, so the bits repeat.
+ *
+ * @param indexs A host array of indexCount buffers, each of equally many int32 or int64 values, at most 2^20. A
+ * negative one counts from the end
+ * @param error Null, or indexCount int32 values: one becomes -1 if that index is out of range, which then adds nothing
+ * @param dims A host array of the neighbouring axes of dx that are indexed
+ * @param slices A host array of an axis, a start, an end and a step for each slice that comes before the indexing
+ * @param offset The elements of dx before its first
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetitemBackward(miopenHandle_t handle,
+                                     void *workspace,
+                                     size_t workspaceSizeInBytes,
+                                     miopenTensorDescriptor_t dyDesc,
+                                     const void *dy,
+                                     uint32_t indexCount,
+                                     const miopenTensorDescriptor_t *indexDescs,
+                                     const void *const *indexs,
+                                     miopenTensorDescriptor_t dxDesc,
+                                     void *dx,
+                                     miopenTensorDescriptor_t errorDesc,
+                                     void *error,
+                                     uint32_t dimCount,
+                                     const int32_t *dims,
+                                     uint32_t sliceCount,
+                                     const int32_t *slices,
+                                     uint32_t offset);
+
+/**
+ * Checks the descriptors, and gives 0: the call needs no workspace.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetSoftMarginLossForwardWorkspaceSize(miopenHandle_t handle,
+                                                           miopenTensorDescriptor_t inputDesc,
+                                                           miopenTensorDescriptor_t targetDesc,
+                                                           miopenTensorDescriptor_t outputDesc,
+                                                           miopenLossReductionMode_t reduction,
+                                                           size_t *sizeInBytes);
+
+/**
+ * output = log(1 + exp(-input * target)), for each element or reduced.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSoftMarginLossForward(miopenHandle_t handle,
+                                           miopenTensorDescriptor_t inputDesc,
+                                           const void *input,
+                                           miopenTensorDescriptor_t targetDesc,
+                                           const void *target,
+                                           miopenTensorDescriptor_t outputDesc,
+                                           void *output,
+                                           miopenLossReductionMode_t reduction,
+                                           void *workspace,
+                                           size_t workspaceSizeInBytes);
+
+/**
+ * The gradient of `miopenSoftMarginLossForward`. doutput is shaped like the output, or like the input.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSoftMarginLossBackward(miopenHandle_t handle,
+                                            miopenTensorDescriptor_t inputDesc,
+                                            const void *input,
+                                            miopenTensorDescriptor_t targetDesc,
+                                            const void *target,
+                                            miopenTensorDescriptor_t doutputDesc,
+                                            const void *doutput,
+                                            miopenTensorDescriptor_t dinputDesc,
+                                            void *dinput,
+                                            miopenLossReductionMode_t reduction);
+
+/**
+ * Checks the descriptors, and gives 0: the call needs no workspace.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetMultiMarginLossForwardWorkspaceSize(miopenHandle_t handle,
+                                                            miopenTensorDescriptor_t inputDesc,
+                                                            miopenTensorDescriptor_t targetDesc,
+                                                            miopenTensorDescriptor_t weightDesc,
+                                                            miopenTensorDescriptor_t outputDesc,
+                                                            long p,
+                                                            float margin,
+                                                            miopenLossReductionMode_t reduction,
+                                                            size_t *sizeInBytes);
+
+/**
+ * For an N x C input, a sample with target t loses weight[t] / C times the sum, over the other classes c, of
+ * max(0, margin - input[t] + input[c])^p. p is 1 or 2.
+ *
+ * @param target N classes of 64 bits each, whatever the descriptor's type
+ * @param weight C values. With weightDesc and weight both null, each is 1
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenMultiMarginLossForward(miopenHandle_t handle,
+                                            miopenTensorDescriptor_t inputDesc,
+                                            const void *input,
+                                            miopenTensorDescriptor_t targetDesc,
+                                            const void *target,
+                                            miopenTensorDescriptor_t weightDesc,
+                                            const void *weight,
+                                            miopenTensorDescriptor_t outputDesc,
+                                            void *output,
+                                            long p,
+                                            float margin,
+                                            miopenLossReductionMode_t reduction,
+                                            void *workspace,
+                                            size_t workspaceSizeInBytes);
 
 /**
  * Makes a descriptor, which must be set before use.
@@ -1970,6 +2872,175 @@ miopenStatus_t miopenLRNBackward(miopenHandle_t handle,
  * Frees a descriptor.
  */
 MIOPEN_EXPORT miopenStatus_t miopenDestroyLRNDescriptor(miopenLRNDescriptor_t lrnDesc);
+
+/**
+ * y = (x - mean) * rstd * weight + bias, where rstd = 1 / sqrt(variance + epsilon). Each row, which is the axes from
+ * normalized_dim on, has its own mean and variance. y may be x.
+ *
+ * @param weight With bias, one value for each element of a row, in float or in x's type. With biasDesc and bias both
+ * null, the bias is 0
+ * @param mean With rstd, gets one value for each row, in float or in x's type. Each may be null
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenLayerNormForward(miopenHandle_t handle,
+                                      miopenNormMode_t mode,
+                                      miopenTensorDescriptor_t xDesc,
+                                      const void *x,
+                                      miopenTensorDescriptor_t weightDesc,
+                                      const void *weight,
+                                      miopenTensorDescriptor_t biasDesc,
+                                      const void *bias,
+                                      float epsilon,
+                                      int32_t normalized_dim,
+                                      miopenTensorDescriptor_t yDesc,
+                                      void *y,
+                                      miopenTensorDescriptor_t meanDesc,
+                                      void *mean,
+                                      miopenTensorDescriptor_t rstdDesc,
+                                      void *rstd);
+
+/**
+ * `miopenLayerNormForward` of x + x2. y may be either.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenAddLayerNormForward(miopenHandle_t handle,
+                                         miopenNormMode_t mode,
+                                         miopenTensorDescriptor_t xDesc,
+                                         const void *x,
+                                         miopenTensorDescriptor_t x2Desc,
+                                         const void *x2,
+                                         miopenTensorDescriptor_t weightDesc,
+                                         const void *weight,
+                                         miopenTensorDescriptor_t biasDesc,
+                                         const void *bias,
+                                         float epsilon,
+                                         int32_t normalized_dim,
+                                         miopenTensorDescriptor_t yDesc,
+                                         void *y,
+                                         miopenTensorDescriptor_t meanDesc,
+                                         void *mean,
+                                         miopenTensorDescriptor_t rstdDesc,
+                                         void *rstd);
+
+/**
+ * The RMS norm of the last axis: y = x * rstd * weight, where rstd = 1 / sqrt(mean(x^2) + epsilon). rstd may be
+ * null, and y may be x.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenT5LayerNormForward(miopenHandle_t handle,
+                                        miopenNormMode_t mode,
+                                        miopenTensorDescriptor_t xDesc,
+                                        const void *x,
+                                        miopenTensorDescriptor_t weightDesc,
+                                        const void *weight,
+                                        float epsilon,
+                                        miopenTensorDescriptor_t yDesc,
+                                        void *y,
+                                        miopenTensorDescriptor_t rstdDesc,
+                                        void *rstd);
+
+/**
+ * Checks the descriptors, and gives 0: the call needs no workspace.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetLayerNormBackwardWorkspaceSize(miopenHandle_t handle,
+                                                       miopenNormMode_t mode,
+                                                       miopenTensorDescriptor_t dyDesc,
+                                                       miopenTensorDescriptor_t xDesc,
+                                                       miopenTensorDescriptor_t weightDesc,
+                                                       miopenTensorDescriptor_t meanDesc,
+                                                       miopenTensorDescriptor_t rstdDesc,
+                                                       int32_t normalized_dim,
+                                                       miopenTensorDescriptor_t dxDesc,
+                                                       miopenTensorDescriptor_t dwDesc,
+                                                       miopenTensorDescriptor_t dbDesc,
+                                                       size_t *sizeInBytes);
+
+/**
+ * The gradients of `miopenLayerNormForward`, from the mean and rstd that it wrote. dw and db may each be null. dx may
+ * be dy or x.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenLayerNormBackward(miopenHandle_t handle,
+                                       miopenNormMode_t mode,
+                                       void *workspace,
+                                       size_t workspaceSizeInBytes,
+                                       miopenTensorDescriptor_t dyDesc,
+                                       const void *dy,
+                                       miopenTensorDescriptor_t xDesc,
+                                       const void *x,
+                                       miopenTensorDescriptor_t weightDesc,
+                                       const void *weight,
+                                       miopenTensorDescriptor_t meanDesc,
+                                       const void *mean,
+                                       miopenTensorDescriptor_t rstdDesc,
+                                       const void *rstd,
+                                       int32_t normalized_dim,
+                                       miopenTensorDescriptor_t dxDesc,
+                                       void *dx,
+                                       miopenTensorDescriptor_t dwDesc,
+                                       void *dw,
+                                       miopenTensorDescriptor_t dbDesc,
+                                       void *db);
+
+/**
+ * Checks the descriptors, and gives 0: the call needs no workspace.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetT5LayerNormBackwardWorkspaceSize(miopenHandle_t handle,
+                                                         miopenNormMode_t mode,
+                                                         miopenTensorDescriptor_t dyDesc,
+                                                         miopenTensorDescriptor_t xDesc,
+                                                         miopenTensorDescriptor_t weightDesc,
+                                                         miopenTensorDescriptor_t rstdDesc,
+                                                         miopenTensorDescriptor_t dxDesc,
+                                                         miopenTensorDescriptor_t dwDesc,
+                                                         size_t *sizeInBytes);
+
+/**
+ * The gradients of `miopenT5LayerNormForward`, from the rstd that it wrote. dw may be null. dx may be dy or x.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenT5LayerNormBackward(miopenHandle_t handle,
+                                         miopenNormMode_t mode,
+                                         void *workspace,
+                                         size_t workspaceSizeInBytes,
+                                         miopenTensorDescriptor_t dyDesc,
+                                         const void *dy,
+                                         miopenTensorDescriptor_t xDesc,
+                                         const void *x,
+                                         miopenTensorDescriptor_t weightDesc,
+                                         const void *weight,
+                                         miopenTensorDescriptor_t rstdDesc,
+                                         const void *rstd,
+                                         miopenTensorDescriptor_t dxDesc,
+                                         void *dx,
+                                         miopenTensorDescriptor_t dwDesc,
+                                         void *dw);
+
+/**
+ * Normalises each of num_groups groups of channels in each image, and applies each channel's weight and bias.
+ * y may be x.
+ *
+ * @param mean With rstd, gets one value for each group of each image. Each may be null
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGroupNormForward(miopenHandle_t handle,
+                                      miopenNormMode_t mode,
+                                      miopenTensorDescriptor_t xDesc,
+                                      const void *x,
+                                      miopenTensorDescriptor_t weightDesc,
+                                      const void *weight,
+                                      miopenTensorDescriptor_t biasDesc,
+                                      const void *bias,
+                                      uint64_t num_groups,
+                                      float epsilon,
+                                      miopenTensorDescriptor_t yDesc,
+                                      void *y,
+                                      miopenTensorDescriptor_t meanDesc,
+                                      void *mean,
+                                      miopenTensorDescriptor_t rstdDesc,
+                                      void *rstd);
 
 /**
  * Makes a descriptor, which must be set before use.
@@ -2216,6 +3287,65 @@ miopenStatus_t miopenConvolutionBackwardBias(miopenHandle_t handle,
                                              void *db);
 
 /**
+ * Checks the descriptors, and gives 0: the call needs no workspace.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetReduceCalculationWorkspaceSize(miopenHandle_t handle,
+                                                       miopenTensorDescriptor_t xDesc,
+                                                       int32_t dim,
+                                                       miopenReduceCalculationOp_t reduceCalculationOp,
+                                                       miopenTensorDescriptor_t reduceDesc,
+                                                       size_t *sizeInBytes);
+
+/**
+ * The sum or the product along axis dim. y lacks that axis, or has 1 there.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenReduceCalculationForward(miopenHandle_t handle,
+                                              miopenReduceCalculationNanPropagation_t nanPropagation,
+                                              void *workspace,
+                                              size_t workspaceSizeInBytes,
+                                              miopenTensorDescriptor_t xDesc,
+                                              const void *x,
+                                              int32_t dim,
+                                              miopenReduceCalculationOp_t reduceCalculationOp,
+                                              miopenTensorDescriptor_t reduceDesc,
+                                              void *y);
+
+/**
+ * The least or greatest value along axis dim, and its first index, as int32. NaN wins. With MIN and MAX, indice may
+ * be null.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenReduceExtremeForward(miopenHandle_t handle,
+                                          miopenTensorDescriptor_t xDesc,
+                                          const void *x,
+                                          int32_t dim,
+                                          miopenReduceExtremeOp_t reduceExtremeOp,
+                                          miopenTensorDescriptor_t yDesc,
+                                          void *y,
+                                          miopenTensorDescriptor_t indiceDesc,
+                                          void *indice);
+
+/**
+ * The k-th smallest value along axis dim, from k = 1, and its index. NaN counts as the greatest.
+ *
+ * @param indices Device memory, with 64 bits for each index whatever the descriptor's type
+ * @param keepDim Whether the results have 1 in place of the axis, and not none
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenKthvalueForward(miopenHandle_t handle,
+                                     miopenTensorDescriptor_t inputDesc,
+                                     const void *input,
+                                     miopenTensorDescriptor_t outputDesc,
+                                     void *output,
+                                     miopenTensorDescriptor_t indicesDesc,
+                                     size_t *indices,
+                                     size_t k,
+                                     int32_t dim,
+                                     bool keepDim);
+
+/**
  * Makes a descriptor of one tanh layer with 0 units, which must be set before use.
  */
 MIOPEN_EXPORT miopenStatus_t miopenCreateRNNDescriptor(miopenRNNDescriptor_t *rnnDesc);
@@ -2285,6 +3415,18 @@ miopenStatus_t miopenSetRNNDescriptor_V2(miopenRNNDescriptor_t rnnDesc,
                                          miopenRNNBiasMode_t biasMode,
                                          miopenRNNAlgo_t algo,
                                          miopenDataType_t dataType);
+
+/**
+ * Sets the padding mode. A sequence descriptor has its own layout, which this does not change.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetRNNPaddingMode(miopenRNNDescriptor_t rnnDesc, miopenRNNPaddingMode_t paddingMode);
+
+/**
+ * Reads the padding mode.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNPaddingMode(miopenRNNDescriptor_t rnnDesc,
+                                       miopenRNNPaddingMode_t *paddingMode);
 
 /**
  * The size of the weight buffer. xDesc is one step's descriptor.
@@ -2521,6 +3663,128 @@ miopenStatus_t miopenRNNForwardInference(miopenHandle_t handle,
                                          size_t workSpaceNumBytes);
 
 /**
+ * Makes a descriptor, which must be set before use.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenCreateSeqTensorDescriptor(miopenSeqTensorDescriptor_t *tensorDesc);
+
+/**
+ * Frees a descriptor.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenDestroySeqTensorDescriptor(miopenSeqTensorDescriptor_t tensorDesc);
+
+/**
+ * Describes batchSize sequences of vectorSize values in each step.
+ *
+ * @param sequenceLenArray A host array of batchSize lengths. A pass needs each to be at least 1
+ * @param paddingMarker Null for 0, or points to the element, in host memory, that an output has past a sequence's end
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetRNNDataSeqTensorDescriptor(miopenSeqTensorDescriptor_t seqTensorDesc,
+                                                   miopenDataType_t dataType,
+                                                   miopenRNNBaseLayout_t layout,
+                                                   int maxSequenceLen,
+                                                   int batchSize,
+                                                   int vectorSize,
+                                                   const int *sequenceLenArray,
+                                                   void *paddingMarker);
+
+/**
+ * Reads the descriptor, with at most sequenceLenArrayLimit lengths. Any output may be null. paddingMarker is written
+ * only if one was set.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNDataSeqTensorDescriptor(miopenSeqTensorDescriptor_t seqTensorDesc,
+                                                   miopenDataType_t *dataType,
+                                                   miopenRNNBaseLayout_t *layout,
+                                                   int *maxSequenceLen,
+                                                   int *batchSize,
+                                                   int *vectorSize,
+                                                   int sequenceLenArrayLimit,
+                                                   int *sequenceLenArray,
+                                                   void *paddingMarker);
+
+/**
+ * Gives the sizes of the workspace and the reserve space. Inference needs no reserve space. Either output may be null.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenGetRNNTempSpaceSizes(miopenHandle_t handle,
+                                          miopenRNNDescriptor_t rnnDesc,
+                                          miopenSeqTensorDescriptor_t xDesc,
+                                          miopenRNNFWDMode_t fwdMode,
+                                          size_t *workSpaceSize,
+                                          size_t *reserveSpaceSize);
+
+/**
+ * `miopenRNNForwardTraining` or `miopenRNNForwardInference`, on sequence tensors. xDesc and yDesc have the same
+ * lengths, and may differ in layout. The states keep the sequences in the caller's order.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenRNNForward(miopenHandle_t handle,
+                                miopenRNNDescriptor_t rnnDesc,
+                                miopenRNNFWDMode_t fwdMode,
+                                miopenSeqTensorDescriptor_t xDesc,
+                                const void *x,
+                                miopenTensorDescriptor_t hDesc,
+                                const void *hx,
+                                void *hy,
+                                miopenTensorDescriptor_t cDesc,
+                                const void *cx,
+                                void *cy,
+                                miopenSeqTensorDescriptor_t yDesc,
+                                void *y,
+                                const void *w,
+                                size_t weightSpaceSize,
+                                void *workSpace,
+                                size_t workSpaceNumBytes,
+                                void *reserveSpace,
+                                size_t reserveSpaceNumBytes);
+
+/**
+ * `miopenRNNBackwardData` on sequence tensors.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenRNNBackwardSeqData(miopenHandle_t handle,
+                                        miopenRNNDescriptor_t rnnDesc,
+                                        miopenSeqTensorDescriptor_t yDesc,
+                                        const void *y,
+                                        const void *dy,
+                                        miopenTensorDescriptor_t hDesc,
+                                        const void *hx,
+                                        const void *dhy,
+                                        void *dhx,
+                                        miopenTensorDescriptor_t cDesc,
+                                        const void *cx,
+                                        const void *dcy,
+                                        void *dcx,
+                                        miopenSeqTensorDescriptor_t xDesc,
+                                        void *dx,
+                                        const void *w,
+                                        size_t weightSpaceSize,
+                                        void *workSpace,
+                                        size_t workSpaceNumBytes,
+                                        void *reserveSpace,
+                                        size_t reserveSpaceNumBytes);
+
+/**
+ * `miopenRNNBackwardWeights` on sequence tensors.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenRNNBackwardWeightsSeqTensor(miopenHandle_t handle,
+                                                 miopenRNNDescriptor_t rnnDesc,
+                                                 miopenSeqTensorDescriptor_t xDesc,
+                                                 const void *x,
+                                                 miopenTensorDescriptor_t hDesc,
+                                                 const void *hx,
+                                                 miopenSeqTensorDescriptor_t yDesc,
+                                                 const void *y,
+                                                 void *dw,
+                                                 size_t weightSpaceSize,
+                                                 void *workSpace,
+                                                 size_t workSpaceNumBytes,
+                                                 const void *reserveSpace,
+                                                 size_t reserveSpaceNumBytes);
+
+/**
  * The workspace that every pass needs. It carries data from miopenRNNBackwardData to miopenRNNBackwardWeights.
  */
 MIOPEN_EXPORT
@@ -2559,6 +3823,36 @@ miopenStatus_t miopenGetRNNHiddenTensorSize(miopenHandle_t handle,
                                             int seqLen,
                                             miopenTensorDescriptor_t *xDesc,
                                             size_t *numBytes);
+
+/**
+ * Rotates each pair of neighbours along the last axis: y[2i] = x[2i] cos[2i] - x[2i + 1] sin[2i], and
+ * y[2i + 1] = x[2i + 1] cos[2i + 1] + x[2i] sin[2i + 1]. cos and sin have x's last axes, or 1 in their place, and
+ * repeat along the others. y may be x.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenRoPEForward(miopenHandle_t handle,
+                                 miopenTensorDescriptor_t xDesc,
+                                 const void *x,
+                                 miopenTensorDescriptor_t cosDesc,
+                                 const void *cos,
+                                 miopenTensorDescriptor_t sinDesc,
+                                 const void *sin,
+                                 miopenTensorDescriptor_t yDesc,
+                                 void *y);
+
+/**
+ * The gradient of `miopenRoPEForward`. dx may be dy.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenRoPEBackward(miopenHandle_t handle,
+                                  miopenTensorDescriptor_t dyDesc,
+                                  const void *dy,
+                                  miopenTensorDescriptor_t cosDesc,
+                                  const void *cos,
+                                  miopenTensorDescriptor_t sinDesc,
+                                  const void *sin,
+                                  miopenTensorDescriptor_t dxDesc,
+                                  void *dx);
 
 /**
  * y = alpha * softmax(x) + beta * y, over the channels. y may be x.
@@ -2690,6 +3984,21 @@ miopenStatus_t miopenSetTensorDescriptor(miopenTensorDescriptor_t tensorDesc,
                                          const int *stridesA);
 
 /**
+ * `miopenSetTensorDescriptor` with 64-bit lengths and strides.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenSetTensorDescriptorV2(miopenTensorDescriptor_t tensorDesc,
+                                           miopenDataType_t dataType,
+                                           int nbDims,
+                                           const size_t *dimsA,
+                                           const size_t *stridesA);
+
+/**
+ * MIOpen casts a convolution's operands to 8-bit floats with this. Here only the tensor's own type is taken.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenSetTensorCastType(miopenTensorDescriptor_t tensorDesc, miopenDataType_t cast_type);
+
+/**
  * The descriptor's rank.
  */
 MIOPEN_EXPORT miopenStatus_t miopenGetTensorDescriptorSize(miopenTensorDescriptor_t tensorDesc, int *size);
@@ -2752,7 +4061,7 @@ miopenStatus_t miopenSetTensor(miopenHandle_t handle,
                                const void *alpha);
 
 /**
- * Multiplies every element by `*alpha`, which has the tensor's own type: float, half, int32 or double.
+ * Multiplies every element by `*alpha`, which has the tensor's own type: a float type, int32 or double.
  */
 MIOPEN_EXPORT
 miopenStatus_t miopenScaleTensor(miopenHandle_t handle,
@@ -2763,7 +4072,7 @@ miopenStatus_t miopenScaleTensor(miopenHandle_t handle,
 /**
  * y = alpha * x + beta * y between any two layouts, with scalars of the tensors' own type. If one tensor is int8, the
  * scalars are floats, the other may be int8x4, and the channels may be padded with zeros to a multiple of 4, or cut.
- * y may be x only if their descriptors agree.
+ * Between two different float types it casts, and the scalars are floats. y may be x only if their descriptors agree.
  */
 MIOPEN_EXPORT
 miopenStatus_t miopenTransformTensor(miopenHandle_t handle,
@@ -2779,3 +4088,16 @@ miopenStatus_t miopenTransformTensor(miopenHandle_t handle,
 #endif  // __cplusplus
 
 #endif  /* MIOPEN_GUARD_MIOPEN_H_ */
+
+#ifndef MIOPEN_GUARD_TRAILER_
+#define MIOPEN_GUARD_TRAILER_
+#pragma GCC diagnostic pop
+#ifdef __cplusplus
+/* MIOpen's default arguments. */
+extern "C" miopenStatus_t miopenKthvalueForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
+    miopenTensorDescriptor_t, void *, miopenTensorDescriptor_t, size_t *, size_t, int32_t = -1, bool = false);
+extern "C" miopenStatus_t miopenSoftMarginLossForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
+    miopenTensorDescriptor_t, const void *, miopenTensorDescriptor_t, void *, miopenLossReductionMode_t,
+    void * = nullptr, size_t = 0);
+#endif
+#endif

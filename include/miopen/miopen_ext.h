@@ -12,6 +12,42 @@ typedef intptr_t miopenExtDevice_t;
 #endif
 
 /**
+ * Which keys a query sees.
+ */
+typedef enum {
+  /**
+   * All of them.
+   */
+  miopenExtAttentionFull = 0,
+  /**
+   * Query i sees keys 0 to i, as with PyTorch's is_causal.
+   */
+  miopenExtAttentionCausal = 1,
+  /**
+   * The last query sees all keys, and each before it one fewer, as when earlier keys come from a cache.
+   */
+  miopenExtAttentionCausalFromEnd = 2,
+} miopenExtAttentionMask_t;
+
+/**
+ * Where output i of m lies among n inputs.
+ */
+typedef enum {
+  /**
+   * At floor(i n / m).
+   */
+  miopenExtUpsampleNearest = 0,
+  /**
+   * At (i + 1/2) n / m - 1/2, kept within the inputs.
+   */
+  miopenExtUpsampleBilinear = 1,
+  /**
+   * At i (n - 1) / (m - 1).
+   */
+  miopenExtUpsampleBilinearAlignCorners = 2,
+} miopenExtUpsampleMode_t;
+
+/**
  * A device's properties. Later releases add fields only at the end. Texts end in a null, and long ones are cut.
  */
 typedef struct {
@@ -50,6 +86,63 @@ typedef struct {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * o = softmax(scale * q k^T + bias) v, for each head. The tensors are batch x heads x length x head size, with any
+ * strides, in float, half or bfloat16. k and v may have fewer heads than q: neighbouring query heads then share one.
+ * Head sizes go up to 512, and v's may differ from k's. A query that sees no key gives zeros.
+ *
+ * @param scale Usually 1 / sqrt(head size)
+ * @param bias Batch x heads x queries x keys, or 1 in place of any of those, in float or in q's type. -Inf hides a
+ * key. With biasDesc and bias both null, there is none
+ * @param stats Null, or gets what `miopenExtAttentionBackward` needs: batch x heads x queries x 2 floats, which are
+ * each query's greatest score, and 1 / sum(exp(score - greatest))
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtAttentionForward(miopenHandle_t handle,
+                                         miopenExtAttentionMask_t mask,
+                                         float scale,
+                                         miopenTensorDescriptor_t qDesc,
+                                         const void *q,
+                                         miopenTensorDescriptor_t kDesc,
+                                         const void *k,
+                                         miopenTensorDescriptor_t vDesc,
+                                         const void *v,
+                                         miopenTensorDescriptor_t biasDesc,
+                                         const void *bias,
+                                         miopenTensorDescriptor_t oDesc,
+                                         void *o,
+                                         miopenTensorDescriptor_t statsDesc,
+                                         void *stats);
+
+/**
+ * The gradients of `miopenExtAttentionForward`, from the o and stats that it wrote. Head sizes go up to 256. The bias
+ * gets no gradient.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtAttentionBackward(miopenHandle_t handle,
+                                          miopenExtAttentionMask_t mask,
+                                          float scale,
+                                          miopenTensorDescriptor_t qDesc,
+                                          const void *q,
+                                          miopenTensorDescriptor_t kDesc,
+                                          const void *k,
+                                          miopenTensorDescriptor_t vDesc,
+                                          const void *v,
+                                          miopenTensorDescriptor_t biasDesc,
+                                          const void *bias,
+                                          miopenTensorDescriptor_t oDesc,
+                                          const void *o,
+                                          miopenTensorDescriptor_t statsDesc,
+                                          const void *stats,
+                                          miopenTensorDescriptor_t dODesc,
+                                          const void *dO,
+                                          miopenTensorDescriptor_t dqDesc,
+                                          void *dq,
+                                          miopenTensorDescriptor_t dkDesc,
+                                          void *dk,
+                                          miopenTensorDescriptor_t dvDesc,
+                                          void *dv);
 
 /**
  * The folders in which compiled kernels and tuning results are stored, in static storage. Each has a subfolder for
@@ -173,6 +266,142 @@ miopenStatus_t miopenExtFill(miopenHandle_t handle,
 MIOPEN_EXPORT miopenStatus_t miopenExtFinish(miopenHandle_t handle);
 
 /**
+ * `miopenGroupNormForward`, and then an activation unless activDesc is null. With weightDesc and weight both null,
+ * there is neither weight nor bias.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtGroupNormForward(miopenHandle_t handle,
+                                         miopenActivationDescriptor_t activDesc,
+                                         miopenTensorDescriptor_t xDesc,
+                                         const void *x,
+                                         miopenTensorDescriptor_t weightDesc,
+                                         const void *weight,
+                                         miopenTensorDescriptor_t biasDesc,
+                                         const void *bias,
+                                         uint64_t num_groups,
+                                         float epsilon,
+                                         miopenTensorDescriptor_t yDesc,
+                                         void *y,
+                                         miopenTensorDescriptor_t meanDesc,
+                                         void *mean,
+                                         miopenTensorDescriptor_t rstdDesc,
+                                         void *rstd);
+
+/**
+ * The gradients of `miopenExtGroupNormForward`, from the mean and rstd that it wrote. Only an activation needs the
+ * bias. dw and db may each be null. dx may be dy or x.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtGroupNormBackward(miopenHandle_t handle,
+                                          miopenActivationDescriptor_t activDesc,
+                                          miopenTensorDescriptor_t dyDesc,
+                                          const void *dy,
+                                          miopenTensorDescriptor_t xDesc,
+                                          const void *x,
+                                          miopenTensorDescriptor_t weightDesc,
+                                          const void *weight,
+                                          miopenTensorDescriptor_t biasDesc,
+                                          const void *bias,
+                                          miopenTensorDescriptor_t meanDesc,
+                                          const void *mean,
+                                          miopenTensorDescriptor_t rstdDesc,
+                                          const void *rstd,
+                                          uint64_t num_groups,
+                                          miopenTensorDescriptor_t dxDesc,
+                                          void *dx,
+                                          miopenTensorDescriptor_t dwDesc,
+                                          void *dw,
+                                          miopenTensorDescriptor_t dbDesc,
+                                          void *db);
+
+/**
+ * y = activation(batch norm of x + residual), in training: the end of a residual block. activDesc may be null. y may
+ * be x or residual. The other arguments are those of `miopenBatchNormalizationForwardTraining`.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtBatchNormAddForward(miopenHandle_t handle,
+                                            miopenBatchNormMode_t bn_mode,
+                                            miopenActivationDescriptor_t activDesc,
+                                            miopenTensorDescriptor_t xDesc,
+                                            const void *x,
+                                            miopenTensorDescriptor_t residualDesc,
+                                            const void *residual,
+                                            miopenTensorDescriptor_t yDesc,
+                                            void *y,
+                                            miopenTensorDescriptor_t bnScaleBiasMeanVarDesc,
+                                            const void *bnScale,
+                                            const void *bnBias,
+                                            double expAvgFactor,
+                                            void *resultRunningMean,
+                                            void *resultRunningVariance,
+                                            double epsilon,
+                                            void *resultSaveMean,
+                                            void *resultSaveInvVariance);
+
+/**
+ * The gradients of `miopenExtBatchNormAddForward`. dx may be dy or x, and dresidual may be dy. The other arguments
+ * are those of `miopenBatchNormalizationBackward`.
+ *
+ * @param residual May be null with no activation, or with ReLU
+ * @param y The forward call's result. It may be null with no activation
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtBatchNormAddBackward(miopenHandle_t handle,
+                                             miopenBatchNormMode_t bn_mode,
+                                             miopenActivationDescriptor_t activDesc,
+                                             miopenTensorDescriptor_t xDesc,
+                                             const void *x,
+                                             miopenTensorDescriptor_t residualDesc,
+                                             const void *residual,
+                                             miopenTensorDescriptor_t yDesc,
+                                             const void *y,
+                                             miopenTensorDescriptor_t dyDesc,
+                                             const void *dy,
+                                             miopenTensorDescriptor_t dxDesc,
+                                             void *dx,
+                                             miopenTensorDescriptor_t dresidualDesc,
+                                             void *dresidual,
+                                             miopenTensorDescriptor_t bnScaleBiasDiffDesc,
+                                             const void *bnScale,
+                                             const void *bnBias,
+                                             void *resultBnScaleDiff,
+                                             void *resultBnBiasDiff,
+                                             double epsilon,
+                                             const void *savedMean,
+                                             const void *savedInvVariance);
+
+/**
+ * Sets foundInf to 1 if x holds Inf or NaN, and otherwise leaves it, so that one flag serves all gradients.
+ *
+ * @param foundInf A flag on the device, as `miopenFusedAdam` takes it: a float, or else one byte
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtFindNonFinite(miopenHandle_t handle,
+                                      miopenTensorDescriptor_t xDesc,
+                                      const void *x,
+                                      miopenTensorDescriptor_t foundInfDesc,
+                                      void *foundInf);
+
+/**
+ * Ends a step as PyTorch's GradScaler does. If foundInf is set, the scale is multiplied by backoffFactor. After
+ * growthInterval steps in a row without, it is multiplied by growthFactor. foundInf is then cleared.
+ *
+ * @param scale One float on the device
+ * @param tracker One int32 on the device, which counts those steps from 0
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtUpdateGradScale(miopenHandle_t handle,
+                                        miopenTensorDescriptor_t scaleDesc,
+                                        void *scale,
+                                        miopenTensorDescriptor_t trackerDesc,
+                                        void *tracker,
+                                        miopenTensorDescriptor_t foundInfDesc,
+                                        void *foundInf,
+                                        float growthFactor,
+                                        float backoffFactor,
+                                        int growthInterval);
+
+/**
  * Gives the name, in static storage, of the convolution solver with this solution id.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtGetSolverName(uint64_t solverId, const char **name);
@@ -183,8 +412,43 @@ MIOPEN_EXPORT miopenStatus_t miopenExtGetSolverName(uint64_t solverId, const cha
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtSetSearchTimeLimit(miopenHandle_t handle, double seconds);
 
+/**
+ * Resizes each plane of x, which is N x C x [H x] W, to the size that y has. That may also be smaller.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtUpsampleForward(miopenHandle_t handle,
+                                        miopenExtUpsampleMode_t mode,
+                                        miopenTensorDescriptor_t xDesc,
+                                        const void *x,
+                                        miopenTensorDescriptor_t yDesc,
+                                        void *y);
+
+/**
+ * The gradient of `miopenExtUpsampleForward`.
+ */
+MIOPEN_EXPORT
+miopenStatus_t miopenExtUpsampleBackward(miopenHandle_t handle,
+                                         miopenExtUpsampleMode_t mode,
+                                         miopenTensorDescriptor_t dyDesc,
+                                         const void *dy,
+                                         miopenTensorDescriptor_t dxDesc,
+                                         void *dx);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
 
 #endif  /* MIOPEN_GUARD_MIOPEN_EXT_H_ */
+
+#ifndef MIOPEN_GUARD_TRAILER_
+#define MIOPEN_GUARD_TRAILER_
+#pragma GCC diagnostic pop
+#ifdef __cplusplus
+/* MIOpen's default arguments. */
+extern "C" miopenStatus_t miopenKthvalueForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
+    miopenTensorDescriptor_t, void *, miopenTensorDescriptor_t, size_t *, size_t, int32_t = -1, bool = false);
+extern "C" miopenStatus_t miopenSoftMarginLossForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
+    miopenTensorDescriptor_t, const void *, miopenTensorDescriptor_t, void *, miopenLossReductionMode_t,
+    void * = nullptr, size_t = 0);
+#endif
+#endif

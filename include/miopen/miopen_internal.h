@@ -7,49 +7,9 @@
 
 #define MIOPEN_API_VERSION_CONVOLUTION_FIND_MODE 1
 
-/**
- * How much a Find times. The values are those of `MIOPEN_FIND_MODE`, which gives the default.
- */
-typedef enum {
-  /**
-   * Times every candidate, whatever is stored.
-   */
-  miopenConvolutionFindModeNormal = 1,
-  /**
-   * Uses a stored result, else an estimate.
-   */
-  miopenConvolutionFindModeFast = 2,
-  /**
-   * Uses a stored result, else times the likeliest candidates.
-   */
-  miopenConvolutionFindModeHybrid = 3,
-  /**
-   * The same as Normal.
-   */
-  miopenConvolutionFindModeReserved_4 = 4,
-  /**
-   * The same as Hybrid.
-   */
-  miopenConvolutionFindModeDynamicHybrid = 5,
-} miopenConvolutionFindMode_t;
-
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
-
-/**
- * Sets the mode of each later Find with this descriptor. Initialising the descriptor resets it.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenSetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc,
-                                            miopenConvolutionFindMode_t findMode);
-
-/**
- * Reads the descriptor's find mode.
- */
-MIOPEN_EXPORT
-miopenStatus_t miopenGetConvolutionFindMode(miopenConvolutionDescriptor_t convDesc,
-                                            miopenConvolutionFindMode_t *findMode);
 
 /**
  * `miopenSetConvolutionFindMode` with an int.
@@ -126,3 +86,16 @@ MIOPEN_EXPORT int miopenGetTensorIndex(miopenTensorDescriptor_t tensorDesc, cons
 #endif  // __cplusplus
 
 #endif  /* MIOPEN_GUARD_MIOPEN_INTERNAL_H_ */
+
+#ifndef MIOPEN_GUARD_TRAILER_
+#define MIOPEN_GUARD_TRAILER_
+#pragma GCC diagnostic pop
+#ifdef __cplusplus
+/* MIOpen's default arguments. */
+extern "C" miopenStatus_t miopenKthvalueForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
+    miopenTensorDescriptor_t, void *, miopenTensorDescriptor_t, size_t *, size_t, int32_t = -1, bool = false);
+extern "C" miopenStatus_t miopenSoftMarginLossForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
+    miopenTensorDescriptor_t, const void *, miopenTensorDescriptor_t, void *, miopenLossReductionMode_t,
+    void * = nullptr, size_t = 0);
+#endif
+#endif

@@ -11,7 +11,7 @@ mod library;
 mod memory;
 mod opencl;
 mod properties;
-mod sm90a;
+mod ptx_edits;
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -24,6 +24,7 @@ pub use memory::{Allocation, Allocator, Location, Mem};
 #[cfg(not(feature = "hip"))]
 pub use opencl::flavour::{current_queue, devices, queue_on, FLAVOUR};
 pub use properties::{DeviceClass, DeviceProperties, MatrixUnits};
+pub use ptx_edits::PtxEdits;
 
 use crate::error::Result;
 
@@ -58,7 +59,7 @@ pub trait Context: Send + Sync {
     fn raw(&self) -> *mut c_void;
     fn properties(&self) -> Result<DeviceProperties>;
     /// Builds OpenCL C. With an occupancy, the source is for sm_90a.
-    fn compile(&self, source: &str, sm90a_occupancy: Option<usize>) -> Result<Box<dyn Module>>;
+    fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn Module>>;
     fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>>;
     fn allocate(&self, bytes: usize) -> Result<Mem>;
     /// Queued work may still use the memory.

@@ -38,6 +38,16 @@ pub enum miopenActivationMode_t {
     miopenActivationLEAKYRELU = 8,
     /// x if it is positive, else a * (exp(x) - 1)
     miopenActivationELU = 9,
+    /// max(a, min(b, x))
+    miopenActivationCLAMP = 10,
+    /// x * (1 + erf(x / sqrt(2))) / 2. MIOpen lacks this and those that follow.
+    miopenExtActivationGELU = 100,
+    /// x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2
+    miopenExtActivationGELUTANH = 101,
+    /// x / (1 + exp(-x))
+    miopenExtActivationSILU = 102,
+    /// x * min(max(x + 3, 0), 6) / 6
+    miopenExtActivationHARDSWISH = 103,
 }
 
 c_enum!(miopenActivationMode_t => Mode {
@@ -51,6 +61,11 @@ c_enum!(miopenActivationMode_t => Mode {
     miopenActivationCLIPPEDRELU => ClippedRelu,
     miopenActivationLEAKYRELU => LeakyRelu,
     miopenActivationELU => Elu,
+    miopenActivationCLAMP => Clamp,
+    miopenExtActivationGELU => Gelu,
+    miopenExtActivationGELUTANH => GeluTanh,
+    miopenExtActivationSILU => Silu,
+    miopenExtActivationHARDSWISH => HardSwish,
 });
 
 /// Makes a descriptor that passes x through.

@@ -8,7 +8,7 @@ use std::fmt::Debug;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use crate::error::{require, Error, Result};
+use crate::error::{require, Error, Failure, Result};
 use crate::runtime::Mem;
 use crate::runtime::{logging, settings, Operand};
 use crate::tensor::{Dims, Tensor, MAX_RANK};
@@ -176,22 +176,32 @@ impl<T> Out<*mut T> {
 pub trait CEnum {
     type Meaning: Debug;
     const NAME: &'static str;
+    /// Values that MIOpen has, and we do not.
+    const LACKING: &'static [(c_int, &'static str)] = &[];
     fn decode(raw: c_int) -> Option<Self::Meaning>;
 }
 
 /// Reads the enum as an integer: as an `E`, the optimiser would assume it valid and delete the check.
 pub unsafe fn enumeration<E: CEnum>(name: &str, raw: MaybeUninit<E>) -> Result<E::Meaning> {
     let raw = raw.as_ptr().cast::<c_int>().read();
-    let invalid = || Error::bad_parm(name, format_args!("is {}, but must be a value of {}", value(name, raw), E::NAME));
+    let invalid = || match E::LACKING.iter().find(|(known, _)| *known == raw) {
+        Some((_, lacking)) => {
+            Error::new(Failure::NotImplemented, format_args!("{name}: is {lacking}, which is not offered"))
+        }
+        None => Error::bad_parm(name, format_args!("is {}, but must be a value of {}", value(name, raw), E::NAME)),
+    };
     Ok(value(name, E::decode(raw).ok_or_else(invalid)?))
 }
 
-/// Maps a C enum to a Rust one, in both directions. Values after `also` are only read.
+/// Maps a C enum to a Rust one, in both directions. Values after `also` are only read, and those after `lacking` give
+/// `miopenStatusNotImplemented`.
 macro_rules! c_enum {
-    ($c:ident => $rust:ident { $($from:ident => $to:ident),+ $(,)? } $(also { $($alias:ident => $same:ident),+ $(,)? })?) => {
+    ($c:ident => $rust:ident { $($from:ident => $to:ident),+ $(,)? } $(also { $($alias:ident => $same:ident),+ $(,)? })?
+        $(lacking { $($lacking:ident),+ })?) => {
         impl $crate::capi::arg::CEnum for $c {
             type Meaning = $rust;
             const NAME: &'static str = stringify!($c);
+            $(const LACKING: &'static [(std::ffi::c_int, &'static str)] = &[$(($c::$lacking as _, stringify!($lacking))),+];)?
             fn decode(raw: std::ffi::c_int) -> Option<$rust> {
                 let known = [$(($c::$from, $rust::$to),)+ $($(($c::$alias, $rust::$same),)+)?];
                 known.into_iter().find(|(value, _)| *value as std::ffi::c_int == raw).map(|(_, meaning)| meaning)

@@ -34,9 +34,9 @@ pub(super) fn new_handle(queue: Box<dyn Queue>) -> Result<Handle> {
 #[no_mangle]
 pub unsafe extern "C" fn miopenGetVersion(major: *mut usize, minor: *mut usize, patch: *mut usize) -> miopenStatus_t {
     guard("miopenGetVersion", || {
-        arg::optional_out("major", major).set(2);
-        arg::optional_out("minor", minor).set(20);
-        arg::optional_out("patch", patch).set(0);
+        arg::optional_out("major", major).set(3);
+        arg::optional_out("minor", minor).set(5);
+        arg::optional_out("patch", patch).set(1);
         Ok(())
     })
 }

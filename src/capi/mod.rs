@@ -11,23 +11,35 @@
 
 mod arg;
 /// cbindgen:ignore
+mod batch_norm_layer;
+/// cbindgen:ignore
 mod commands;
+/// cbindgen:ignore
+mod operands;
 
 pub mod activation;
+pub mod adam;
 pub mod batch_norm;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
 /// cbindgen:ignore
 pub mod ext;
+pub mod find2;
 pub mod fusion;
+pub mod gating;
 pub mod handle;
+pub mod indexing;
 /// cbindgen:ignore
 pub mod internal;
+pub mod loss;
 pub mod lrn;
+pub mod norm;
 pub mod pooling;
 pub mod reduce;
+pub mod reduce_axis;
 pub mod rnn;
+pub mod rope;
 pub mod softmax;
 pub mod status;
 pub mod tensor;

@@ -208,7 +208,7 @@ pub unsafe extern "C" fn miopenSetNdPoolingDescriptor(
 ) -> miopenStatus_t {
     guard("miopenSetNdPoolingDescriptor", || {
         let (pooling, mode) = (arg::object_mut("poolDesc", poolDesc)?, arg::enumeration("mode", mode)?);
-        let count = arg::within("nbDims", nbDims, 2..=3)?;
+        let count = arg::within("nbDims", nbDims, 1..=3)?;
         let (window, pad) = (arg::dims("windowDimA", windowDimA, count, 1)?, arg::dims("padA", padA, count, 0)?);
         *pooling = Pooling::new(mode, &window, &pad, &arg::dims("stridesA", stridesA, count, 1)?);
         Ok(())

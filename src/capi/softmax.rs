@@ -27,7 +27,8 @@ pub enum miopenSoftmaxAlgorithm_t {
 c_enum!(miopenSoftmaxAlgorithm_t => Algorithm {
     MIOPEN_SOFTMAX_ACCURATE => Plain,
     MIOPEN_SOFTMAX_LOG => Logarithm,
-} also { MIOPEN_SOFTMAX_FAST => Plain });
+    MIOPEN_SOFTMAX_FAST => Fast,
+});
 
 /// Which values form a group.
 #[repr(C)]

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use super::arg::{self, c_enum};
 use super::status::{guard, miopenStatus_t};
-use crate::error::Result;
+use crate::error::{Error, Failure, Result};
 use crate::tensor::{DataType, Dims, Layout, Tensor, MAX_RANK};
 
 /// A tensor's type, lengths and strides. Strides count elements; the rank is from 1 to 8.
@@ -22,6 +22,11 @@ pub enum miopenDataType_t {
     miopenInt8x4 = 4,
     miopenBFloat16 = 5,
     miopenDouble = 6,
+    /// The two 8-bit float types give `miopenStatusNotImplemented`.
+    miopenFloat8_fnuz = 7,
+    miopenBFloat8_fnuz = 8,
+    /// For indices and labels.
+    miopenInt64 = 9,
 }
 
 c_enum!(miopenDataType_t => DataType {
@@ -32,7 +37,8 @@ c_enum!(miopenDataType_t => DataType {
     miopenInt8x4 => Int8x4,
     miopenBFloat16 => BFloat16,
     miopenDouble => Double,
-});
+    miopenInt64 => Int64,
+} lacking { miopenFloat8_fnuz, miopenBFloat8_fnuz });
 
 /// The order of a tensor's axes in memory, slowest first.
 #[repr(C)]
@@ -179,6 +185,44 @@ pub unsafe extern "C" fn miopenSetTensorDescriptor(
             false => Tensor::new("dimsA", data_type, &lengths, &strides)?,
         };
         Ok(())
+    })
+}
+
+/// `miopenSetTensorDescriptor` with 64-bit lengths and strides.
+#[no_mangle]
+pub unsafe extern "C" fn miopenSetTensorDescriptorV2(
+    tensorDesc: miopenTensorDescriptor_t,
+    dataType: MaybeUninit<miopenDataType_t>,
+    nbDims: c_int,
+    dimsA: *const usize,
+    stridesA: *const usize,
+) -> miopenStatus_t {
+    guard("miopenSetTensorDescriptorV2", || {
+        let tensor = arg::object_mut("tensorDesc", tensorDesc)?;
+        let data_type = arg::enumeration("dataType", dataType)?;
+        let lengths = arg::array("dimsA", dimsA, arg::within("nbDims", nbDims, 1..=MAX_RANK)?)?;
+        *tensor = match arg::array("stridesA", stridesA, if stridesA.is_null() { 0 } else { lengths.len() })? {
+            [] => Tensor::packed("dimsA", data_type, lengths)?,
+            strides if strides.iter().any(|&stride| stride > isize::MAX as usize / 8) => {
+                return Err(Error::bad_parm("stridesA", format_args!("is {strides:?}, but each must be below 2^60")));
+            }
+            strides => Tensor::new("dimsA", data_type, lengths, strides)?,
+        };
+        Ok(())
+    })
+}
+
+/// MIOpen casts a convolution's operands to 8-bit floats with this. Here only the tensor's own type is taken.
+#[no_mangle]
+pub unsafe extern "C" fn miopenSetTensorCastType(
+    tensorDesc: miopenTensorDescriptor_t,
+    cast_type: MaybeUninit<miopenDataType_t>,
+) -> miopenStatus_t {
+    guard("miopenSetTensorCastType", || {
+        let (own, wanted) =
+            (arg::object("tensorDesc", tensorDesc)?.data_type(), arg::enumeration("cast_type", cast_type)?);
+        let why = format_args!("cast_type: is {wanted}, but must be the tensor's {own}; miopenTransformTensor casts");
+        (own == wanted).then_some(()).ok_or_else(|| Error::new(Failure::NotImplemented, why))
     })
 }
 

@@ -38,6 +38,7 @@ unsafe fn number(name: &str, pointer: *const c_void, data_type: DataType) -> Res
         DataType::BFloat16 => arg::scalar::<bf16>(name, pointer)?.into(),
         DataType::Float => arg::scalar::<f32>(name, pointer)?.into(),
         DataType::Double => arg::scalar::<f64>(name, pointer)?,
+        DataType::Int64 => arg::scalar::<i64>(name, pointer)? as f64,
         DataType::Int32 => arg::scalar::<i32>(name, pointer)?.into(),
         DataType::Int8 | DataType::Int8x4 => arg::scalar::<i8>(name, pointer)?.into(),
     })
@@ -126,10 +127,10 @@ pub unsafe extern "C" fn miopenSetTensor(
     y: *mut c_void,
     alpha: *const c_void,
 ) -> miopenStatus_t {
-    guard("miopenSetTensor", || update(handle, yDesc, y, alpha, |y| Ok(Set(y.clone()))))
+    guard("miopenSetTensor", || update(handle, yDesc, y, alpha, Set::new))
 }
 
-/// Multiplies every element by `*alpha`, which has the tensor's own type: float, half, int32 or double.
+/// Multiplies every element by `*alpha`, which has the tensor's own type: a float type, int32 or double.
 #[no_mangle]
 pub unsafe extern "C" fn miopenScaleTensor(
     handle: miopenHandle_t,
@@ -142,7 +143,7 @@ pub unsafe extern "C" fn miopenScaleTensor(
 
 /// y = alpha * x + beta * y between any two layouts, with scalars of the tensors' own type. If one tensor is int8, the
 /// scalars are floats, the other may be int8x4, and the channels may be padded with zeros to a multiple of 4, or cut.
-/// y may be x only if their descriptors agree.
+/// Between two different float types it casts, and the scalars are floats. y may be x only if their descriptors agree.
 #[no_mangle]
 pub unsafe extern "C" fn miopenTransformTensor(
     handle: miopenHandle_t,

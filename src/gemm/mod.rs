@@ -4,8 +4,6 @@
 //! and an epilogue stores its accumulators. A [`Schedule`] is one choice of main loop, tile and split-K.
 
 pub mod arch;
-#[cfg(test)]
-mod chain_test;
 pub mod contraction;
 pub mod cost;
 pub mod epilogue;

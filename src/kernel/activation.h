@@ -10,6 +10,11 @@
 #define ACTIVATION_CLIPPED_RELU 7
 #define ACTIVATION_LEAKY_RELU 8
 #define ACTIVATION_ELU 9
+#define ACTIVATION_CLAMP 10
+#define ACTIVATION_GELU 11
+#define ACTIVATION_GELU_TANH 12
+#define ACTIVATION_SILU 13
+#define ACTIVATION_HARD_SWISH 14
 
 typedef struct {
     float a, b, g;
@@ -17,6 +22,13 @@ typedef struct {
 } Activation;
 
 #define POSITIVE_PART(type, x) (x <= 0.0f ? (type)0.0f : x)
+#define LOGISTIC(x) (1.0f / (1.0f + exp(-(x))))
+// For a factor of x, whose error counts only beside x itself. NVIDIA's quick functions are good to 2 ulps.
+#if DEVICE_PTX
+#define QUICK_LOGISTIC(x) native_recip(1.0f + native_exp(-(x)))
+#else
+#define QUICK_LOGISTIC LOGISTIC
+#endif
 
 // ACTIVATE(type, f, x) is y, and GRADIENT(type, f, x, y, dy) is dx; f is an Activation, and x and y are variables.
 // After an in-place forward call x holds y, so each gradient reads only what the interface says that it reads.
@@ -25,7 +37,7 @@ typedef struct {
 #define ACTIVATE(type, f, x) (x)
 #define GRADIENT(type, f, x, y, dy) (dy)
 #elif ACTIVATION == ACTIVATION_LOGISTIC
-#define ACTIVATE(type, f, x) (1.0f / (1.0f + exp(-x)))
+#define ACTIVATE(type, f, x) LOGISTIC(x)
 #define GRADIENT(type, f, x, y, dy) ((dy) * y * (1.0f - y))
 #elif ACTIVATION == ACTIVATION_TANH
 #define ACTIVATE(type, f, x) (f.b * tanh(f.a * x))
@@ -57,4 +69,24 @@ typedef struct {
 #elif ACTIVATION == ACTIVATION_ELU
 #define ACTIVATE(type, f, x) (x > 0.0f ? x : f.a * expm1(x))
 #define GRADIENT(type, f, x, y, dy) (x <= 0.0f ? (dy) * (y + f.a) : (dy))
+#elif ACTIVATION == ACTIVATION_CLAMP
+#define AT_MOST(type, most, x) (x > most ? (type)most : x)
+#define ACTIVATE(type, f, x) (AT_MOST(type, f.b, x) < f.a ? (type)f.a : AT_MOST(type, f.b, x))
+#define GRADIENT(type, f, x, y, dy) (x <= f.a || x > f.b ? (type)0.0f : (dy))
+#elif ACTIVATION == ACTIVATION_GELU
+#define NORMAL_CDF(x) (0.5f + 0.5f * erf(x * M_SQRT1_2_F))
+#define ACTIVATE(type, f, x) (x * NORMAL_CDF(x))
+#define GRADIENT(type, f, x, y, dy) ((dy) * (NORMAL_CDF(x) + 0.39894228f * x * exp(-0.5f * x * x)))
+#elif ACTIVATION == ACTIVATION_GELU_TANH
+// (1 + tanh(u)) / 2 is the logistic function of 2 u.
+#define GATE(x) QUICK_LOGISTIC(x * (1.59576912f + 0.07135482f * x * x))
+#define ACTIVATE(type, f, x) (x * GATE(x))
+#define GRADIENT(type, f, x, y, dy) \
+    ((dy) * (GATE(x) + GATE(x) * (1.0f - GATE(x)) * x * (1.59576912f + 3 * 0.07135482f * x * x)))
+#elif ACTIVATION == ACTIVATION_SILU
+#define ACTIVATE(type, f, x) (x * QUICK_LOGISTIC(x))
+#define GRADIENT(type, f, x, y, dy) ((dy) * QUICK_LOGISTIC(x) * (1.0f + x * (1.0f - QUICK_LOGISTIC(x))))
+#elif ACTIVATION == ACTIVATION_HARD_SWISH
+#define ACTIVATE(type, f, x) (x * (x >= 3.0f ? (type)1.0f : x <= -3.0f ? (type)0.0f : (x + 3.0f) * (1.0f / 6)))
+#define GRADIENT(type, f, x, y, dy) (x <= -3.0f ? (type)0.0f : x < 3.0f ? (dy) * (x * (1.0f / 3) + 0.5f) : (dy))
 #endif

@@ -5,7 +5,7 @@ use crate::runtime::Program;
 pub const ACTIVATION_H: &str = include_str!("activation.h");
 
 /// In the order of the numbers in `activation.h`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Mode {
     #[default]
     PassThrough,
@@ -18,9 +18,18 @@ pub enum Mode {
     ClippedRelu,
     LeakyRelu,
     Elu,
+    Clamp,
+    Gelu,
+    GeluTanh,
+    Silu,
+    HardSwish,
 }
 
 impl Mode {
+    pub fn gradient_reads_y(self) -> bool {
+        matches!(self, Self::Logistic | Self::Tanh | Self::Power | Self::Elu)
+    }
+
     /// Selects this mode in a program that holds `activation.h`.
     pub fn define(self, program: Program) -> Program {
         program.define("ACTIVATION", self as u8)

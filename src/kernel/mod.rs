@@ -7,3 +7,5 @@ pub mod index;
 pub const TYPES_H: &str = include_str!("types.h");
 
 pub const PREDICATE_H: &str = include_str!("predicate.h");
+
+pub const EXPONENTIAL_H: &str = include_str!("exponential.h");

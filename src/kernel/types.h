@@ -186,11 +186,21 @@ PAIR_ACCESSORS(bf16)
     ACCESSORS(f16, N, from_half_##N(LOAD_RAW(ushort, N, pointer)), VECTOR(ushort, N) bits;                           \
               VECTOR(vstore_half, N)(value, 0, (half *)&bits); STORE_RAW(ushort, N, bits, pointer))
 // Rounds to nearest even by adding to the bits. That would turn some NaNs into Inf or 0, so they are set apart.
-#define BF16_ACCESSORS(N)                                                                                        \
-    ACCESSORS(bf16, N, VECTOR(as_float, N)(VECTOR(convert_uint, N)(LOAD_RAW(ushort, N, pointer)) << 16),         \
-              const VECTOR(uint, N) bits = VECTOR(as_uint, N)(value);                                            \
-              const VECTOR(uint, N) rounded = value != value ? 0x7fc00000u : bits + 0x7fffu + (bits >> 16 & 1u); \
-              STORE_RAW(ushort, N, VECTOR(convert_ushort, N)(rounded >> 16), pointer))
+#define BF16_ACCESSORS(N)                                                                                  \
+    INLINE VECTOR(ushort, N) to_bf16_##N(FLOATS(N) value) {                                                \
+        const VECTOR(uint, N) bits = VECTOR(as_uint, N)(value);                                            \
+        const VECTOR(uint, N) rounded = value != value ? 0x7fc00000u : bits + 0x7fffu + (bits >> 16 & 1u); \
+        return VECTOR(convert_ushort, N)(rounded >> 16);                                                   \
+    }                                                                                                      \
+    ACCESSORS(bf16, N, VECTOR(as_float, N)(VECTOR(convert_uint, N)(LOAD_RAW(ushort, N, pointer)) << 16),   \
+              STORE_RAW(ushort, N, to_bf16_##N(value), pointer))
 EACH_WIDTH(F16_ACCESSORS)
 EACH_WIDTH(BF16_ACCESSORS)
+
+INLINE uint narrow_bf16_2(float2 value) { return as_uint(to_bf16_2(value)); }
+INLINE uint narrow_f16_2(float2 value) {
+    uint pair;
+    vstore_half2(value, 0, (half *)&pair);
+    return pair;
+}
 #endif

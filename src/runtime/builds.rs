@@ -36,6 +36,7 @@ pub struct Compiler {
     prelude: String,
     /// What a binary depends on beside its source.
     toolchain: String,
+    makes_ptx: bool,
 }
 
 /// A build cannot be cancelled, so it runs on a thread of its own, and callers wait for it within a time limit.
@@ -71,6 +72,7 @@ impl Compiler {
             disk: (!settings::get().disable_cache).then(|| Folder::new(folder, FORMAT_VERSION).of_code()),
             prelude,
             toolchain: device.toolchain.clone(),
+            makes_ptx: device.compute_capability.is_some(),
         })
     }
 
@@ -111,7 +113,7 @@ impl Compiler {
         {
             return Ok(Built { program: cached.into(), was_cached: true });
         }
-        let built = build.context.compile(source, build.program.sm90a_occupancy)?;
+        let built = build.context.compile(source, build.program.ptx_edits.filter(|_| self.makes_ptx))?;
         // Within the time limit, because some implementations do most of their compiling when asked for the binary.
         match self.disk.as_ref().map(|disk| (disk, built.binary())) {
             Some((disk, Ok(binary))) if !binary.is_empty() => {

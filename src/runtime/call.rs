@@ -7,7 +7,7 @@ use crate::backend::{Argument, Context, Location, Mem, FLAVOUR};
 use crate::error::{require, Result};
 use crate::tensor::Tensor;
 
-const MOST_OPERANDS: usize = 16;
+pub const MOST_OPERANDS: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
@@ -75,6 +75,11 @@ impl<'a> Operand<'a> {
     /// Says where the numbers lie in a buffer that has no descriptor.
     pub fn holding(self, tensor: Option<&'a Tensor>, offset: usize, is_output: bool) -> Self {
         Self { tensor, offset, is_output, ..self }
+    }
+
+    /// The same buffer, with another descriptor.
+    pub fn described_by(self, tensor: &'a Tensor) -> Self {
+        Self { tensor: Some(tensor), bytes: tensor.bytes(), ..self }
     }
 
     /// Says whether the call writes a buffer that has no descriptor.

@@ -14,6 +14,7 @@ use rustc_hash::FxBuildHasher;
 use super::alignment::{self, Copier};
 use super::plan::Arg;
 use super::programs::Programs;
+use super::settings::FindEnforce;
 use super::temporaries::{Reuse, Temporaries};
 use super::{choice, dump, settings, Buffer, Call, DeviceProperties, Launch, MatrixUnits, Plan, Program};
 use crate::backend::{Allocator, Argument, Dispatch, Event, Kernel, Mem, Queue, FLAVOUR};
@@ -70,6 +71,8 @@ pub struct Engine {
     hooks: Hooks,
     /// For one exhaustive search.
     pub search_limit: Duration,
+    /// Unless it is `None`, it takes the place of `MIOPEN_FIND_ENFORCE`.
+    pub tuning_policy: FindEnforce,
     pub profiling: bool,
     pub kernel_milliseconds: f32,
 }
@@ -90,7 +93,7 @@ fn describe(queue: &dyn Queue) -> Result<DeviceProperties> {
 impl Engine {
     pub(super) fn new(queue: Box<dyn Queue>, hooks: Hooks) -> Result<Self> {
         let (device, settings) = (describe(&*queue)?, settings::get());
-        let is_limited = FLAVOUR.has_pointers && settings.find_enforce == settings::FindEnforce::None;
+        let is_limited = FLAVOUR.has_pointers && settings.find_enforce == FindEnforce::None;
         Ok(Self {
             temporaries: Temporaries::default(),
             plans: LruCache::with_hasher(KEPT_PLANS, FxBuildHasher),
@@ -101,6 +104,7 @@ impl Engine {
             queue,
             hooks,
             search_limit: settings.search_limit.unwrap_or(if is_limited { SEARCH_LIMIT } else { Duration::MAX }),
+            tuning_policy: FindEnforce::None,
             profiling: false,
             kernel_milliseconds: 0.0,
         })
@@ -126,6 +130,13 @@ impl Engine {
 
     pub fn device(&self) -> Arc<DeviceProperties> {
         Arc::clone(&self.device)
+    }
+
+    pub fn find_enforce(&self) -> FindEnforce {
+        match self.tuning_policy {
+            FindEnforce::None => settings::get().find_enforce,
+            policy => policy,
+        }
     }
 
     pub fn operand_alignment(&self) -> usize {
@@ -175,6 +186,20 @@ impl Engine {
         self.check(call)?;
         let ready = self.ready(operation)?;
         self.execute(&ready, call)
+    }
+
+    /// Runs the plans that make up one call, once all have passed their checks.
+    pub fn run_all(&mut self, steps: &[(Arc<Ready>, Call)]) -> Result<()> {
+        steps.iter().try_for_each(|(_, call)| self.check(call))?;
+        let mut milliseconds = 0.0;
+        for (ready, call) in steps {
+            self.execute(ready, call)?;
+            milliseconds += self.kernel_milliseconds;
+        }
+        if self.profiling {
+            self.kernel_milliseconds = milliseconds;
+        }
+        Ok(())
     }
 
     pub fn check(&self, call: &Call) -> Result<()> {

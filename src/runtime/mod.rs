@@ -19,7 +19,7 @@ pub mod tuning;
 
 pub use crate::backend::{DeviceClass, DeviceProperties, MatrixUnits, Mem};
 pub use builds::kernel_folder;
-pub use call::{Call, Operand, Scalar};
+pub use call::{Call, Operand, Scalar, MOST_OPERANDS};
 pub use engine::{Engine, Hooks, Operation, Ready};
 pub use handle::Handle;
 pub use overlap::overlaps_itself;

@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use bytemuck::NoUninit;
 
+use crate::backend::PtxEdits;
+
 /// OpenCL C source: shared headers first, then the kernel's own file.
 #[derive(Debug)]
 pub struct Source {
@@ -34,14 +36,13 @@ pub struct Program {
     /// Sources whose text comes first.
     headers: Vec<&'static Source>,
     pub(super) defines: Vec<(&'static str, String)>,
-    /// For a Hopper-only program, the work-groups that must fit a compute unit at once.
-    pub(super) sm90a_occupancy: Option<usize>,
+    pub(super) ptx_edits: Option<PtxEdits>,
     pub(super) needs_aligned: bool,
 }
 
 impl Program {
     pub fn new(source: &'static Source) -> Self {
-        Self { source, headers: Vec::new(), defines: Vec::new(), sm90a_occupancy: None, needs_aligned: false }
+        Self { source, headers: Vec::new(), defines: Vec::new(), ptx_edits: None, needs_aligned: false }
     }
 
     /// Puts a header before the source, and after any earlier header.
@@ -60,10 +61,14 @@ impl Program {
         self.define(name, u8::from(on))
     }
 
-    /// Marks a program whose inline PTX hides Hopper-only instructions behind `//WG ` (see `sm90a.rs`).
-    pub fn for_sm90a(mut self, occupancy: usize) -> Self {
-        self.sm90a_occupancy = Some(occupancy);
-        self
+    /// Marks a program whose inline PTX hides Hopper-only instructions behind `//WG ` (see `ptx_edits.rs`).
+    pub fn for_sm90a(self, occupancy: usize) -> Self {
+        Self { ptx_edits: Some(PtxEdits { occupancy, is_sm90a: true }), ..self }
+    }
+
+    /// Asks for so few registers that this many work-groups fit a compute unit. Not every compiler can be asked.
+    pub fn with_occupancy(self, occupancy: usize) -> Self {
+        Self { ptx_edits: Some(PtxEdits { occupancy, is_sm90a: false }), ..self.define("OCCUPANCY", occupancy) }
     }
 
     /// Marks a program that reads or writes vectors of global memory other than through `types.h`.
@@ -187,6 +192,11 @@ impl Launch {
 }
 
 impl Launch {
+    /// A launch of another kernel of the same program.
+    pub fn beside(&self, entry: &'static str, groups: usize, group_size: usize) -> Self {
+        self.program.launch(entry, groups, group_size)
+    }
+
     /// The same work in launches of at most this many work-items: none if it is empty, and nearly always one.
     pub(super) fn pieces(&self, most_items: usize) -> impl ExactSizeIterator<Item = Self> + '_ {
         let [x, y, z] = self.groups;

@@ -19,6 +19,9 @@ pub enum FindMode {
     Hybrid,
     /// The same, since no solver needs a build for each shape.
     DynamicHybrid,
+    /// The same again, since stored results are always this library's own.
+    TrustVerify,
+    TrustVerifyFull,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,7 +144,7 @@ const SWITCH: Choices<bool> = &[
     (&["on", "1", "yes", "true", "enable", "enabled"], true),
     (&["off", "0", "no", "false", "disable", "disabled"], false),
 ];
-const COMPAT_VERSIONS: Choices<bool> = &[(&["2.1", "2.1.0"], true), (&["2.20", "2.20.0"], false)];
+const COMPAT_VERSIONS: Choices<bool> = &[(&["2.1", "2.1.0"], true), (&["2.20", "2.20.0", "3.5", "3.5.1"], false)];
 const DEVICE_CLASSES: Choices<ForcedClass> = &[
     (&["cpu"], ForcedClass::Cpu),
     (&["gpu"], ForcedClass::Gpu),
@@ -161,6 +164,8 @@ const FIND_MODES: Choices<FindMode> = &[
     (&["fast", "2"], FindMode::Fast),
     (&["hybrid", "3"], FindMode::Hybrid),
     (&["dynamic_hybrid", "5"], FindMode::DynamicHybrid),
+    (&["trust_verify", "6"], FindMode::TrustVerify),
+    (&["trust_verify_full", "7"], FindMode::TrustVerifyFull),
 ];
 const FIND_ENFORCES: Choices<FindEnforce> = &[
     (&["none", "1"], FindEnforce::None),

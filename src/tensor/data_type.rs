@@ -13,18 +13,23 @@ pub enum DataType {
     Int8x4,
     BFloat16,
     Double,
+    /// Only for indices and labels.
+    Int64,
 }
 
 impl DataType {
     /// The types that every operation takes.
     pub const FLOATS: &'static [Self] = &[Self::Float, Self::Half, Self::BFloat16];
+    /// Those on which some arithmetic is offered.
+    pub const NUMBERS: &'static [Self] =
+        &[Self::Float, Self::Half, Self::BFloat16, Self::Double, Self::Int32, Self::Int8, Self::Int8x4];
 
     pub fn bytes(self) -> usize {
         match self {
             Self::Int8 | Self::Int8x4 => 1,
             Self::Half | Self::BFloat16 => 2,
             Self::Float | Self::Int32 => 4,
-            Self::Double => 8,
+            Self::Double | Self::Int64 => 8,
         }
     }
 
@@ -37,6 +42,7 @@ impl DataType {
             Self::Int8 | Self::Int8x4 => "i8",
             Self::BFloat16 => "bf16",
             Self::Double => "f64",
+            Self::Int64 => "i64",
         }
     }
 }

@@ -48,6 +48,17 @@ impl Tensor {
         Ok(tensor)
     }
 
+    /// A tensor of rank 2 or 3 as N x C x 1 x W; any other as it is.
+    pub fn with_rows(&self) -> Self {
+        let mut lifted = self.clone();
+        let stride = self.axes().nth(2).map_or(1, |(length, stride)| stride.saturating_mul(length.max(1)));
+        while (2..4).contains(&lifted.rank()) {
+            lifted.lengths.insert(2, 1);
+            lifted.strides.insert(2, stride);
+        }
+        lifted
+    }
+
     /// The layout that the tensor was made with, if that is a vector layout.
     pub fn vector_layout(&self) -> Option<Layout> {
         self.channel_vector.map(|vector| match (vector.batch_last, vector.width) {

@@ -1,4 +1,4 @@
-"""Holds an install against MIOpen's interface in tests/data/miopen-abi.json, and writes C code from that table."""
+"""Holds an install against MIOpen's interface as tests/data has it, and writes C code from those tables."""
 
 import argparse
 import json
@@ -12,6 +12,10 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 ABI: dict[str, Any] = json.loads((ROOT / "tests/data/miopen-abi.json").read_text())
+NEWER: dict[str, Any] = json.loads((ROOT / "tests/data/miopen-3.5-abi.json").read_text())
+ABI["opaque"] |= NEWER["opaque"]
+ABI["functions"] |= NEWER["functions"]
+ABI["enums"] |= {name: ABI["enums"].get(name, {}) | values for name, values in NEWER["enums"].items()}
 SYSTEM_LIBRARIES = re.compile(r"(lib(OpenCL|c|m|dl|pthread|gcc_s)|ld-linux[-\w]*)\.so")
 COMPANIONS = ["miopen_ext.h", "miopen_internal.h"]
 ABI["symbol_version"] = f"MIOPEN_{os.environ.get('FLAVOUR', 'OpenCL')}_1"
@@ -117,7 +121,8 @@ def exports(output: Path) -> None:
         for index, (declared, parameter) in enumerate(function["params"]):
             kind = declared.removeprefix("const ")
             arguments.append(f"({declared})values[{index}].{'real' if kind in ('float', 'double') else 'word'}")
-            least, most = (pick(ABI["enums"].get(kind, {"": -1}).values()) for pick in (min, max))
+            values = [value for value in ABI["enums"].get(kind, {"": -1}).values() if value < 1 << 31]
+            least, most = min(values), max(values)
             is_const = int(declared != kind)
             parameters.append(f'{{"{kind}", "{parameter}", {is_const}, {least}, {most}}}')
         body = f"return {name}({', '.join(arguments)});"

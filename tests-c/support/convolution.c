@@ -2,7 +2,7 @@
 
 static void release_descriptor(void *desc) { miopenDestroyConvolutionDescriptor(desc); }
 
-static int spatial_axes(const ConvShape *shape) { return shape->input[2] ? 3 : 2; }
+static int spatial_axes(const ConvShape *shape) { return shape->input[2] ? 3 : shape->filter[1] ? 2 : 1; }
 
 static ConvShape with_defaults(ConvShape shape) {
     if (!shape.groups) shape.groups = 1;
@@ -36,10 +36,10 @@ ConvShape conv_draw_shape(void) {
     s.groups = depthwise ? draw_length("groups", 48) : draw_flag("grouped", 5) ? draw("groups", 2, 4) : 1;
     s.c = s.groups * (depthwise ? 1 : draw_length("inputs", 80 / s.groups));
     s.k = s.groups * draw_length("outputs", depthwise ? 2 : 80 / s.groups);
-    const int axes = draw_flag("3-D", 6) ? 3 : 2;
+    const int axes = draw_flag("3-D", 6) ? 3 : draw_flag("1-D", 6) ? 1 : 2;
     const int square = usual ? 1 + 2 * draw("square_pad", 0, 1) : 0, step = usual ? 1 + draw_flag("halves", 3) : 0;
     for (int axis = 0; axis < axes; axis++) {
-        s.input[axis] = draw_length("input", axes == 3 ? 8 : 24);
+        s.input[axis] = draw_length("input", axes == 3 ? 8 : axes == 2 ? 24 : 300);
         s.filter[axis] = usual ? square : draw("filter", 1, axes == 3 ? 3 : 5);
         s.pad[axis] = usual ? square / 2 : draw("pad", 0, 3);
         s.stride[axis] = usual ? step : draw("stride", 1, 3);

@@ -3,7 +3,7 @@
 
 #include "draw.h"
 
-// Arrays hold H, W or D, H, W. A group count, stride or dilation of 0 stands for 1.
+// Arrays hold W, or H, W, or D, H, W. A group count, stride or dilation of 0 stands for 1.
 typedef struct {
     const char *name;
     int n, c, k;  // images, and channels of x and of y

@@ -22,6 +22,12 @@ void for_each_special(void (*test)(void));
 Tensor *with_special(Tensor *tensor);
 Tensor *sometimes_special(Tensor *tensor);
 
+// Defines two tests that draw so many of name##_problem: on ordinary values, and on special ones.
+#define RANDOM_TESTS(name, count)                                            \
+    static void name(void) { check_random_problems(count, name##_problem); } \
+    static void name##_with_special_values(void) { for_each_special(name); }
+#define BOTH(name) TEST(name), TEST(name##_with_special_values)
+
 // For results whose arithmetic may meet Inf - Inf or 0 * Inf, depending on its order: where `want` is infinite, the
 // output may also be NaN.
 Expected *expected_inf_or_nan(Expected *want, const Tensor *output);

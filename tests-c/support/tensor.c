@@ -71,6 +71,7 @@ static const struct {
     [miopenInt8x4] = {"int8x4", 1, 0, 0, 0},
     [miopenBFloat16] = {"bfloat16", 2, 8, -125, 0x1.fep127},
     [miopenDouble] = {"double", 8, 53, -1021, INFINITY},
+    [miopenInt64] = {"int64", 8, 0, 0, 0},
 };
 
 size_t type_bytes(miopenDataType_t type) { return TYPES[type].bytes; }
@@ -90,6 +91,7 @@ double type_round(miopenDataType_t type, double value) {
 typedef union {
     double f64;
     float f32;
+    int64_t i64;
     int32_t i32;
     uint32_t u32;
     uint16_t u16;
@@ -104,6 +106,7 @@ static Element encode(miopenDataType_t type, double value) {
         case miopenBFloat16: return (Element){.u16 = (uint16_t)(single.u32 >> 16)};
         case miopenFloat: return single;
         case miopenDouble: return (Element){.f64 = value};
+        case miopenInt64: return (Element){.i64 = (int64_t)value};
         case miopenInt32: return (Element){.i32 = (int32_t)value};
         default: return (Element){.i8 = (int8_t)value};
     }
@@ -117,6 +120,7 @@ static double decode(miopenDataType_t type, Element element) {
         case miopenBFloat16: return (Element){.u32 = bits << 16}.f32;
         case miopenFloat: return element.f32;
         case miopenDouble: return element.f64;
+        case miopenInt64: return (double)element.i64;
         case miopenInt32: return element.i32;
         default: return element.i8;
     }

@@ -37,6 +37,16 @@ enumeration! {
         LeakyRelu = 8,
         /// x if it is positive, else a * (exp(x) - 1)
         Elu = 9,
+        /// max(a, min(b, x))
+        Clamp = 10,
+        /// x * (1 + erf(x / sqrt(2))) / 2
+        Gelu = 100,
+        /// The same, by way of tanh
+        GeluTanh = 101,
+        /// x / (1 + exp(-x))
+        Silu = 102,
+        /// x * min(max(x + 3, 0), 6) / 6
+        HardSwish = 103,
     }
 }
 

@@ -12,9 +12,11 @@
 //! ```
 
 use MIOpen::capi::batch_norm::*;
+use MIOpen::capi::ext::norms::{miopenExtBatchNormAddBackward, miopenExtBatchNormAddForward};
 
+use crate::activation::Activation;
 use crate::ffi::{call, enumeration};
-use crate::tensor::pointers;
+use crate::tensor::{pointers, Optional};
 use crate::{Output, Result, Tensor};
 
 enumeration! {
@@ -92,5 +94,57 @@ impl BatchNorm<'_> {
         let saved = pointers(saved.map(|it| [it.mean, it.inverse_deviation]));
         call!(miopenBatchNormalizationBackward; dx.handle(), self.mode, &alpha, &beta, &1f32, &0f32, [x], [dy], [dx],
             [self.scale], dscale.pointer(), dbias.pointer(), self.epsilon, saved[0], saved[1])
+    }
+}
+
+/// y = activation(norm(x) + residual), in training.
+#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug)]
+pub struct Fused<'a> {
+    pub norm: BatchNorm<'a>,
+    pub residual: Option<&'a Tensor>,
+    pub activation: Activation,
+}
+
+impl Fused<'_> {
+    /// Like [`BatchNorm::training`].
+    pub fn forward(&self, x: &Tensor, y: &Tensor, running: Option<Running>, saved: Saved) -> Result<()> {
+        let (BatchNorm { mode, epsilon, scale, bias }, activation) = (self.norm, self.activation.descriptor()?);
+        let (momentum, running) =
+            (running.map_or(0.0, |it| it.momentum), pointers(running.map(|it| [it.mean, it.variance])));
+        let (like, [mean, inverse]) = (scale.described(), [saved.mean, saved.inverse_deviation].map(Tensor::pointer));
+        match self.residual {
+            Some(residual) => {
+                call!(miopenExtBatchNormAddForward; y.handle(), mode, &activation, [x], [residual], [y], [scale],
+                bias.pointer(), momentum, running[0], running[1], epsilon, mean, inverse)
+            }
+            None => {
+                call!(miopenBatchNormForwardTrainingActivation; y.handle(), mode, &1f32, &0f32, [x], [y], like, like, like, like,
+                scale.pointer(), bias.pointer(), momentum, running[0], running[1], epsilon, mean, inverse, &activation)
+            }
+        }
+    }
+
+    /// The gradients of x, of the scale and the bias, and of any residual.
+    pub fn backward(
+        &self,
+        [x, y, dy]: [&Tensor; 3],
+        saved: Saved,
+        [dx, dscale, dbias]: [&Tensor; 3],
+        dresidual: Option<&Tensor>,
+    ) -> Result<()> {
+        let (BatchNorm { mode, epsilon, scale, bias }, activation) = (self.norm, self.activation.descriptor()?);
+        let [mean, inverse, dscale, dbias] = [saved.mean, saved.inverse_deviation, dscale, dbias].map(Tensor::pointer);
+        let like = scale.described();
+        match self.residual {
+            Some(residual) => {
+                call!(miopenExtBatchNormAddBackward; dx.handle(), mode, &activation, [x], [residual], [y], [dy], [dx],
+                [dresidual], [scale], bias.pointer(), dscale, dbias, epsilon, mean, inverse)
+            }
+            None => {
+                call!(miopenBatchNormBackwardActivation; dx.handle(), mode, &1f32, &0f32, &1f32, &0f32, [x], [dy], [dx], like,
+                like, like, like, scale.pointer(), bias.pointer(), dscale, dbias, epsilon, mean, inverse, &activation)
+            }
+        }
     }
 }

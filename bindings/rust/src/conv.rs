@@ -17,8 +17,8 @@ use MIOpen::capi::conv::descriptor::*;
 use MIOpen::capi::conv::find::*;
 use MIOpen::capi::conv::immediate::*;
 use MIOpen::capi::conv::run::*;
-use MIOpen::capi::conv::solution::miopenGetSolverIdConvAlgorithm;
 use MIOpen::capi::ext::solvers::miopenExtGetSolverName;
+use MIOpen::capi::find2::solution::miopenGetSolverIdConvAlgorithm;
 use MIOpen::capi::reduce::miopenConvolutionBackwardBias;
 use MIOpen::capi::tensor_op::miopenConvolutionForwardBias;
 

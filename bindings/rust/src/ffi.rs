@@ -80,6 +80,8 @@ arguments! {
     [] |text: &CStr| -> *const c_char { text.as_ptr() }
     [] |numbers: &Vec<c_int>| -> *const c_int { numbers.as_ptr() }
     [T] |descriptors: &Vec<Pointer>| -> *const *mut T { descriptors.as_ptr().cast() }
+    [] |buffers: &Vec<Pointer>| -> *const *const c_void { buffers.as_ptr().cast() }
+    [] |number: i64| -> i64 { number }
     [T] |output: &mut T| -> *mut T { output }
     [T] |outputs: Outputs<'_, T>| -> *mut T { outputs.0.as_mut_ptr() }
 }

@@ -25,18 +25,26 @@ mod handle;
 mod tensor;
 
 pub mod activation;
+pub mod adam;
+pub mod attention;
 pub mod batch_norm;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
 pub mod fusion;
+pub mod gating;
 pub mod gemm;
+pub mod indexing;
+pub mod loss;
 pub mod lrn;
+pub mod norm;
 pub mod pooling;
 pub mod reduce;
 pub mod rnn;
+pub mod rope;
 pub mod softmax;
 pub mod tensor_op;
+pub mod upsample;
 
 pub use error::{Error, Result, Status};
 pub use half::{bf16, f16};

@@ -23,6 +23,7 @@ use MIOpen::capi::rnn::sizes::*;
 use crate::dropout::Dropout;
 use crate::error::require;
 use crate::ffi::{call, create, enumeration, query, Object, Pointer, NULL};
+use crate::tensor::Optional;
 use crate::{Buffer, DataType, Handle, Result, Tensor, TensorDescriptor};
 
 enumeration! {
@@ -77,20 +78,8 @@ impl States<'_> {
     /// Both left out.
     pub const NONE: Self = Self { hidden: None, cell: None };
 
-    fn each(&self) -> [State<'_>; 2] {
-        [self.hidden, self.cell].map(State)
-    }
-}
-
-struct State<'a>(Option<&'a Tensor>);
-
-impl State<'_> {
-    fn described(&self) -> Pointer {
-        self.0.map_or(NULL, |tensor| Pointer(tensor.described().raw))
-    }
-
-    fn pointer(&self) -> Pointer {
-        self.0.map_or(NULL, Tensor::pointer)
+    fn each(&self) -> [Option<&Tensor>; 2] {
+        [self.hidden, self.cell]
     }
 }
 

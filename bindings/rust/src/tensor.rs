@@ -19,6 +19,7 @@ enumeration! {
         Int8x4 = 4,
         BFloat16 = 5,
         Double = 6,
+        Int64 = 9,
     }
 }
 
@@ -29,7 +30,7 @@ impl DataType {
             Self::Int8 | Self::Int8x4 => 1,
             Self::Half | Self::BFloat16 => 2,
             Self::Float | Self::Int32 => 4,
-            Self::Double => 8,
+            Self::Double | Self::Int64 => 8,
         }
     }
 }
@@ -43,7 +44,7 @@ pub trait Element: bytemuck::Pod {
 macro_rules! elements {
     ($($rust:ty => $name:ident),+) => { $(impl Element for $rust { const TYPE: DataType = DataType::$name; })+ };
 }
-elements!(f16 => Half, f32 => Float, i32 => Int32, i8 => Int8, bf16 => BFloat16, f64 => Double);
+elements!(f16 => Half, f32 => Float, i32 => Int32, i8 => Int8, bf16 => BFloat16, f64 => Double, i64 => Int64);
 
 enumeration! {
     /// The order of a tensor's axes in memory, slowest first. `c4` and `c8` are vectors of channels.
@@ -135,13 +136,13 @@ impl TensorDescriptor {
 #[derive(Debug)]
 pub struct Tensor {
     descriptor: TensorDescriptor,
-    buffer: Buffer,
+    buffer: Arc<Buffer>,
 }
 
 impl Handle {
     /// A tensor whose contents are undefined.
     pub fn tensor(&self, descriptor: TensorDescriptor) -> Result<Tensor> {
-        Ok(Tensor { buffer: self.buffer(descriptor.bytes()?)?, descriptor })
+        Ok(Tensor { buffer: self.buffer(descriptor.bytes()?)?.into(), descriptor })
     }
 
     /// A packed tensor of these values.
@@ -167,6 +168,14 @@ impl Tensor {
         self.buffer.handle().tensor(self.descriptor.clone())
     }
 
+    /// The same memory, as a tensor of other lengths and strides.
+    pub fn view(&self, lengths: &[usize], strides: &[usize]) -> Result<Self> {
+        let descriptor = TensorDescriptor::with_strides(self.descriptor.data_type, lengths, strides)?;
+        let (needed, held) = (descriptor.bytes()?, self.buffer.bytes());
+        require!(needed <= held, "lengths and strides: reach over {needed} bytes, but the tensor has {held}");
+        Ok(Self { descriptor, buffer: Arc::clone(&self.buffer) })
+    }
+
     /// Overwrites it with values in the order of its memory, gaps included.
     pub fn write<T: Element>(&self, values: &[T]) -> Result<()> {
         let needed = self.span::<T>()?;
@@ -189,7 +198,7 @@ impl Tensor {
         let held =
             if self.descriptor.data_type == DataType::Int8x4 { DataType::Int8 } else { self.descriptor.data_type };
         require!(T::TYPE == held, "the values are {:?}, but the tensor holds {held:?}", T::TYPE);
-        Ok(self.buffer.bytes() / size_of::<T>())
+        Ok(self.descriptor.bytes()? / size_of::<T>())
     }
 
     pub(crate) fn handle(&self) -> &Object {
@@ -202,6 +211,22 @@ impl Tensor {
 
     pub(crate) fn pointer(&self) -> Pointer {
         self.buffer.pointer()
+    }
+}
+
+/// A tensor that may be left out, as two nulls.
+pub(crate) trait Optional {
+    fn described(self) -> Pointer;
+    fn pointer(self) -> Pointer;
+}
+
+impl Optional for Option<&Tensor> {
+    fn described(self) -> Pointer {
+        self.map_or(NULL, |tensor| Pointer(tensor.described().raw))
+    }
+
+    fn pointer(self) -> Pointer {
+        self.map_or(NULL, Tensor::pointer)
     }
 }
 

@@ -45,11 +45,11 @@ pub fn scale(y: &Tensor, factor: f64) -> Result<()> {
     call!(miopenScaleTensor; y.handle(), [y], &encoded(y.descriptor().data_type(), factor)[..])
 }
 
-/// Copies between any two layouts.
+/// Copies between any two layouts, and casts between the float types.
 pub fn transform<'a>(x: &Tensor, y: impl Into<Output<'a>>) -> Result<()> {
     let Output { tensor: y, alpha, beta } = y.into();
     let types = [x, y].map(|tensor| tensor.descriptor().data_type());
-    let scalar_type = if types[0].bytes() == 1 || types[1].bytes() == 1 { DataType::Float } else { types[1] };
+    let scalar_type = if types[0] != types[1] || types[0].bytes() == 1 { DataType::Float } else { types[1] };
     let [alpha, beta] = [alpha, beta].map(|scalar| encoded(scalar_type, scalar.into()));
     call!(miopenTransformTensor; y.handle(), &alpha[..], [x], &beta[..], [y])
 }
@@ -61,6 +61,7 @@ pub(crate) fn encoded(data_type: DataType, value: f64) -> Vec<u8> {
         DataType::Float => (value as f32).to_ne_bytes().into(),
         DataType::Double => value.to_ne_bytes().into(),
         DataType::Int32 => (value as i32).to_ne_bytes().into(),
+        DataType::Int64 => (value as i64).to_ne_bytes().into(),
         DataType::Int8 | DataType::Int8x4 => [value as i8 as u8; 4].into(),
     }
 }

@@ -1,6 +1,7 @@
 //! One file for each operation: its flags, its calls, and the lines that scripts parse.
 
 mod activ;
+mod attention;
 mod bnorm;
 mod cba_infer;
 mod conv;
@@ -8,6 +9,7 @@ mod ctc;
 mod dropout;
 mod gemm;
 mod lrn;
+mod norms;
 mod pool;
 mod reduce;
 mod rnn;
@@ -43,6 +45,10 @@ static COMMANDS: &[&Command] = &[
     &dropout::COMMAND,
     &tensorop::COMMAND,
     &reduce::COMMAND,
+    &norms::LAYER,
+    &norms::RMS,
+    &norms::GROUP,
+    &attention::COMMAND,
 ];
 
 pub fn bases() -> impl Iterator<Item = (String, &'static Command, Type)> {

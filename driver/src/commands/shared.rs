@@ -8,7 +8,8 @@ use crate::device::fetch;
 use crate::failure::{Failure, Result};
 use crate::flags::{flag, Flag, Flags};
 use crate::host::{Host, Layout, Order, Type};
-use crate::session::{general, Pass, Session, VERIFIES};
+use crate::real::Real;
+use crate::session::{general, Pass, Session, Stage, NO_LIMIT, VERIFIES};
 use crate::verdict::Verdict;
 
 pub const FLOATS: &[Type] = &[Type::Float, Type::Half, Type::BFloat16];
@@ -143,6 +144,23 @@ pub fn activation_line(pass: Pass) -> impl FnOnce(&Verdict) -> String {
 pub fn say_times(session: &Session, subject: &str, wall_ms: f64, kernel_ms: f64) {
     session.say_wall_time(format_args!("Wall-clock Time {subject} Elapsed: {wall_ms:.6} ms"));
     session.say_time(format_args!("GPU Kernel Time {subject} Elapsed: {kernel_ms:.6} ms"));
+}
+
+/// Prints a stage's times, and checks each result against its reference.
+pub fn report<const N: usize>(
+    session: &mut Session,
+    subject: &str,
+    stage: &Stage,
+    results: impl IntoIterator<Item = (&'static str, Host)>,
+    references: impl FnOnce() -> Result<[Vec<Real>; N]>,
+) -> Result<()> {
+    say_times(session, subject, stage.wall_ms, stage.kernel_ms);
+    if session.verifies {
+        for ((name, result), wanted) in results.into_iter().zip(references()?) {
+            session.verify(name, &result, NO_LIMIT, |i| wanted[i], line_with_error(format!("{subject} {name}")));
+        }
+    }
+    Ok(())
 }
 
 /// The generators' words.

@@ -1,5 +1,7 @@
+use std::f64::consts::TAU;
+
 use miopen_rs::activation::Activation;
-use miopen_rs::activation::Mode::*;
+use miopen_rs::activation::Mode::{self, *};
 
 use crate::host::{Format, Type};
 use crate::real::Real;
@@ -27,7 +29,27 @@ pub fn activate(Activation { mode, a, b, g }: Activation, x: Real) -> Real {
         ClippedRelu => x.max(0.0).min(a),
         LeakyRelu => x.max(0.0) + a * x.min(0.0),
         Elu => x.max(0.0) + a * (x.min(0.0).exp() - 1.0),
+        Clamp => x.min(b).max(a),
+        Gelu | GeluTanh | Silu | HardSwish => x * gate(mode, x)[0],
     }
+}
+
+/// The factor of x in a gated function, and that factor's slope.
+fn gate(mode: Mode, x: Real) -> [Real; 2] {
+    let (linear, cubic) = match mode {
+        Gelu => return [x.normal_cdf(), (-0.5 * x * x).exp() / TAU.sqrt()],
+        HardSwish => return [(x + 3.0).max(0.0).min(6.0) / 6.0, (x.above(-3.0) - 1.0 + (-x).above(-3.0)) / 6.0],
+        Silu => (1.0, 0.0),
+        _ => (4.0 / TAU.sqrt(), 0.044715 * 4.0 / TAU.sqrt()),
+    };
+    let value = (x * (linear + cubic * x * x)).logistic();
+    [value, value * (1.0 - value) * (linear + 3.0 * cubic * x * x)]
+}
+
+/// The slope at an x that is itself computed.
+pub fn slope(function: Activation, x: Real) -> Real {
+    let at = |x: f64| gradient(function, Type::Float, [x, activate(function, x.into()).value, 1.0]);
+    at(x.value).disturbed(at(x.value + x.bound()).value - at(x.value - x.bound()).value)
 }
 
 /// dx, from the stored x and y. A NaN x takes the branch that it takes in PyTorch.
@@ -48,6 +70,11 @@ pub fn gradient(Activation { mode, a, b, g }: Activation, data_type: Type, [x, y
         ClippedRelu if x <= 0.0 || x > a => 0.0.into(),
         LeakyRelu if x <= 0.0 || x.is_nan() => a * dy,
         Elu if x <= 0.0 => (y + a) * dy,
+        Clamp if x <= a || x > b => 0.0.into(),
+        Gelu | GeluTanh | Silu | HardSwish => {
+            let [value, slope] = gate(mode, x.into());
+            (value + x * slope) * dy
+        }
         _ => dy,
     }
 }

@@ -2,12 +2,14 @@
 //! tensor's lengths, whatever its layout.
 
 pub mod activation;
+pub mod attention;
 pub mod batch_norm;
 pub mod conv;
 pub mod ctc;
 pub mod dropout;
 pub mod gemm;
 pub mod lrn;
+pub mod norm;
 pub mod pool;
 pub mod reduce;
 pub mod rnn;

@@ -11,7 +11,7 @@ use super::runtime::{call, Raw, Runtime, Vendor};
 use super::scope::{current_cuda, current_ordinal, Scope};
 use super::{comgr, device, nvvm, ptx};
 use crate::backend::extents::{self, Ranges};
-use crate::backend::{self, DeviceProperties, Location, Mem};
+use crate::backend::{self, DeviceProperties, Location, Mem, PtxEdits};
 use crate::error::{Error, Failure, Result};
 
 // Attributes of a pointer.
@@ -131,13 +131,13 @@ impl backend::Context for Context {
         device::properties(self.runtime, self.ordinal)
     }
 
-    fn compile(&self, source: &str, sm90a_occupancy: Option<usize>) -> Result<Box<dyn backend::Module>> {
+    fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn backend::Module>> {
         let target = device::target(self.runtime, self.ordinal)?;
         let (binary, log) = match self.runtime.vendor {
             Vendor::Amd(_) => comgr::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?,
             Vendor::Nvidia(_) => {
                 let (text, log) = nvvm::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?;
-                (ptx::for_cuda(text, sm90a_occupancy)?.into_bytes(), log)
+                (ptx::for_cuda(text, edits)?.into_bytes(), log)
             }
         };
         Module::load(self.scope, binary, log)

@@ -22,12 +22,15 @@ pub struct Module {
     /// HIP goes on reading it.
     binary: Vec<u8>,
     log: String,
+    overlaps: bool,
 }
 
 pub struct Kernel {
     runtime: &'static Runtime,
     pub raw: usize,
     pub dynamic_local_bytes: u32,
+    /// It may start before the kernel in front of it has ended.
+    pub overlaps: bool,
 }
 
 impl Module {
@@ -40,13 +43,15 @@ impl Module {
             binary.push(0);
         }
         let count = if is_ptx { options.len() as u32 } else { 0 };
-        let load =
-            || call!(runtime, load_module(&mut raw, binary.as_ptr(), count, options.as_mut_ptr(), values.as_mut_ptr()));
+        let overlapping =
+            runtime.launch_with_attributes.and_then(|_| ptx::overlapping(std::str::from_utf8(&binary).ok()?));
+        let image = overlapping.as_ref().map_or(binary.as_ptr(), |ptx| ptx.as_ptr());
+        let load = || call!(runtime, load_module(&mut raw, image, count, options.as_mut_ptr(), values.as_mut_ptr()));
         scope.beside_capture(load).map_err(|error| {
             let errors = CStr::from_bytes_until_nul(&errors).unwrap_or_default().to_string_lossy();
             Error::new(error.failure, format_args!("{error} {errors}"))
         })?;
-        Ok(Box::new(Self { scope, raw: raw.addr(), binary, log }))
+        Ok(Box::new(Self { scope, raw: raw.addr(), binary, log, overlaps: overlapping.is_some() }))
     }
 }
 
@@ -63,7 +68,7 @@ impl backend::Module for Module {
         let (runtime, name, mut raw) = (self.scope.runtime, CString::new(name).expect("a literal"), null_mut());
         self.scope.beside_capture(|| {
             call!(runtime, function(&mut raw, self.raw as Raw, name.as_ptr()))?;
-            let mut kernel = Kernel { runtime, raw: raw.addr(), dynamic_local_bytes: 0 };
+            let mut kernel = Kernel { runtime, raw: raw.addr(), dynamic_local_bytes: 0, overlaps: self.overlaps };
             if let (Vendor::Nvidia(cuda), Some(bytes)) = (&runtime.vendor, ptx::dynamic_bytes(&self.binary)) {
                 let code = unsafe { (cuda.FuncSetAttribute)(raw, MAX_DYNAMIC_LOCAL_BYTES, bytes as c_int) };
                 // The GPU has less local memory than that, so it never will run the kernel.

@@ -1,6 +1,6 @@
 //! Turns the PTX of an OpenCL kernel into that of a CUDA kernel.
 
-use crate::backend::sm90a;
+use crate::backend::PtxEdits;
 use crate::error::{Error, Failure, Result};
 
 /// CUDA allows a kernel more local memory than this only if it is dynamic.
@@ -10,9 +10,9 @@ const DYNAMIC_MARK: &str = "// dynamic shared memory: ";
 /// What OpenCL's driver passes in `%envreg0` and on: the first group's number, the global offset, and the groups.
 const ENVIRONMENT: [&str; 9] = ["0", "0", "0", "0", "0", "0", "%nctaid.x", "%nctaid.y", "%nctaid.z"];
 
-pub fn for_cuda(mut ptx: String, sm90a_occupancy: Option<usize>) -> Result<String> {
-    if let Some(occupancy) = sm90a_occupancy {
-        ptx = sm90a::enable(&ptx, occupancy)?;
+pub fn for_cuda(mut ptx: String, edits: Option<PtxEdits>) -> Result<String> {
+    if let Some(edits) = edits {
+        ptx = edits.apply(&ptx)?;
     }
     for (register, value) in ENVIRONMENT.iter().enumerate() {
         ptx = ptx.replace(&format!("%envreg{register};"), &format!("{value};"));
@@ -21,6 +21,22 @@ pub fn for_cuda(mut ptx: String, sm90a_occupancy: Option<usize>) -> Result<Strin
         return Err(Error::new(Failure::KernelRefused, format_args!("CUDA does not set the register in {line:?}")));
     }
     Ok(with_dynamic_array(&ptx).unwrap_or(ptx))
+}
+
+/// For programmatic dependent launch, from Hopper on. A kernel may then start before the one in front of it has ended,
+/// which hides the gap between them. It waits for that before its first instruction, and then lets the next one start.
+pub fn overlapping(ptx: &str) -> Option<String> {
+    let target = ptx.split_once(".target sm_")?.1.split(|c: char| !c.is_ascii_digit()).next()?;
+    let (head, entries) = ptx.split_once(".entry ").filter(|_| target.parse().is_ok_and(|it: u32| it >= 90))?;
+    let waiting = |entry: &str| {
+        let (declaration, body) = entry.split_once("\n{")?;
+        // The assembler could move a non-coherent load above the wait.
+        Some(format!(
+            ".entry {declaration}\n{{\n\tgriddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;{}",
+            body.replace("ld.global.nc", "ld.global")
+        ))
+    };
+    Some(head.to_owned() + &entries.split(".entry ").map(waiting).collect::<Option<String>>()?)
 }
 
 /// Makes the largest local array dynamic. `None` if there is no need.
@@ -60,6 +76,13 @@ mod tests {
         assert!(for_cuda(kernel(16, 0), None).unwrap().contains("%r1, 0;"));
         assert!(for_cuda(kernel(16, 6), None).unwrap().contains("%r1, %nctaid.x;"));
         assert_eq!(for_cuda(kernel(16, 10), None).unwrap_err().failure, Failure::KernelRefused);
+    }
+
+    #[test]
+    fn from_hopper_on_every_kernel_first_waits_for_the_one_before() {
+        let module = |target| format!(".target {target}\n.entry a()\n{{\n\tret;\n}}\n.entry b()\n{{\n\tret;\n}}");
+        assert_eq!(overlapping(&module("sm_89")), None);
+        assert_eq!(overlapping(&module("sm_90a")).unwrap().matches("{\n\tgriddepcontrol.wait;").count(), 2);
     }
 
     #[test]

@@ -111,10 +111,26 @@ pub struct UserObjects {
     pub give: Function<unsafe extern "C" fn(Raw, Raw, c_uint, c_uint) -> Code>,
 }
 
+/// CUDA's `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub local_bytes: c_uint,
+    pub stream: Raw,
+    /// Each is an id, and a value of up to 64 bytes.
+    pub attributes: *const [u64; 9],
+    pub attribute_count: c_uint,
+}
+
+/// The first version of CUDA that can capture a programmatic dependent launch.
+const CAPTURES_OVERLAP: c_int = 12030;
+
 pub struct Runtime {
     pub table: Table,
     pub vendor: Vendor,
     pub user_objects: Option<UserObjects>,
+    pub launch_with_attributes: Option<unsafe extern "C" fn(*const LaunchConfig, Raw, *mut Raw, *mut Raw) -> Code>,
     pub device_count: c_int,
     /// Its compiler is looked for beside it.
     pub folder: Option<PathBuf>,
@@ -161,8 +177,12 @@ impl Runtime {
             log::info!("{init} finds no GPU ({code})");
             return Ok(None);
         }
+        let (table, mut version) = (Table::load(library, is_amd)?, 0);
+        unsafe { (table.version.call)(&mut version) };
         let runtime = Self {
-            table: Table::load(library, is_amd)?,
+            table,
+            launch_with_attributes: unsafe { library.optional("cuLaunchKernelEx") }
+                .filter(|_| !is_amd && version >= CAPTURES_OVERLAP),
             vendor: if is_amd { Vendor::Amd(Hip::load(library)?) } else { Vendor::Nvidia(Cuda::load(library)?) },
             user_objects: unsafe { library.optional(create).zip(library.optional(give)) }.map(|(first, second)| {
                 UserObjects {

@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 use super::context::Context;
 use super::graph;
 use super::module::Kernel;
-use super::runtime::{call, Raw, Vendor, NOT_READY};
+use super::runtime::{call, LaunchConfig, Raw, Vendor, NOT_READY};
 use crate::backend::{self, own, Argument, Dispatch, Mem, Order, Queue, RawQueue};
 use crate::error::{Error, Failure, Result};
 
@@ -17,6 +17,8 @@ use crate::error::{Error, Failure, Result};
 const MOST_ARGUMENT_BYTES: usize = 4096;
 const PER_THREAD_STREAM: usize = 2;
 const DISABLE_TIMING: c_uint = 2;
+/// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, set to 1.
+static MAY_OVERLAP: [u64; 9] = [6, 1, 0, 0, 0, 0, 0, 0, 0];
 
 /// The default stream, the legacy one and the one of each thread belong to whichever device is current.
 pub fn is_built_in(raw: Raw) -> bool {
@@ -101,8 +103,15 @@ impl Queue for Stream {
         // The arguments go as one block, each at its own alignment.
         let mut block = ArrayVec::<u8, MOST_ARGUMENT_BYTES>::new();
         let mut append = |bytes: &[u8], alignment: usize| {
-            block.try_extend_from_slice(&[0; 8][..block.len().next_multiple_of(alignment) - block.len()])?;
-            block.try_extend_from_slice(bytes)
+            while block.len() & (alignment - 1) != 0 {
+                block.try_extend_from_slice(&[0])?;
+            }
+            // Nearly all are words, for which a call of `memcpy` would take longer.
+            match *bytes {
+                [a, b, c, d] => block.try_extend_from_slice(&[a, b, c, d]),
+                [a, b, c, d, e, f, g, h] => block.try_extend_from_slice(&[a, b, c, d, e, f, g, h]),
+                _ => block.try_extend_from_slice(bytes),
+            }
         };
         for argument in arguments {
             match argument {
@@ -121,7 +130,14 @@ impl Queue for Stream {
         }
         self.context.within(|| {
             let start = is_timed.then(|| self.record(0)).transpose()?;
-            call!(runtime, launch(function, x, y, z, threads, 1, 1, local_bytes, self.raw(), null_mut(), extra))?;
+            if let Some(launch) = runtime.launch_with_attributes.filter(|_| kernel.overlaps) {
+                let (grid, block, stream) = ([x, y, z], [threads, 1, 1], self.raw());
+                let config =
+                    LaunchConfig { grid, block, local_bytes, stream, attributes: &MAY_OVERLAP, attribute_count: 1 };
+                runtime.check("cuLaunchKernelEx", unsafe { launch(&config, function, null_mut(), extra) })?;
+            } else {
+                call!(runtime, launch(function, x, y, z, threads, 1, 1, local_bytes, self.raw(), null_mut(), extra))?;
+            }
             start.map(|start| Ok(Box::new(Event { start: Some(start), end: self.record(0)? }) as _)).transpose()
         })
     }

@@ -7,7 +7,7 @@ use super::api::*;
 use super::device::Device;
 use super::error::{check, create};
 use super::program::Program;
-use crate::backend::{sm90a, Module};
+use crate::backend::{Module, PtxEdits};
 use crate::error::Result;
 
 pub const BUILD_OPTIONS: &CStr = c"-cl-std=CL1.2";
@@ -39,13 +39,13 @@ impl Context {
         [self.raw.addr(), self.device.0.addr()]
     }
 
-    pub fn compile(&self, source: &str, sm90a_occupancy: Option<usize>) -> Result<Box<dyn Module>> {
+    pub fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn Module>> {
         let raw = create("clCreateProgramWithSource", |code| unsafe {
             clCreateProgramWithSource(self.raw, 1, &source.as_ptr(), &source.len(), code)
         })?;
         let built = Program::build(raw, self.device, BUILD_OPTIONS)?;
-        let Some(occupancy) = sm90a_occupancy else { return Ok(built) };
-        self.load(sm90a::enable(&String::from_utf8_lossy(&built.binary()?), occupancy)?.as_bytes())
+        let Some(edits) = edits else { return Ok(built) };
+        self.load(edits.apply(&String::from_utf8_lossy(&built.binary()?))?.as_bytes())
     }
 
     pub fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>> {

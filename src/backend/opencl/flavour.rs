@@ -10,7 +10,9 @@ use super::device::{self, Device};
 use super::error::{check, create};
 use super::queue::{CommandQueue, Event};
 use super::{icd, info};
-use crate::backend::{self, DeviceProperties, Dispatch, Flavour, Kernel, Location, Mem, Module, Order, RawQueue};
+use crate::backend::{
+    self, DeviceProperties, Dispatch, Flavour, Kernel, Location, Mem, Module, Order, PtxEdits, RawQueue,
+};
 use crate::error::{Error, Failure, Result};
 
 pub const FLAVOUR: Flavour = Flavour {
@@ -86,8 +88,8 @@ impl backend::Context for Context {
         self.device.properties()
     }
 
-    fn compile(&self, source: &str, sm90a_occupancy: Option<usize>) -> Result<Box<dyn Module>> {
-        self.compile(source, sm90a_occupancy)
+    fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn Module>> {
+        self.compile(source, edits)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>> {

@@ -12,7 +12,7 @@ use super::device::{self, Device};
 use super::queue::CommandQueue;
 use crate::backend::extents;
 use crate::backend::{
-    self, Allocator, DeviceProperties, Dispatch, Event, Kernel, Location, Mem, Module, Order, RawQueue,
+    self, Allocator, DeviceProperties, Dispatch, Event, Kernel, Location, Mem, Module, Order, PtxEdits, RawQueue,
 };
 use crate::error::{Error, Failure, Result};
 
@@ -70,8 +70,8 @@ impl backend::Context for Context {
         })
     }
 
-    fn compile(&self, source: &str, sm90a_occupancy: Option<usize>) -> Result<Box<dyn Module>> {
-        self.compile(source, sm90a_occupancy)
+    fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn Module>> {
+        self.compile(source, edits)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>> {

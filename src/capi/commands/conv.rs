@@ -2,9 +2,8 @@ use super::{layout_name, Line};
 use crate::ops::conv::descriptor::{logical_lengths, Window};
 use crate::ops::conv::problem::SpatialAxis;
 use crate::ops::conv::request::Request;
-use crate::ops::conv::solution::Solution;
 use crate::runtime::logging;
-use crate::tensor::{DataType, Tensor};
+use crate::tensor::DataType;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Caller {
@@ -24,20 +23,18 @@ pub fn convolution(request: &Request, caller: Caller, solution: Option<u64>) {
     }
 }
 
-/// Checks the problem a second time only if its command is needed.
-pub fn solution(solution: &Solution, descriptors: [Option<&Tensor>; 3]) {
-    if let Some(Ok(request)) = logging::needs_commands().then(|| solution.problem.request(descriptors)) {
-        convolution(&request, Caller::Run, Some(solution.solver));
-    }
-}
-
 fn axes<'a>(request: &'a Request) -> &'a [SpatialAxis] {
-    &request.problem.axes[5 - request.tensors[0].rank()..]
+    &request.problem.axes[5 - request.tensors[0].rank().max(4)..]
 }
 
 fn describe(request: &Request) -> Line {
     let ([x_tensor, w_tensor, y_tensor], axes) = (request.tensors, axes(request));
-    let [x, w, y] = request.tensors.map(logical_lengths);
+    // The driver takes a 1-D convolution as a single row.
+    let [x, w, y] = request.tensors.map(|tensor| {
+        let mut lengths = logical_lengths(tensor).to_vec();
+        lengths.splice(2..2, (tensor.rank() == 3).then_some(1));
+        lengths
+    });
     let vector = Some(x_tensor.vector_width()).filter(|&width| width > 1);
     Line::new("conv", x_tensor.data_type())
         .flags(&["-n", "-c"], &x[..2])
@@ -57,6 +54,7 @@ fn describe(request: &Request) -> Line {
         .flag("-t", 1)
         .optional("-Z", (vector.is_some() || x_tensor.data_type() == DataType::Int8x4).then_some(1))
         .optional("-L", vector)
+        .optional("--float_gradient", (w_tensor.data_type() != x_tensor.data_type()).then_some(1))
 }
 
 /// Taken from y's lengths, since a transposed call does not need it set in its descriptor.

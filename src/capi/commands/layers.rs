@@ -1,4 +1,5 @@
 use super::{as_image, joined, layout_name, log, pass, Line};
+use crate::capi::activation::miopenActivationMode_t;
 use crate::capi::batch_norm::miopenBatchNormMode_t;
 use crate::capi::reduce::{miopenNanPropagation_t, miopenReduceTensorIndices_t, miopenReduceTensorOp_t};
 use crate::capi::softmax::{miopenSoftmaxAlgorithm_t, miopenSoftmaxMode_t};
@@ -20,7 +21,7 @@ pub fn activation(function: &Activation, x: &Tensor, is_backward: bool) {
     log(|| {
         Line::new("activ", x.data_type())
             .image(x)
-            .flag("-m", function.mode as u8)
+            .flag("-m", miopenActivationMode_t::from(function.mode) as u8)
             .flag("--forw", pass(is_backward))
             .flags(&["-A", "-B", "-G"], [function.alpha, function.beta, function.gamma].map(|value| value as f32))
             .optional("--layout", image_layout(x))
@@ -57,6 +58,7 @@ pub fn lrn(lrn: &Lrn, x: &Tensor, is_backward: bool) {
 /// The two tensors have passed the problem's checks.
 pub fn pooling(pooling: &Pooling, x: &Tensor, y: &Tensor, uses_indices: bool) {
     log(|| {
+        let (pooling, x, y) = (&pooling.lifted(), &x.with_rows(), &y.with_rows());
         let spelt = |tensor: &Tensor| format!("{},{}", joined(tensor.lengths(), "x"), joined(tensor.strides(), "x"));
         let (line, axes) = (Line::new("pool", x.data_type()), &pooling.axes);
         let line = if x.rank() == 4 && x.is_packed() { line.image(x) } else { line.flag("--input", spelt(x)) };
@@ -100,6 +102,7 @@ pub fn batch_norm(mode: batch_norm::Mode, x: &Tensor, pass: NormPass) {
             NormPass::Inference { estimated } => (2, false, estimated),
             NormPass::Backward { saved } => (0, saved, false),
         };
+        let x = &x.with_rows();
         let (leading, spatial) = x.lengths().split_at(x.rank().min(2));
         Line::new("bnorm", x.data_type())
             .flags(&["-n", "-c"], leading)

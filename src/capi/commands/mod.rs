@@ -5,12 +5,14 @@
 mod conv;
 mod layers;
 mod sequence;
+mod transformer;
 
 use std::fmt::{Display, Write};
 
-pub(super) use conv::{convolution, solution, Caller};
+pub(super) use conv::{convolution, Caller};
 pub(super) use layers::{activation, batch_norm, gemm, lrn, pooling, reduction, softmax, NormPass};
 pub(super) use sequence::{ctc, dropout, rnn, RnnPass};
+pub(super) use transformer::{attention, group_norm, layer_norm};
 
 use crate::runtime::logging;
 use crate::tensor::{DataType, Layout, Tensor};
@@ -25,7 +27,7 @@ impl Line {
             DataType::BFloat16 => "bfp16",
             DataType::Double => "fp64",
             DataType::Int8 | DataType::Int8x4 => "int8",
-            DataType::Float | DataType::Int32 => "",
+            DataType::Float | DataType::Int32 | DataType::Int64 => "",
         };
         Self(format!("{base}{suffix}"))
     }

@@ -37,17 +37,21 @@ pub enum miopenConvolutionAttrib_t {
     MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL = 0,
     /// 1 pins the cost model's choice of solver, whatever Find has timed. The default is 0.
     MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC = 1,
+    /// 0 or 1 (the default). It is stored, and changes nothing.
+    MIOPEN_CONVOLUTION_ATTRIB_FP8_ROUNDING_MODE = 2,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Attribute {
     Fp16AltImpl,
     Deterministic,
+    Fp8Rounding,
 }
 
 c_enum!(miopenConvolutionAttrib_t => Attribute {
     MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL => Fp16AltImpl,
     MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC => Deterministic,
+    MIOPEN_CONVOLUTION_ATTRIB_FP8_ROUNDING_MODE => Fp8Rounding,
 });
 
 fn require_2d(conv: &Convolution) -> Result<()> {
@@ -118,7 +122,7 @@ pub unsafe extern "C" fn miopenInitConvolutionNdDescriptor(
 ) -> miopenStatus_t {
     guard("miopenInitConvolutionNdDescriptor", || {
         let conv = arg::object_mut("convDesc", convDesc)?;
-        let axes = arg::within("spatialDim", spatialDim, 2..=MAX_SPATIAL_AXES)?;
+        let axes = arg::within("spatialDim", spatialDim, 1..=MAX_SPATIAL_AXES)?;
         let (pads, strides) = (arg::dims("padA", padA, axes, 0)?, arg::dims("strideA", strideA, axes, 1)?);
         let dilations = arg::dims("dilationA", dilationA, axes, 1)?;
         *conv = Convolution::new(arg::enumeration("c_mode", c_mode)?, &pads, &strides, &dilations);
@@ -275,6 +279,17 @@ pub unsafe extern "C" fn miopenGetConvolutionNdForwardOutputDim(
     })
 }
 
+/// Reads the number of groups.
+#[no_mangle]
+pub unsafe extern "C" fn miopenGetConvolutionGroupCount(
+    convDesc: miopenConvolutionDescriptor_t,
+    groupCount: *mut c_int,
+) -> miopenStatus_t {
+    guard("miopenGetConvolutionGroupCount", || {
+        arg::set_each(["groupCount"], [groupCount], [arg::object("convDesc", convDesc)?.groups as c_int])
+    })
+}
+
 /// Sets an attribute.
 #[no_mangle]
 pub unsafe extern "C" fn miopenSetConvolutionAttribute(
@@ -286,6 +301,7 @@ pub unsafe extern "C" fn miopenSetConvolutionAttribute(
         let conv = arg::object_mut("convDesc", convDesc)?;
         match arg::enumeration("attr", attr)? {
             Attribute::Deterministic => conv.deterministic = arg::within("value", value, 0..=1)? == 1,
+            Attribute::Fp8Rounding => conv.fp8_rounding = arg::within("value", value, 0..=1)? as i32,
             Attribute::Fp16AltImpl => {
                 require!((-1..=1).contains(&arg::value("value", value)), "value", "is {value}, but must be -1, 0 or 1");
                 conv.fp16_alt_impl = value;
@@ -306,6 +322,7 @@ pub unsafe extern "C" fn miopenGetConvolutionAttribute(
         let conv = arg::object("convDesc", convDesc)?;
         let current = match arg::enumeration("attr", attr)? {
             Attribute::Deterministic => conv.deterministic.into(),
+            Attribute::Fp8Rounding => conv.fp8_rounding,
             Attribute::Fp16AltImpl => conv.fp16_alt_impl,
         };
         arg::out("value", value)?.set(current);

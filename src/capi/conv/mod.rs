@@ -3,10 +3,10 @@
 pub mod algorithms;
 pub mod descriptor;
 pub mod find;
+pub mod find_mode;
 pub mod fused;
 pub mod immediate;
 pub mod run;
-pub mod solution;
 
 use std::ffi::c_void;
 

@@ -12,6 +12,7 @@ use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
 use crate::error::{Error, Result};
+use crate::ops::conv::request::Workspace;
 use crate::ops::fusion::arguments::OperatorArgs;
 use crate::ops::fusion::{FusionOp, FusionPlan, Step};
 
@@ -272,10 +273,40 @@ pub unsafe extern "C" fn miopenExecuteFusionPlan(
     args: miopenOperatorArgs_t,
 ) -> miopenStatus_t {
     guard("miopenExecuteFusionPlan", || {
-        let handle = arg::object("handle", handle)?;
-        let plan = arg::object("fusePlanDesc", fusePlanDesc)?;
-        let tensors = [arg::any_tensor("inputDesc", inputDesc)?, arg::any_tensor("outputDesc", outputDesc)?];
-        let (buffers, args) = ([arg::mem("input", input), arg::mem("output", output)], arg::object("args", args)?);
-        handle.with(|engine| plan.execute(engine, tensors, buffers, args))
+        execute(handle, fusePlanDesc, [inputDesc, outputDesc], [input, output], args, Workspace::NONE)
     })
+}
+
+/// `miopenExecuteFusionPlan` with a workspace for its convolution. Without one, it takes memory from the allocator.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExecuteFusionPlan_v2(
+    handle: miopenHandle_t,
+    fusePlanDesc: miopenFusionPlanDescriptor_t,
+    inputDesc: miopenTensorDescriptor_t,
+    input: *const c_void,
+    outputDesc: miopenTensorDescriptor_t,
+    output: *mut c_void,
+    args: miopenOperatorArgs_t,
+    workspace: *mut c_void,
+    workspaceSize: usize,
+) -> miopenStatus_t {
+    guard("miopenExecuteFusionPlan_v2", || {
+        let workspace =
+            Workspace::new("workspace", arg::mem("workspace", workspace), arg::value("workspaceSize", workspaceSize));
+        execute(handle, fusePlanDesc, [inputDesc, outputDesc], [input, output], args, workspace)
+    })
+}
+
+unsafe fn execute(
+    handle: miopenHandle_t,
+    fusePlanDesc: miopenFusionPlanDescriptor_t,
+    [inputDesc, outputDesc]: [miopenTensorDescriptor_t; 2],
+    [input, output]: [*const c_void; 2],
+    args: miopenOperatorArgs_t,
+    workspace: Workspace,
+) -> Result<()> {
+    let (handle, plan) = (arg::object("handle", handle)?, arg::object("fusePlanDesc", fusePlanDesc)?);
+    let tensors = [arg::any_tensor("inputDesc", inputDesc)?, arg::any_tensor("outputDesc", outputDesc)?];
+    let (buffers, args) = ([arg::mem("input", input), arg::mem("output", output)], arg::object("args", args)?);
+    handle.with(|engine| plan.execute(engine, tensors, buffers, args, workspace))
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
-use crate::capi::arg::{self, c_enum};
+use crate::capi::arg::{self, c_enum, CEnum};
 use crate::capi::dropout::miopenDropoutDescriptor_t;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenDataType_t;
@@ -50,17 +50,19 @@ c_enum!(miopenRNNInputMode_t => Input {
     miopenRNNskip => Skip,
 });
 
-/// Both values give the same results.
+/// All values give the same results.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum miopenRNNAlgo_t {
     miopenRNNdefault = 0,
     miopenRNNfundamental = 1,
+    miopenRNNroundedDynamic = 2,
 }
 
 c_enum!(miopenRNNAlgo_t => Algorithm {
     miopenRNNdefault => Default,
     miopenRNNfundamental => Fundamental,
+    miopenRNNroundedDynamic => RoundedDynamic,
 });
 
 /// With both directions, a row of a layer's output has the forward half first.
@@ -239,5 +241,52 @@ pub unsafe extern "C" fn miopenSetRNNDescriptor_V2(
         let rnn = described([hsize, nlayers], inMode, direction, rnnMode, biasMode, algo, dataType)?;
         (descriptor.rnn, descriptor.borrowed_dropout) = (rnn, Some(arg::value("dropoutDesc", dropoutDesc)));
         Ok(())
+    })
+}
+
+/// How x and y lie in the calls that take a descriptor for each time step.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum miopenRNNPaddingMode_t {
+    /// The steps lie back to back.
+    miopenRNNIONotPadded = 0,
+    /// Every step takes the room of the first, which is packed. An output has zeros in the gaps.
+    miopenRNNIOWithPadding = 1,
+}
+
+impl CEnum for miopenRNNPaddingMode_t {
+    type Meaning = bool;
+    const NAME: &'static str = "miopenRNNPaddingMode_t";
+    fn decode(raw: c_int) -> Option<bool> {
+        (0..=1).contains(&raw).then_some(raw == 1)
+    }
+}
+
+/// Sets the padding mode. A sequence descriptor has its own layout, which this does not change.
+#[no_mangle]
+pub unsafe extern "C" fn miopenSetRNNPaddingMode(
+    rnnDesc: miopenRNNDescriptor_t,
+    paddingMode: MaybeUninit<miopenRNNPaddingMode_t>,
+) -> miopenStatus_t {
+    guard("miopenSetRNNPaddingMode", || {
+        arg::object_mut("rnnDesc", rnnDesc)?.is_padded = arg::enumeration("paddingMode", paddingMode)?;
+        Ok(())
+    })
+}
+
+/// Reads the padding mode.
+#[no_mangle]
+pub unsafe extern "C" fn miopenGetRNNPaddingMode(
+    rnnDesc: miopenRNNDescriptor_t,
+    paddingMode: *mut miopenRNNPaddingMode_t,
+) -> miopenStatus_t {
+    guard("miopenGetRNNPaddingMode", || {
+        use miopenRNNPaddingMode_t::*;
+        let is_padded = arg::object("rnnDesc", rnnDesc)?.is_padded;
+        arg::set_each(
+            ["paddingMode"],
+            [paddingMode],
+            [if is_padded { miopenRNNIOWithPadding } else { miopenRNNIONotPadded }],
+        )
     })
 }

@@ -1,118 +1,14 @@
-//! The passes of a recurrent network.
+//! The passes of a recurrent network, with a descriptor for each time step.
 
 use std::ffi::{c_int, c_void};
 
-use arrayvec::ArrayVec;
-
+use super::batch::Described::EachStep;
+use super::batch::{unread, Batch, Weights};
 use super::descriptor::miopenRNNDescriptor_t;
-use super::Batch;
-use crate::capi::arg;
-use crate::capi::commands::{self, RnnPass};
 use crate::capi::handle::miopenHandle_t;
+use crate::capi::operands::given;
 use crate::capi::status::{guard, miopenStatus_t};
 use crate::capi::tensor::miopenTensorDescriptor_t;
-use crate::error::Result;
-use crate::ops::rnn::{BackwardData, BackwardWeights, Forward, Network, State};
-use crate::runtime::Mem;
-use crate::runtime::{Call, Operand};
-use crate::tensor::Tensor;
-
-/// A descriptor and its buffer.
-type Described = (miopenTensorDescriptor_t, *const c_void);
-/// A descriptor for each time step, and their buffer.
-type DescribedSteps = (*const miopenTensorDescriptor_t, *const c_void);
-/// A buffer and its declared size.
-type Space = (*const c_void, usize);
-
-/// A pass has read these in full before it writes any of its results.
-const READ_FIRST: &[&str] = &["x", "hx", "cx", "dy", "dhy", "dcy"];
-
-impl Batch {
-    unsafe fn runnable(&self, names: [&'static str; 2], input: *const miopenTensorDescriptor_t) -> Result<Network> {
-        let network = self.network(names, input)?;
-        network.require_runnable(names[0])?;
-        Ok(network)
-    }
-}
-
-/// A pass's hidden and cell state going in, and the same coming out. One that is null or unused needs no descriptor.
-unsafe fn states(
-    network: &Network,
-    names: [[&'static str; 2]; 4],
-    given: [Described; 4],
-) -> Result<([Option<State>; 4], [Mem; 4])> {
-    let (mut states, mut buffers) = (<[Option<State>; 4]>::default(), [Mem::NULL; 4]);
-    for (i, (names, (descriptor, buffer))) in names.into_iter().zip(given).enumerate() {
-        buffers[i] = arg::mem(names[1], buffer);
-        if !buffers[i].is_null() && (i % 2 == 0 || network.has_cell_state()) {
-            states[i] = Some(State::new(names, network, arg::tensor(names[0], descriptor)?)?);
-        } else {
-            arg::value(names[0], descriptor);
-        }
-    }
-    Ok((states, buffers))
-}
-
-fn state_operands(states: &[Option<State>; 4], buffers: [Mem; 4]) -> ArrayVec<Operand<'_>, 10> {
-    let operand = |i: usize| {
-        let State { role, tensor } = states[i].as_ref()?;
-        Some(if i < 2 {
-            Operand::input(role, tensor, buffers[i])
-        } else {
-            Operand::output(role, tensor, buffers[i]).written_after(READ_FIRST)
-        })
-    };
-    (0..states.len()).filter_map(operand).collect()
-}
-
-/// Callers describe the weight buffer in many shapes, so only its type is taken from their descriptor.
-unsafe fn weights(network: &Network, argument: &str, descriptor: miopenTensorDescriptor_t) -> Result<Tensor> {
-    arg::tensor(argument, descriptor)?.require_type(argument, &[network.data_type()])?;
-    network.weights.tensor()
-}
-
-unsafe fn workspace(network: &Network, (buffer, bytes): Space) -> Result<Operand<'static>> {
-    arg::space(["workSpace", "workSpaceNumBytes"], buffer, bytes, network.workspace_bytes())
-}
-
-unsafe fn reserve(network: &Network, (buffer, bytes): Space) -> Result<Operand<'static>> {
-    arg::space(["reserveSpace", "reserveSpaceNumBytes"], buffer, bytes, network.reserve_bytes())
-}
-
-/// Logs arguments whose values the reserve space already holds.
-fn unread<const N: usize>(names: [&str; N], pointers: [*const c_void; N]) {
-    for (name, pointer) in names.into_iter().zip(pointers) {
-        arg::value(name, pointer);
-    }
-}
-
-/// With a reserve space, it trains.
-unsafe fn forward(
-    handle: miopenHandle_t,
-    batch: Batch,
-    [(xDesc, x), (yDesc, y)]: [DescribedSteps; 2],
-    given: [Described; 4],
-    (wDesc, w): Described,
-    work: Space,
-    reserved: Option<Space>,
-) -> Result<()> {
-    let (handle, network) = (arg::object("handle", handle)?, batch.runnable(["xDesc", "x"], xDesc)?);
-    let kind = if reserved.is_some() { RnnPass::Training } else { RnnPass::Inference };
-    commands::rnn(&batch.rnn, &batch.dropout, &network.input, kind);
-    let names = [["hxDesc", "hx"], ["cxDesc", "cx"], ["hyDesc", "hy"], ["cyDesc", "cy"]];
-    let ((states, buffers), wDesc) = (states(&network, names, given)?, weights(&network, "wDesc", wDesc)?);
-    let pass = Forward::new(network, batch.steps(["yDesc", "y"], yDesc)?, states, &batch.dropout, reserved.is_some())?;
-    let mut operands = state_operands(&pass.states, buffers);
-    operands.extend([
-        pass.network.input.input(arg::mem("x", x)),
-        Operand::input("w", &wDesc, arg::mem("w", w)),
-        pass.y.output(arg::mem("y", y))?.written_after(READ_FIRST),
-        workspace(&pass.network, work)?,
-        batch.dropout.states_operand(pass.generator.is_some()),
-    ]);
-    operands.extend(reserved.map(|space| reserve(&pass.network, space)).transpose()?);
-    handle.run(&pass, &Call { operands: &operands, scalars: &[("rate", batch.dropout.rate.into())] })
-}
 
 /// Like miopenRNNForwardInference, but applies dropout, and keeps what the backward calls need in reserveSpace.
 ///
@@ -142,11 +38,17 @@ pub unsafe extern "C" fn miopenRNNForwardTraining(
     reserveSpaceNumBytes: usize,
 ) -> miopenStatus_t {
     guard("miopenRNNForwardTraining", || {
-        let batch = Batch::new(rnnDesc, "sequenceLen", sequenceLen)?;
-        let states = [(hxDesc, hx), (cxDesc, cx), (hyDesc, hy.cast_const()), (cyDesc, cy.cast_const())];
-        let (work, reserved) =
-            ((workSpace.cast_const(), workSpaceNumBytes), (reserveSpace.cast_const(), reserveSpaceNumBytes));
-        forward(handle, batch, [(xDesc, x), (yDesc, y)], states, (wDesc, w), work, Some(reserved))
+        let tensors = [(["xDesc", "x"], EachStep(xDesc), x), (["yDesc", "y"], EachStep(yDesc), y)];
+        let states = [given!(hxDesc, hx), given!(cxDesc, cx), given!(hyDesc, hy), given!(cyDesc, cy)];
+        let (weights, work) = ((Weights::Descriptor("wDesc", wDesc), w), (workSpace.cast_const(), workSpaceNumBytes));
+        Batch::new(rnnDesc, "sequenceLen", sequenceLen)?.forward(
+            handle,
+            tensors,
+            states,
+            weights,
+            work,
+            Some((reserveSpace, reserveSpaceNumBytes)),
+        )
     })
 }
 
@@ -183,23 +85,17 @@ pub unsafe extern "C" fn miopenRNNBackwardData(
     reserveSpaceNumBytes: usize,
 ) -> miopenStatus_t {
     guard("miopenRNNBackwardData", || {
-        let (handle, batch) = (arg::object("handle", handle)?, Batch::new(rnnDesc, "sequenceLen", sequenceLen)?);
         unread(["yDesc", "y", "hxDesc", "hx", "cxDesc", "cx"], [yDesc.cast(), y, hxDesc.cast(), hx, cxDesc.cast(), cx]);
-        let network = batch.runnable(["dxDesc", "dx"], dxDesc)?;
-        commands::rnn(&batch.rnn, &batch.dropout, &network.input, RnnPass::BackwardData);
-        let names = [["dhyDesc", "dhy"], ["dcyDesc", "dcy"], ["dhxDesc", "dhx"], ["dcxDesc", "dcx"]];
-        let given = [(dhyDesc, dhy), (dcyDesc, dcy), (dhxDesc, dhx.cast_const()), (dcxDesc, dcx.cast_const())];
-        let ((states, buffers), wDesc) = (states(&network, names, given)?, weights(&network, "wDesc", wDesc)?);
-        let pass = BackwardData::new(network, batch.steps(["dyDesc", "dy"], dyDesc)?, states, &batch.dropout)?;
-        let mut operands = state_operands(&pass.states, buffers);
-        operands.extend([
-            pass.dy.input(arg::mem("dy", dy)),
-            Operand::input("w", &wDesc, arg::mem("w", w)),
-            pass.network.input.output(arg::mem("dx", dx))?.written_after(READ_FIRST),
-            workspace(&pass.network, (workSpace, workSpaceNumBytes))?,
-            reserve(&pass.network, (reserveSpace, reserveSpaceNumBytes))?,
-        ]);
-        handle.run(&pass, &Call { operands: &operands, scalars: &[("rate", batch.dropout.rate.into())] })
+        let tensors = [(["dxDesc", "dx"], EachStep(dxDesc), dx.cast_const()), (["dyDesc", "dy"], EachStep(dyDesc), dy)];
+        let states = [given!(dhyDesc, dhy), given!(dcyDesc, dcy), given!(dhxDesc, dhx), given!(dcxDesc, dcx)];
+        let spaces = [(workSpace.cast_const(), workSpaceNumBytes), (reserveSpace, reserveSpaceNumBytes)];
+        Batch::new(rnnDesc, "sequenceLen", sequenceLen)?.backward_data(
+            handle,
+            tensors,
+            states,
+            (Weights::Descriptor("wDesc", wDesc), w),
+            spaces,
+        )
     })
 }
 
@@ -223,18 +119,10 @@ pub unsafe extern "C" fn miopenRNNBackwardWeights(
     reserveSpaceNumBytes: usize,
 ) -> miopenStatus_t {
     guard("miopenRNNBackwardWeights", || {
-        let (handle, batch) = (arg::object("handle", handle)?, Batch::new(rnnDesc, "sequenceLen", sequenceLen)?);
         unread(["hxDesc", "hx", "yDesc", "y"], [hxDesc.cast(), hx, yDesc.cast(), y]);
-        let pass = BackwardWeights(batch.runnable(["xDesc", "x"], xDesc)?);
-        commands::rnn(&batch.rnn, &batch.dropout, &pass.0.input, RnnPass::BackwardWeights);
-        let (network, dwDesc) = (&pass.0, weights(&pass.0, "dwDesc", dwDesc)?);
-        let operands = [
-            network.input.input(arg::mem("x", x)),
-            Operand::output("dw", &dwDesc, arg::mem("dw", dw)),
-            workspace(network, (workSpace, workSpaceNumBytes))?,
-            reserve(network, (reserveSpace, reserveSpaceNumBytes))?,
-        ];
-        handle.run(&pass, &Call { operands: &operands, scalars: &[] })
+        let spaces = [(workSpace.cast_const(), workSpaceNumBytes), (reserveSpace, reserveSpaceNumBytes)];
+        let (x, dw) = ((["xDesc", "x"], EachStep(xDesc), x), (Weights::Descriptor("dwDesc", dwDesc), dw.cast_const()));
+        Batch::new(rnnDesc, "sequenceLen", sequenceLen)?.backward_weights(handle, x, dw, spaces)
     })
 }
 
@@ -271,8 +159,9 @@ pub unsafe extern "C" fn miopenRNNForwardInference(
     workSpaceNumBytes: usize,
 ) -> miopenStatus_t {
     guard("miopenRNNForwardInference", || {
-        let batch = Batch::new(rnnDesc, "sequenceLen", sequenceLen)?;
-        let states = [(hxDesc, hx), (cxDesc, cx), (hyDesc, hy.cast_const()), (cyDesc, cy.cast_const())];
-        forward(handle, batch, [(xDesc, x), (yDesc, y)], states, (wDesc, w), (workSpace, workSpaceNumBytes), None)
+        let tensors = [(["xDesc", "x"], EachStep(xDesc), x), (["yDesc", "y"], EachStep(yDesc), y)];
+        let states = [given!(hxDesc, hx), given!(cxDesc, cx), given!(hyDesc, hy), given!(cyDesc, cy)];
+        let (weights, work) = ((Weights::Descriptor("wDesc", wDesc), w), (workSpace.cast_const(), workSpaceNumBytes));
+        Batch::new(rnnDesc, "sequenceLen", sequenceLen)?.forward(handle, tensors, states, weights, work, None)
     })
 }

@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 
+use super::batch::{Batch, Described};
 use super::descriptor::miopenRNNDescriptor_t;
-use super::Batch;
 use crate::capi::arg;
 use crate::capi::handle::miopenHandle_t;
 use crate::capi::status::{guard, miopenStatus_t};
@@ -13,13 +13,13 @@ use crate::ops::rnn::Network;
 
 unsafe fn query(
     handle: miopenHandle_t,
-    batch: Batch,
+    mut batch: Batch,
     xDesc: *const miopenTensorDescriptor_t,
     numBytes: *mut usize,
     size: fn(&Network) -> usize,
 ) -> Result<()> {
     arg::object("handle", handle)?;
-    let network = batch.network(["xDesc", "x"], xDesc)?;
+    let network = batch.network(["xDesc", "x"], Described::EachStep(xDesc))?;
     arg::set_each(["numBytes"], [numBytes], [size(&network)])
 }
 

@@ -15,7 +15,36 @@ INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n)
     }
 }
 
-// Work-items pass their fragments of A to each other through local memory.
+INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth) {
+    UNROLL for (int i = 0; i < n / 2; i++) {
+        acc[i] = 0.0f;
+        UNROLL for (int k = 0; k < depth; k++)
+            acc[i] += JOIN(WIDEN_, DATA)(a + swizzled(k / 64 * a_lines + ACC_ROW(i), k % 64 * 2)) *
+                      JOIN(WIDEN_, DATA)(b + swizzled(k / 64 * n + ACC_COLUMN(i), k % 64 * 2));
+    }
+}
+
+// Work-items pass values, and their fragments of A, to each other through local memory.
+#define CHAIN_EXCHANGE(k) (THREADS * (k) / 4)
+
+INLINE float shuffle_xor(float value, const int lanes, local float *exchange) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    exchange[ITEM] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return exchange[ITEM ^ lanes];
+}
+
+INLINE void mma_from_registers(float *acc, const int n, const uint *a, local const uchar *b, const int depth, local uint *exchange) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int i = 0; i < depth / 4; i++) exchange[ITEM * depth / 4 + i] = a[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int i = 0; i < n / 2; i++) UNROLL for (int k = 0; k < depth; k++) {
+        local const uint *pair = exchange + (ITEM / 4 * 4 + k % 8 / 2) * depth / 4 + k / 8 * 2 + i / 2 % 2;
+        acc[i] += JOIN(WIDEN_, DATA)((local const ushort *)pair + k % 2) *
+                  JOIN(WIDEN_, DATA)(b + swizzled(ACC_COLUMN(i) / 64 * depth + k, ACC_COLUMN(i) % 64 * 2));
+    }
+}
+
 #define TF32_EXCHANGE (THREADS * 8)
 
 INLINE float truncated(uint bits) { return as_float(bits & 0xffffe000u); }

@@ -4,6 +4,8 @@
 // mma_hold keeps the compiler from moving a read of the accumulators above that wait.
 #ifndef MMA_IS_ASYNC
 #define MMA_IS_ASYNC 0
+#define MMA_BEGIN()
+#define MMA_COMMIT()
 #define MMA_WAIT(pending)
 #define FENCE_ASYNC_PROXY()
 #define BEGIN_KERNEL()
@@ -37,6 +39,10 @@ INLINE void copy_async(local uchar *to, global const void *from, bool present, c
 #define HAS_PRODUCER_WARPS 0
 #define MBARRIER_WAIT(mbarrier, phase) barrier(CLK_LOCAL_MEM_FENCE)
 #define MBARRIER_ARRIVE(mbarrier)
+#endif
+
+#ifndef CHAIN_EXCHANGE
+#define CHAIN_EXCHANGE(k) 1
 #endif
 
 #ifndef TF32_EXCHANGE

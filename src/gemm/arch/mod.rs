@@ -1,6 +1,6 @@
 //! What each architecture offers a main loop, and how fast it is. `mma.h` gives the kernels' side.
 
-mod cpu;
+pub mod cpu;
 mod emulated;
 mod simt;
 mod sm80;
@@ -14,6 +14,9 @@ use crate::tensor::DataType;
 static ARCHS: &[&Arch] = &[&emulated::ARCH, &sm90::ARCH, &sm80::ARCH, &cpu::ARCH, &simt::ARCH];
 
 pub const WARPGROUP_SIZE: usize = 128;
+pub const DESCRIPTOR_BYTES: usize = 128;
+
+pub const SIMT_H: &str = include_str!("simt.h");
 
 pub struct Arch {
     pub serves: fn(&DeviceProperties) -> bool,
@@ -78,6 +81,13 @@ impl Arch {
 impl Mma {
     pub fn of(device: &DeviceProperties, data_type: DataType) -> Option<&'static Self> {
         Arch::of(device).mma.as_ref().filter(|mma| mma.types.contains(&data_type))
+    }
+}
+
+impl Tma {
+    /// With tensor maps.
+    pub fn of(device: &DeviceProperties) -> Option<&'static Self> {
+        Arch::of(device).mma.as_ref()?.tma.as_ref().filter(|tma| (tma.has_tensor_maps)(device))
     }
 }
 

@@ -14,6 +14,11 @@ INLINE uint warp_uniform(uint number) {
     return number;
 }
 
+INLINE float shuffle_xor(float value, const int lanes, local float *exchange) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(lanes));
+    return value;
+}
+
 #define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define WAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 #define CP_ASYNC(kind, size)                                                                \

@@ -43,6 +43,26 @@ INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n)
     }
 }
 
+INLINE void mma_16_by_16(float *acc, uint4 left, uint4 right) {
+    MMA_SYNC("m16n8k16", TEXT(DATA), acc, left, right.even);
+    MMA_SYNC("m16n8k16", TEXT(DATA), acc + 4, left, right.odd);
+}
+
+INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth) {
+    UNROLL for (int i = 0; i < n / 2; i++) acc[i] = 0.0f;
+    UNROLL for (int k = 0; k < depth; k += 16) {
+        const uint4 left = load_fragment((Operand){a + k / 64 * a_lines * LINE_BYTES, true}, 16 * WARP, k % 64);
+        UNROLL for (int column = 0; column < n; column += 16)
+            mma_16_by_16(acc + column / 2, left, load_fragment((Operand){b + k / 64 * n * LINE_BYTES, true}, column, k % 64));
+    }
+}
+
+INLINE void mma_from_registers(float *acc, const int n, const uint *a, local const uchar *b, const int depth, local uint *exchange) {
+    UNROLL for (int k = 0; k < depth; k += 16) UNROLL for (int column = 0; column < n; column += 16)
+        mma_16_by_16(acc + column / 2, (uint4)(a[k / 4], a[k / 4 + 1], a[k / 4 + 2], a[k / 4 + 3]),
+                     load_fragment((Operand){b + column / 64 * depth * LINE_BYTES, false}, column % 64, k));
+}
+
 INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
     UNROLL for (int j = 0; j < n / 8; j++) {
         uint2 right[2][TF32_K / 8];

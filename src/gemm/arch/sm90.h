@@ -1,7 +1,7 @@
 // Hopper's matrix instruction, wgmma. On m16n8.h and ptx.h.
-// Compile time: USES_N32, USES_N64, USES_N128, USES_N200 or USES_N256, for each n that the kernel passes.
+// Compile time: USES_N32, USES_N64, USES_N112, USES_N128, USES_N200 or USES_N256, for each n that the kernel passes.
 
-// The first build, for sm_90, must not see Hopper's own instructions. sm90a.rs removes this mark for the second.
+// The first build, for sm_90, must not see Hopper's own instructions. ptx_edits.rs removes this mark for the second.
 #define HOPPER "//WG "
 // It removes this statement too. Until then, the assembler has nothing to spend time on.
 #define BEGIN_KERNEL() asm volatile("exit; //WG")
@@ -13,15 +13,18 @@
 #define ACC_64(acc, i) ACC_32(acc, i), ACC_32(acc, i + 32)
 #define TEN(t) ",%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9"
 #define FIRST_10 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9"
-#define FIRST_60 FIRST_10 TEN(1) TEN(2) TEN(3) TEN(4) TEN(5)
+#define FIRST_50 FIRST_10 TEN(1) TEN(2) TEN(3) TEN(4)
+#define FIRST_60 FIRST_50 TEN(5)
 #define FIRST_100 FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9)
 #define OPERANDS_32 ACC_16(acc, 0)
 #define OPERANDS_64 ACC_32(acc, 0)
+#define OPERANDS_112 ACC_32(acc, 0), ACC_16(acc, 32), ACC_4(acc, 48), ACC_4(acc, 52)
 #define OPERANDS_128 ACC_64(acc, 0)
 #define OPERANDS_200 ACC_64(acc, 0), ACC_32(acc, 64), ACC_4(acc, 96)
 #define OPERANDS_256 ACC_64(acc, 0), ACC_64(acc, 64)
 #define NUMBERED_32(use) use("32", "{" FIRST_10 ",%10,%11,%12,%13,%14,%15}", "%16", "%17", "%18", "%19", "%20", "%21")
 #define NUMBERED_64(use) use("64", "{" FIRST_10 TEN(1) TEN(2) ",%30,%31}", "%32", "%33", "%34", "%35", "%36", "%37")
+#define NUMBERED_112(use) use("112", "{" FIRST_50 ",%50,%51,%52,%53,%54,%55}", "%56", "%57", "%58", "%59", "%60", "%61")
 #define NUMBERED_128(use) use("128", "{" FIRST_60 ",%60,%61,%62,%63}", "%64", "%65", "%66", "%67", "%68", "%69")
 #define NUMBERED_200(use) use("200", "{" FIRST_100 "}", "%100", "%101", "%102", "%103", "%104", "%105")
 #define NUMBERED_256(use) use("256", "{" FIRST_100 TEN(10) TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127}", \
@@ -35,9 +38,12 @@
 #define IF_USED(statement, width) JOIN(IF_USED_, USES_N##width)(statement, width)
 #define WITH_LITERAL_N(statement) \
     IF_USED(statement, 32)        \
-    IF_USED(statement, 64) IF_USED(statement, 128) IF_USED(statement, 200) IF_USED(statement, 256)
+    IF_USED(statement, 64)        \
+    IF_USED(statement, 112) IF_USED(statement, 128) IF_USED(statement, 200) IF_USED(statement, 256)
 
 #define MMA_IS_ASYNC 1
+#define MMA_BEGIN() asm volatile(HOPPER "wgmma.fence.sync.aligned;" ::: "memory")
+#define MMA_COMMIT() asm volatile(HOPPER "wgmma.commit_group.sync.aligned;" ::: "memory")
 #define MMA_WAIT(pending) asm volatile(HOPPER "wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory")
 // Lets wgmma see this work-item's stores to local memory, once a barrier has followed. The fence waits for every load
 // in flight, and the warp barrier keeps the assembler from moving later loads above it.
@@ -46,10 +52,10 @@
 #define HOLD(width) asm volatile("" : OPERANDS_##width::"memory")
 INLINE void mma_hold(float *acc, const int n){WITH_LITERAL_N(HOLD)}
 
-// A matrix descriptor for the 128-byte swizzle. In an MN-major operand, each 64 of M or N lie 64 lines from the next.
+// A matrix descriptor for the 128-byte swizzle. In an MN-major operand, each 64 of M or N lie `lines` from the next.
 // Adding i to a descriptor moves it 16 i bytes on.
-INLINE ulong matrix_descriptor(local const uchar *start) {
-    return (ADDRESS(start) >> 4 & 0x3fff) | (ulong)(PANEL_BYTES >> 4) << 16 | (ulong)(SWIZZLE_BYTES >> 4) << 32 |
+INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
+    return (ADDRESS(start) >> 4 & 0x3fff) | (ulong)(lines * LINE_BYTES >> 4) << 16 | (ulong)(SWIZZLE_BYTES >> 4) << 32 |
            1UL << 62;
 }
 
@@ -70,15 +76,46 @@ INLINE ulong matrix_descriptor(local const uchar *start) {
     VARIANT("neither", n, acc, a, "128", b, "128", "1, 1") VARIANT("a_only", n, acc, a, "2", b, "128", "0, 1")    \
     VARIANT("b_only", n, acc, a, "128", b, "2", "1, 0") VARIANT("both", n, acc, a, "2", b, "2", "0, 0") "done: }"
 // clang-format on
-#define WGMMA(width)                                                                                         \
-    asm volatile(HOPPER NUMBERED_##width(VARIANTS)                                                           \
-                 : OPERANDS_##width                                                                          \
-                 : "l"(matrix_descriptor(a.panels + block * PANEL_BYTES)), "l"(matrix_descriptor(b.panels)), \
-                   "r"(a.is_k_major + 2 * b.is_k_major)                                                      \
+#define WGMMA(width)                                                                                                 \
+    asm volatile(HOPPER NUMBERED_##width(VARIANTS)                                                                   \
+                 : OPERANDS_##width                                                                                  \
+                 : "l"(matrix_descriptor(a.panels + block * PANEL_BYTES, 64)), "l"(matrix_descriptor(b.panels, 64)), \
+                   "r"(a.is_k_major + 2 * b.is_k_major)                                                              \
                  : "memory")
 
 INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n) {
     UNROLL for (int block = 0; block < blocks; block++, acc += n / 2) { WITH_LITERAL_N(WGMMA) }
+}
+
+#define WGMMA_16_BIT(n, acc) "wgmma.mma_async.sync.aligned.m64n" n "k16.f32." TEXT(DATA) "." TEXT(DATA) " " acc ", "
+#define FROM_LOCAL(n, acc, a, b, keeps, unused, spare, idle) WGMMA_16_BIT(n, acc) a ", " b ", " keeps ", 1, 1, 0, 0;"
+#define WGMMA_FROM_LOCAL(width, keeps) \
+    asm volatile(HOPPER NUMBERED_##width(FROM_LOCAL) : OPERANDS_##width : "l"(left), "l"(right), "n"(keeps))
+#define WGMMA_FROM_ZERO(width) WGMMA_FROM_LOCAL(width, 0)
+#define WGMMA_ADDING(width) WGMMA_FROM_LOCAL(width, 1)
+
+INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth) {
+    UNROLL for (int k = 0; k < depth; k += 16) {
+        const ulong left = matrix_descriptor(a, 64) + (k / 64 * a_lines * LINE_BYTES + k % 64 * 2) / 16;
+        const ulong right = matrix_descriptor(b, 64) + (k / 64 * n * LINE_BYTES + k % 64 * 2) / 16;
+        if (k == 0) {
+            WITH_LITERAL_N(WGMMA_FROM_ZERO)
+        } else {
+            WITH_LITERAL_N(WGMMA_ADDING)
+        }
+    }
+}
+
+#define FROM_REGISTERS(n, acc, a0, a1, a2, a3, b, unused) \
+    WGMMA_16_BIT(n, acc) "{" a0 "," a1 "," a2 "," a3 "}, " b ", 1, 1, 1, 1;"
+#define WGMMA_FROM_REGISTERS(width) \
+    asm volatile(HOPPER NUMBERED_##width(FROM_REGISTERS) : OPERANDS_##width : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(right))
+
+INLINE void mma_from_registers(float *acc, const int n, const uint *a, local const uchar *b, const int depth, local uint *exchange) {
+    UNROLL for (int k = 0; k < depth; k += 16, a += 4) {
+        const ulong right = matrix_descriptor(b, depth) + k * LINE_BYTES / 16;
+        WITH_LITERAL_N(WGMMA_FROM_REGISTERS)
+    }
 }
 
 #define WGMMA_K8(n, acc, a0, a1, a2, a3, b, keeps)                                                            \
@@ -89,8 +126,8 @@ INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n)
 #define WGMMA_TF32_ADDING(width) WGMMA_TF32(width, 1)
 
 INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
-    asm volatile(HOPPER "wgmma.fence.sync.aligned;" ::: "memory");
-    const ulong start = matrix_descriptor(b);
+    MMA_BEGIN();
+    const ulong start = matrix_descriptor(b, 64);
     FOR_EACH_TF32_TERM(term, k, is_3x) {
         const uint4 f = a[A_PART(term)][k];
         const ulong at = start + 2 * k + B_PART(term) * n * LINE_BYTES / 16;
@@ -100,7 +137,7 @@ INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n,
             WITH_LITERAL_N(WGMMA_TF32_ADDING)
         }
     }
-    asm volatile(HOPPER "wgmma.commit_group.sync.aligned;" ::: "memory");
+    MMA_COMMIT();
 }
 
 // Four 8 x 8 matrices of 16-bit elements. Each lane gives the address of one line of one of them.

@@ -30,6 +30,13 @@ pub static ARCH: Arch = Arch {
 };
 
 fn define(program: Program, occupancy: usize, widths: &[usize]) -> Program {
-    let flags = [("USES_N32", 32), ("USES_N64", 64), ("USES_N128", 128), ("USES_N200", 200), ("USES_N256", 256)];
+    let flags = [
+        ("USES_N32", 32),
+        ("USES_N64", 64),
+        ("USES_N112", 112),
+        ("USES_N128", 128),
+        ("USES_N200", 200),
+        ("USES_N256", 256),
+    ];
     flags.iter().fold(program.for_sm90a(occupancy), |program, (name, n)| program.flag(name, widths.contains(n)))
 }

@@ -4,35 +4,20 @@
 // outputs.
 // Compile time: the buffers for a panel (TILE_M by TILE_K) and for the accumulators of several (TILE_M by TILE_N),
 // either of which may take another shape; MOST_ROWS and MOST_COLUMNS of a tile; those of cpu_packing.h.
-#define BLOCK_ACC (2 * BLOCK_M)  // in vectors
-
-INLINE void multiply(local const float *a, local const Vector *b, int k, const int vectors, bool is_first,
-                     local Vector *acc) {
-    Vector block[BLOCK_M][2];
-    UNROLL for (int i = 0; i < BLOCK_ACC; i++) block[i / 2][i % 2] = 0.0f;
-#define ADD_PRODUCTS(kk)                                                                                    \
-    UNROLL for (int i = 0; i < BLOCK_M; i++)                                                               \
-        UNROLL for (int j = 0; j < 2; j++) if (j < vectors) block[i][j] += a[A_AT(i, kk)] * b[2 * (kk) + j];
-    EACH (; k >= WIDTH; k -= WIDTH, a += A_PIECE, b += 2 * WIDTH)
-        UNROLL for (int kk = 0; kk < WIDTH; kk++) ADD_PRODUCTS(kk)
-    EACH (long kk = 0; kk < k; kk++) ADD_PRODUCTS(kk)
-    if (!is_first) UNROLL for (int i = 0; i < BLOCK_ACC; i++) if (i % 2 < vectors) block[i / 2][i % 2] += acc[i];
-    UNROLL for (int i = 0; i < BLOCK_ACC; i++) if (i % 2 < vectors) acc[i] = block[i / 2][i % 2];
-}
 
 // Finishes one vector's width of a block, whose first sum is that of (row, column) of the whole GEMM.
 INLINE void store_columns(const Contraction *c, const Tile *tile, const Epilogue *epilogue, local const Run *down,
                           local const Run *across, int row, int column, local const Vector *acc) {
     const int rows = min(BLOCK_M, c->rows.count - row), columns = min(WIDTH, c->columns.count - column);
     if (OUT_VEC > 1 && across->step == 1 && across->jump == 0 && columns == WIDTH) {
-        EACH (int i = 0; i < rows; i++)
+        EACH(int i = 0; i < rows; i++)
             finish(epilogue, *(local const OutVector *)(acc + 2 * i), down->offsets.of[i] + across->low,
                    CHANNEL_AND_PIXEL(c, tile->group, row + i, column));
         return;
     }
-    EACH (int i = 0; i < rows; i++)
-        EACH (int j = 0; j < columns; j++)
-            finish_one(epilogue, ((local const float *)(acc + 2 * i))[j], down->offsets.of[i] + across->offsets.of[j],
+    EACH(int i = 0; i < rows; i++)
+        EACH(int j = 0; j < columns; j++)
+            finish_one(epilogue, ((local const float *)(acc + 2 * i))[j], down -> offsets.of[i] + across->offsets.of[j],
                        CHANNEL_AND_PIXEL(c, tile->group, row + i, column + j));
 }
 
@@ -69,35 +54,32 @@ KERNEL(1) cpu_gemm(CONTRACTION_PARAMETERS) {
     locate_edges(c, &tile, rows, columns, &edges);
 
     // An iteration multiplies one panel, and locates the next one's B; the first only locates.
-    EACH (int first = tile.k, k = 0, round = 0;; round++) {
+    EACH(int first = tile.k, k = 0, round = 0;; round++) {
         const int next = first + k, next_k = min(panel_k, tile.k_end - next);
         local Run *own_ks = b_ks[round % 2], *next_ks = b_ks[1 - round % 2];
         FILL_RUNS(a_ks, k, WIDTH, k, 0, first, A_k(c, WITHIN(k, first + i)))
         FILL_RUNS(next_ks, next_k, WIDTH, k, 1, next, B_k(c, WITHIN(k, next + i)))
         pack_a(c, AT(Element, a), edges.a_rows, blocks, a_ks, k, panel);
 
-        EACH (int j = 0; round > 0 && j < vectors; j += 2) {
+        EACH(int j = 0; round > 0 && j < vectors; j += 2) {
             const int width = min(2, vectors - j);
-            EACH (int v = 0; v < width; v++)
-                pack_b(c, AT(Element, b), edges.b_columns + j + v, own_ks, k, strip + v);
+            EACH(int v = 0; v < width; v++) pack_b(c, AT(Element, b), edges.b_columns + j + v, own_ks, k, strip + v);
             // After the last strip comes the next panel's first.
             const bool wraps = j + 2 >= vectors;
             const int coming = wraps ? 0 : j + 2, coming_width = min(2, vectors - coming);
             const int coming_runs = VECTORS(wraps ? next_k : k), share = (coming_runs + blocks - 1) / blocks;
 
-            EACH (int block = 0; block < blocks; block++) {
+            EACH(int block = 0; block < blocks; block++) {
                 prefetch_b(AT(Element, b), edges.b_columns + coming, coming_width, wraps ? next_ks : own_ks,
                            block * share, min((block + 1) * share, coming_runs));
-                EACH (int v = 0; next_k == 0 && !wraps && v < coming_width; v++)
+                EACH(int v = 0; next_k == 0 && !wraps && v < coming_width; v++)
                     PREFETCH_RUN(epilogue.out, edges.out_columns + coming, v, edges.out_rows + block, BLOCK_M)
 
-                local const float *a = panel + block * A_BLOCK(k);
+                const Scalars a = {panel + block * A_BLOCK(k), A_AT(1, 0), A_AT(0, 1), A_PIECE};
                 local Vector *own_acc = acc + (panels > 1 ? (j / 2 * blocks + block) * BLOCK_ACC : 0);
-                if (width == 2)
-                    multiply(a, strip, k, 2, round == 1, own_acc);
-                else
-                    multiply(a, strip, k, 1, round == 1, own_acc);
-                EACH (int v = 0; next_k == 0 && v < width; v++)
+                if (width == 2) multiply(a, strip, k, 2, round == 1, own_acc);
+                else multiply(a, strip, k, 1, round == 1, own_acc);
+                EACH(int v = 0; next_k == 0 && v < width; v++)
                     store_columns(c, &tile, &epilogue, edges.out_rows + block, edges.out_columns + j + v,
                                   tile.row + block * BLOCK_M, tile.column + (j + v) * WIDTH, own_acc + v);
             }

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::Mainloop;
+use crate::gemm::arch::cpu::{block, width, CPU_H};
 use crate::gemm::contraction::{Contraction, A, B, COLUMNS, K, OUT, ROWS};
 use crate::gemm::cost::{Cost, Cycles};
 use crate::gemm::source;
@@ -8,7 +9,8 @@ use crate::gemm::tile::Tile;
 use crate::runtime::{DeviceClass, DeviceProperties, Program, Source};
 use crate::tensor::DataType;
 
-static SOURCE: Source = Source { name: "cpu_gemm", parts: &[include_str!("cpu_packing.h"), include_str!("cpu.cl")] };
+static SOURCE: Source =
+    Source { name: "cpu_gemm", parts: &[CPU_H, include_str!("cpu_packing.h"), include_str!("cpu.cl")] };
 
 /// The cache blocking that a kernel is built for.
 #[derive(Clone, Copy)]
@@ -36,19 +38,6 @@ const SMALL_TILE: [usize; 2] = [132, 224];
 /// Packed panels and a block of accumulators in vector registers. A tile's size is an argument, so all tiles share a
 /// kernel.
 pub struct Cpu;
-
-fn width(device: &DeviceProperties) -> usize {
-    if device.simd_width >= 16 {
-        16
-    } else {
-        8
-    }
-}
-
-/// The rows and columns of the block of accumulators.
-fn block(device: &DeviceProperties) -> [usize; 2] {
-    [width(device) * 3 / 4, width(device) * 2]
-}
 
 fn blocking(device: &DeviceProperties) -> Option<Blocking> {
     let (width, [block_rows, block_columns]) = (width(device), block(device));

@@ -1,11 +1,5 @@
 // How the loop for CPUs reads its operands: where each vector lies, and the packed forms that the micro-kernel reads.
-// Compile time: WIDTH (floats in a vector); X_K_MAJOR.
-#define BLOCK_M (WIDTH * 3 / 4)
-#define BLOCK_N (2 * WIDTH)
-
-#define EACH _Pragma("nounroll") for
-
-typedef FLOATS(WIDTH) Vector;
+// Compile time: X_K_MAJOR.
 typedef VECTOR(int, WIDTH) Mask;
 typedef VECTOR(uint, WIDTH) Words;
 #if INDEX_64
@@ -141,17 +135,10 @@ INLINE void pack_b(const Contraction *c, global const Element *b, local const Ru
                    local Vector *strip) {
     EACH(int kk = 0; kk < VECTORS(k); kk++, strip += 2 * WIDTH) {
 #if B_K_MAJOR
-        Vector square[WIDTH], next[WIDTH];
+        Vector square[WIDTH];
         GATHER_ALL(B, b, ks + kk, outer, WIDTH, (local float *)strip, BLOCK_N)
     UNROLL for (int i = 0; i < WIDTH; i++) square[i] = strip[2 * i];
-        // Dealing out even and odd elements log2(WIDTH) times transposes the square.
-        UNROLL for (int round = 1; round < WIDTH; round *= 2) {
-            UNROLL for (int i = 0; i < WIDTH / 2; i++) {
-                next[i] = (Vector)(square[2 * i].even, square[2 * i + 1].even);
-                next[i + WIDTH / 2] = (Vector)(square[2 * i].odd, square[2 * i + 1].odd);
-            }
-            UNROLL for (int i = 0; i < WIDTH; i++) square[i] = next[i];
-        }
+        transpose_square(square);
         UNROLL for (int i = 0; i < WIDTH; i++) strip[2 * i] = square[i];
 #else
         GATHER_ALL(B, b, outer, ks + kk, WIDTH, (local float *)strip, BLOCK_N)

@@ -14,6 +14,8 @@ use super::tile::Tile;
 use crate::runtime::{BufferOffset, DeviceProperties, Launch, Plan, Program};
 use crate::tensor::DataType;
 
+pub const PIPELINE_H: &str = include_str!("pipeline.h");
+
 /// Each is also a solver for convolutions.
 pub static MAINLOOPS: &[&dyn Mainloop] = &[
     &simt::Simt,

@@ -6,9 +6,6 @@
 //          v +--+----+--+----+   neighbours read neighbouring vectors of local memory.
 //
 // Compile time: THREADS, TILE_M, TILE_N, TILE_K, ITEM_M, ITEM_N; for each operand X_VEC and X_K_MAJOR.
-#define A_OUTER TILE_M
-#define B_OUTER TILE_N
-#define PITCH(X) (X##_OUTER + 4)  // spreads a transposing store over the banks
 
 // A work-item has one K, so it splits only one K index into modes in each step.
 #define LANES(X) (X##_K_MAJOR ? TILE_K / X##_VEC : THREADS / TILE_K)
@@ -40,37 +37,13 @@
 DEFINE_OPERAND(A)
 DEFINE_OPERAND(B)
 
-#define BLOCKS_M (ITEM_M / 4)
-#define BLOCKS_N (ITEM_N / 4)
-#define ITEMS_ACROSS (TILE_N / ITEM_N)
-#define OWN_ROW(i) (ITEM / ITEMS_ACROSS * 4 + (i) / 4 * (TILE_M / BLOCKS_M) + (i) % 4)
-#define OWN_COLUMN(j) (ITEM % ITEMS_ACROSS * 4 + (j) * (TILE_N / BLOCKS_N))
-
-INLINE void multiply(local const float *a_buffer, local const float *b_buffer, float4 acc[ITEM_M][BLOCKS_N]) {
-    UNROLL for (int kk = 0; kk < TILE_K; kk++) {
-        float4 b[BLOCKS_N];
-        UNROLL for (int j = 0; j < BLOCKS_N; j++) b[j] =
-            *(local const float4 *)(b_buffer + kk * PITCH(B) + OWN_COLUMN(j));
-        UNROLL for (int i = 0; i < ITEM_M; i += 4) {
-            const float4 a = *(local const float4 *)(a_buffer + kk * PITCH(A) + OWN_ROW(i));
-            UNROLL for (int j = 0; j < BLOCKS_N; j++) {
-                acc[i][j] += a.x * b[j];
-                acc[i + 1][j] += a.y * b[j];
-                acc[i + 2][j] += a.z * b[j];
-                acc[i + 3][j] += a.w * b[j];
-            }
-        }
-    }
-}
-
 #define ACROSS (ITEM_N / OUT_VEC)
 #define ROW(i) (tile->row + OWN_ROW((i) / ACROSS))
 #define COLUMN(i) (tile->column + OWN_COLUMN((i) % ACROSS * OUT_VEC / 4) + (i) % ACROSS * OUT_VEC % 4)
 #define IS_INSIDE(i) ((ROW(i) < c->rows.count) & (COLUMN(i) < c->columns.count))
 #define OFFSET(i) (row_offsets[(i) / ACROSS] + column_offsets[(i) % ACROSS])
 
-INLINE void store_acc(const Contraction *c, const Tile *tile, const Epilogue *epilogue,
-                       float4 acc[ITEM_M][BLOCKS_N]) {
+INLINE void store_acc(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float4 acc[ITEM_M][BLOCKS_N]) {
     index_t row_offsets[ITEM_M], column_offsets[ACROSS];
     UNROLL for (int i = 0; i < ITEM_M; i++) row_offsets[i] = tile->out + out_row(c, ROW(i * ACROSS));
     UNROLL for (int j = 0; j < ACROSS; j++) column_offsets[j] = out_column(c, COLUMN(j));

@@ -7,7 +7,10 @@ use crate::gemm::tile::Tile;
 use crate::runtime::{DeviceClass, DeviceProperties, Program, Source};
 use crate::tensor::DataType;
 
-static SOURCE: Source = Source { name: "simt_gemm", parts: &[include_str!("loader.h"), include_str!("simt.cl")] };
+static SOURCE: Source = Source {
+    name: "simt_gemm",
+    parts: &[include_str!("loader.h"), crate::gemm::arch::SIMT_H, include_str!("simt.cl")],
+};
 
 const TILES: [Tile; 10] = [
     Tile::new(128, 128, 8, 256, 2),

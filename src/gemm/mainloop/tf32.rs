@@ -20,7 +20,7 @@ const SHARED_H: &str = concat!(
 static SOURCE: Source = Source { name: "tf32_gemm", parts: &[SPLIT_H, SHARED_H, include_str!("tf32.cl")] };
 static WARP_SPECIALIZED: Source = Source {
     name: "tf32_warp_specialized_gemm",
-    parts: &[SPLIT_H, SHARED_H, include_str!("pipeline.h"), include_str!("tf32_warp_specialized.cl")],
+    parts: &[SPLIT_H, SHARED_H, super::PIPELINE_H, include_str!("tf32_warp_specialized.cl")],
 };
 static PREPARE: Source = Source {
     name: "tf32_prepare",

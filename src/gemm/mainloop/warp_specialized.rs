@@ -1,7 +1,7 @@
 use super::half::{define_blocks, mma};
 use super::tensor_map::Boxes;
 use super::{Grid, Mainloop, WantsVectors};
-use crate::gemm::arch::{Arch, ComputeUnit, Tma, WARPGROUP_SIZE};
+use crate::gemm::arch::{ComputeUnit, Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
 use crate::gemm::contraction::{Contraction, A, ROWS};
 use crate::gemm::cost::{Cost, Cycles};
 use crate::gemm::source;
@@ -15,7 +15,7 @@ static SOURCE: Source = Source {
         include_str!("../epilogue/staging.h"),
         include_str!("../epilogue/half.h"),
         include_str!("../epilogue/half_chunks.h"),
-        include_str!("pipeline.h"),
+        super::PIPELINE_H,
         include_str!("tensor_map.h"),
         include_str!("warp_specialized.cl"),
     ],
@@ -38,14 +38,9 @@ const TILES: [Tile; 5] = [
 
 /// Of both consumers' epilogues.
 const STAGING_BYTES: usize = 18 << 10;
-const DESCRIPTOR_BYTES: usize = 128;
 
 /// Matrix units on half and bfloat16, fed by TMA.
 pub struct WarpSpecialized;
-
-fn tma(device: &DeviceProperties) -> Option<&'static Tma> {
-    Arch::of(device).mma.as_ref()?.tma.as_ref().filter(|tma| (tma.has_tensor_maps)(device))
-}
 
 /// The warpgroups that cooperate on a tile.
 fn team(tile: &Tile) -> usize {
@@ -53,7 +48,7 @@ fn team(tile: &Tile) -> usize {
 }
 
 fn threads(tile: &Tile, device: &DeviceProperties) -> usize {
-    match tma(device).is_some_and(|tma| tma.has_producer_warps) {
+    match Tma::of(device).is_some_and(|tma| tma.has_producer_warps) {
         true => THREADS,
         false => WARPGROUP_SIZE * team(tile),
     }
@@ -81,7 +76,7 @@ impl Mainloop for WarpSpecialized {
     }
 
     fn takes(&self, data_type: DataType, device: &DeviceProperties) -> bool {
-        tma(device).is_some() && mma(data_type, device).is_some()
+        Tma::of(device).is_some() && mma(data_type, device).is_some()
     }
 
     fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {

@@ -6,7 +6,7 @@ use crate::error::{require, Result};
 pub use crate::kernel::activation::{Mode, ACTIVATION_H};
 use crate::kernel::index::INDEX_H;
 use crate::kernel::TYPES_H;
-use crate::runtime::{DeviceProperties, Operation, Plan, Program, Scalar, Source};
+use crate::runtime::{DeviceProperties, Launch, Operation, Plan, Program, Scalar, Source};
 use crate::tensor::{packed_strides, DataType, Tensor};
 
 static SOURCE: Source = Source {
@@ -14,7 +14,7 @@ static SOURCE: Source = Source {
     parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, ACTIVATION_H, include_str!("activation.cl")],
 };
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Activation {
     pub mode: Mode,
     pub alpha: f64,
@@ -77,11 +77,14 @@ impl<const TENSORS: usize> Operation for Problem<TENSORS> {
             false => View::new(*role, data_type, &packed_strides(lengths)),
         };
         let views: Vec<View> = self.roles.iter().zip(&self.tensors).map(view).collect();
-        let backward = TENSORS == 4;
-        let program =
-            self.mode.define(Program::new(&SOURCE)).define("DATA", data_type.kernel_name()).flag("BACKWARD", backward);
-        let entry = if backward { "activation_backward" } else { "activation_forward" };
-        let launch = elementwise::launch_with(Vectors::Ragged, program, entry, device, lengths, &views);
-        Ok(launch.scalar("activation").scalar("alpha").scalar("beta").into())
+        Ok(launch(device, self.mode, lengths, &views).scalar("alpha").scalar("beta").into())
     }
+}
+
+/// On y and x, or on dx, dy, x and y. It still needs alpha and beta.
+pub fn launch(device: &DeviceProperties, mode: Mode, lengths: &[usize], views: &[View]) -> Launch {
+    let (backward, data_type) = (views.len() == 4, views[0].data_type);
+    let program = mode.define(Program::new(&SOURCE)).define("DATA", data_type.kernel_name()).flag("BACKWARD", backward);
+    let entry = if backward { "activation_backward" } else { "activation_forward" };
+    elementwise::launch_with(Vectors::Ragged, program, entry, device, lengths, views).scalar("activation")
 }

@@ -1,8 +1,12 @@
-// The gradients of batch norm. The inputs are x, dy and, for an activation whose gradient needs it, y.
-// Compile time: SAVED (else the statistics are computed in the same pass), and those of reduction.h and activation.h.
+// The gradients of batch norm. The inputs are x, dy and perhaps y.
+// Compile time: PARAMETER, SAVED (else the statistics are computed in the same pass), and those of reduction.h and
+// activation.h.
+KEPT_ACCESSORS(parameter, PARAMETER)
+
 struct Arguments {
-    global const STORAGE(KEPT) *scale, *bias, *saved_mean, *saved_inverse;
-    global STORAGE(KEPT) *scale_gradient, *bias_gradient;
+    global const STORAGE(PARAMETER) *scale, *bias;
+    global const STORAGE(KEPT) *saved_mean, *saved_inverse;
+    global STORAGE(PARAMETER) *scale_gradient, *bias_gradient;
     float count, epsilon;
     Activation activation;
     float alpha, beta, parameter_alpha, parameter_beta;
@@ -19,7 +23,7 @@ INLINE realv dy_of(Element element, const Constants *constants, const Arguments 
     return element.of[1];
 #else
     const realv normalised = (element.of[0] - constants->mean) * constants->gain + constants->bias;
-    const realv y = element.of[INPUTS - 1];
+    const realv y = INPUTS == 3 ? element.of[INPUTS - 1] : ACTIVATE(realv, arguments->activation, normalised);
     return GRADIENT(realv, arguments->activation, normalised, y, element.of[1]);
 #endif
 }
@@ -31,8 +35,8 @@ enum { SUM_DY, PRODUCTS };
 INLINE void prepare(Constants *constants, const Arguments *arguments, const Coordinate *coordinate) {
     constants->mean = read_kept(arguments->saved_mean, coordinate);
     constants->inverse = read_kept(arguments->saved_inverse, coordinate);
-    constants->gain = read_kept(arguments->scale, coordinate) * constants->inverse;
-    if (ACTIVATION != ACTIVATION_PASS_THROUGH) constants->bias = read_kept(arguments->bias, coordinate);
+    constants->gain = read_parameter(arguments->scale, coordinate) * constants->inverse;
+    if (ACTIVATION != ACTIVATION_PASS_THROUGH) constants->bias = read_parameter(arguments->bias, coordinate);
 }
 
 INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
@@ -74,7 +78,7 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
 #if !SAVED
     constants->mean = state.of[ORIGIN];
     constants->inverse = inverse_deviation(state.of[SQUARES] / a->count, a->epsilon);
-    constants->gain = read_kept(a->scale, coordinate) * constants->inverse;
+    constants->gain = read_parameter(a->scale, coordinate) * constants->inverse;
 #endif
     // An empty batch has no statistics.
     const realv scale_gradient = a->count == 0.0f ? (realv)0.0f : state.of[PRODUCTS] * constants->inverse;
@@ -84,8 +88,8 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
     constants->mean_dy -= constants->slope * state.of[OFFSET];  // the part of the mean that its float lacks
 #endif
     if (!writes) return;
-    blend_kept(scale_gradient, a->parameter_alpha, a->parameter_beta, a->scale_gradient, coordinate);
-    blend_kept(state.of[SUM_DY], a->parameter_alpha, a->parameter_beta, a->bias_gradient, coordinate);
+    blend_parameter(scale_gradient, a->parameter_alpha, a->parameter_beta, a->scale_gradient, coordinate);
+    blend_parameter(state.of[SUM_DY], a->parameter_alpha, a->parameter_beta, a->bias_gradient, coordinate);
 }
 
 INLINE realv apply(Element element, const Constants *c, const Arguments *arguments) {
@@ -93,12 +97,22 @@ INLINE realv apply(Element element, const Constants *c, const Arguments *argumen
 }
 
 KERNEL(GROUP_SIZE)
-batch_norm_backward(REDUCTION_PARAMETERS, global STORAGE(KEPT) *scale, global STORAGE(KEPT) *bias,
-                    global STORAGE(KEPT) *saved_mean, global STORAGE(KEPT) *saved_inverse,
-                    global STORAGE(KEPT) *scale_gradient, global STORAGE(KEPT) *bias_gradient, float count,
-                    float epsilon, Activation activation, float alpha, float beta, float parameter_alpha,
-                    float parameter_beta) {
-    const Arguments arguments = {scale,   bias,       saved_mean, saved_inverse, scale_gradient,  bias_gradient, count,
-                                 epsilon, activation, alpha,      beta,          parameter_alpha, parameter_beta};
+batch_norm_backward(REDUCTION_PARAMETERS, global STORAGE(PARAMETER) *scale, global STORAGE(PARAMETER) *bias,
+                    BUFFER_OFFSET(saved_mean), BUFFER_OFFSET(saved_inverse), global STORAGE(PARAMETER) *scale_gradient,
+                    global STORAGE(PARAMETER) *bias_gradient, float count, float epsilon, Activation activation,
+                    float alpha, float beta, float parameter_alpha, float parameter_beta) {
+    const Arguments arguments = {scale,
+                                 bias,
+                                 AT(STORAGE(KEPT), saved_mean),
+                                 AT(STORAGE(KEPT), saved_inverse),
+                                 scale_gradient,
+                                 bias_gradient,
+                                 count,
+                                 epsilon,
+                                 activation,
+                                 alpha,
+                                 beta,
+                                 parameter_alpha,
+                                 parameter_beta};
     REDUCE(arguments);
 }

@@ -22,9 +22,9 @@ pub fn copy(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View
 
 /// Every element of a tensor, to the first place from the second.
 pub fn copy_tensor(device: &DeviceProperties, tensor: &Tensor, places: [BufferOffset; 2]) -> Launch {
-    // A double goes as two floats.
+    // Eight bytes go as two floats.
     let (data_type, words) = match tensor.data_type() {
-        DataType::Double => (DataType::Float, 2),
+        DataType::Double | DataType::Int64 => (DataType::Float, 2),
         DataType::Int8x4 => (DataType::Int8, 1),
         other => (other, 1),
     };

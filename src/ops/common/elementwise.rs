@@ -46,16 +46,28 @@ pub fn launch_with(
     lengths: &[usize],
     views: &[View],
 ) -> Launch {
-    let strides: Vec<&[usize]> = views.iter().map(|view| &view.strides[..]).collect();
-    let iterator = TensorIterator::in_memory_order(lengths, &strides);
-    let is_cpu = device.class == DeviceClass::Cpu;
-    let access = if is_cpu { cpu_access(vectors, &iterator, device) } else { gpu_access(vectors, &iterator, views) };
+    let ((iterator, access), is_cpu) = (choose(vectors, device, lengths, views), device.class == DeviceClass::Cpu);
     // A few spare axes cost less than a build for each rank; a CPU meets them only once in a row.
     let rank = if iterator.rank() == 1 && !is_cpu { 1 } else { iterator.rank().max(4) };
     let per_item = if is_cpu { CPU_RUN_ELEMENTS } else { access.width };
     let program = access.define(program, device, rank, per_item, iterator.reach());
     let launch = program.launch(entry, iterator.count().div_ceil(per_item * device.group_size()), device.group_size());
     views.iter().fold(launch.bytes(iterator.argument(rank)), |launch, view| launch.location(view.location))
+}
+
+/// The `VEC` of such a launch.
+pub fn width(vectors: Vectors, device: &DeviceProperties, lengths: &[usize], views: &[View]) -> usize {
+    choose(vectors, device, lengths, views).1.width
+}
+
+fn choose(vectors: Vectors, device: &DeviceProperties, lengths: &[usize], views: &[View]) -> (TensorIterator, Access) {
+    let strides: Vec<&[usize]> = views.iter().map(|view| &view.strides[..]).collect();
+    let iterator = TensorIterator::in_memory_order(lengths, &strides);
+    let access = match device.class {
+        DeviceClass::Cpu => cpu_access(vectors, &iterator, device),
+        DeviceClass::Gpu => gpu_access(vectors, &iterator, views),
+    };
+    (iterator, access)
 }
 
 impl Access {
@@ -110,7 +122,10 @@ fn cpu_access(vectors: Vectors, iterator: &TensorIterator, device: &DeviceProper
 }
 
 fn gpu_access(vectors: Vectors, iterator: &TensorIterator, views: &[View]) -> Access {
-    let widest = GPU_VECTOR_BYTES / views.iter().map(|view| view.data_type.bytes()).max().unwrap_or(1);
+    // An input that is broadcast comes from the caches, and so may take several accesses.
+    let is_streamed = |&i: &usize| i == 0 || iterator.axes.iter().all(|axis| axis.strides[i] > 0);
+    let widest =
+        GPU_VECTOR_BYTES / (0..views.len()).filter(is_streamed).map(|i| views[i].data_type.bytes()).max().unwrap_or(1);
     let in_rows = |width| within_rows(width, iterator, views).filter(|_| width <= widest && vectors.allows(width));
     let across = || across_rows(widest, iterator, views);
     let access = match vectors {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{require, Result};
 use crate::runtime::settings::{self, FindMode};
-use crate::tensor::{Dims, Tensor};
+use crate::tensor::{DataType, Dims, Tensor};
 
 pub const MAX_SPATIAL_AXES: usize = 3;
 
@@ -52,13 +52,14 @@ fn clamped(length: i128) -> usize {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Convolution {
     pub mode: Mode,
-    /// Two or three: [depth,] height and width.
+    /// One to three: [[depth,] height,] width.
     pub windows: ArrayVec<Window, MAX_SPATIAL_AXES>,
     pub groups: usize,
     /// Pins the cost model's choice, whatever Find has timed.
     pub deterministic: bool,
-    /// Only stored: it selects a rounding on AMD's matrix cores.
+    /// Only stored: they select roundings on AMD's matrix cores.
     pub fp16_alt_impl: i32,
+    pub fp8_rounding: i32,
     pub find_mode: FindMode,
 }
 
@@ -72,7 +73,15 @@ impl Convolution {
     pub fn new(mode: Mode, pads: &[usize], strides: &[usize], dilations: &[usize]) -> Self {
         let window = |a: usize| Window { pad: pads[a], stride: strides[a], dilation: dilations[a], output_pad: 0 };
         let windows = (0..pads.len()).map(window).collect();
-        Self { mode, windows, groups: 1, deterministic: false, fp16_alt_impl: -1, find_mode: settings::get().find_mode }
+        Self {
+            mode,
+            windows,
+            groups: 1,
+            deterministic: false,
+            fp16_alt_impl: -1,
+            fp8_rounding: 1,
+            find_mode: settings::get().find_mode,
+        }
     }
 
     /// The rank of its tensors.
@@ -84,7 +93,10 @@ impl Convolution {
     pub fn output_lengths(&self, [x_name, w_name]: [&str; 2], x: &Tensor, w: &Tensor) -> Result<Dims> {
         x.require_rank(x_name, self.rank()..=self.rank())?;
         w.require_rank(w_name, self.rank()..=self.rank())?;
-        w.require_type(w_name, &[x.data_type()])?;
+        w.require_type(
+            w_name,
+            &[x.data_type(), DataType::Float][..if x.data_type() == DataType::Float { 1 } else { 2 }],
+        )?;
         let (x, w, groups) = (logical_lengths(x), logical_lengths(w), self.groups);
         require!(
             w[0].is_multiple_of(groups),

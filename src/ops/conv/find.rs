@@ -36,6 +36,13 @@ impl Find<'_> {
         engine.within_kernel_limits(|engine| self.attempt(engine))
     }
 
+    fn mode(&self, engine: &Engine) -> FindMode {
+        match engine.find_enforce() {
+            FindEnforce::None => self.request.find_mode,
+            _ => FindMode::Normal,
+        }
+    }
+
     fn attempt(&self, engine: &mut Engine) -> Result<Vec<Entry>> {
         let (problem, settings) = (&self.request.problem, settings::get());
         let operands = self.request.operands(self.buffers, self.workspace);
@@ -43,16 +50,16 @@ impl Find<'_> {
         engine.check(&call)?;
         engine.kernel_milliseconds = 0.0;
         let mut entries = ranking::fitting(problem, &engine.device(), self.workspace.bytes)?;
-        if settings.find_enforce == FindEnforce::DbClean {
+        if engine.find_enforce() == FindEnforce::DbClean {
             tuning::remove(&engine.device(), &problem.to_string());
         }
-        if settings.find_enforce == FindEnforce::DbClean || settings.disable_find_db {
+        if engine.find_enforce() == FindEnforce::DbClean || settings.disable_find_db {
             Record::of(engine, problem).clear();
         }
         let mut record = Record::of(engine, problem).clone();
         let tuned = entries.iter().filter(|entry| !entry.is_fallback()).count();
         let preferred = if self.request.deterministic { 1 } else { tuned.max(1) };
-        if self.request.find_mode != FindMode::Fast && self.try_out(engine, &call, &entries, preferred, &mut record)? {
+        if self.mode(engine) != FindMode::Fast && self.try_out(engine, &call, &entries, preferred, &mut record)? {
             record.store(&engine.device());
             *Record::of(engine, problem) = record.clone();
             Choice::forget(engine, problem);
@@ -104,12 +111,12 @@ impl Find<'_> {
         record: &mut Record,
     ) -> Result<bool> {
         let Some(preferred) = entries.get(..preferred) else { return Ok(false) };
-        let (problem, settings) = (&self.request.problem, settings::get());
+        let problem = &self.request.problem;
         let retries = record.forgive();
         let is_timed = |record: &Record, entry: &Entry| matches!(entry.outcome_in(record), Some(Outcome::Timed { .. }));
         let is_settled =
             |entry: &Entry| !matches!(entry.outcome_in(record), None | Some(Outcome::Timed { verified: false, .. }));
-        let searches = match settings.find_enforce {
+        let searches = match engine.find_enforce() {
             _ if preferred[0].is_fallback() => false,
             // A search that ran out of time would do so again.
             FindEnforce::None if engine.search_limit < Duration::MAX => self.exhaustive && !is_settled(&preferred[0]),
@@ -124,11 +131,11 @@ impl Find<'_> {
         let is_answered = !retries && first_sound.is_some_and(|entry| is_timed(record, entry));
         if searches {
             self.search(engine, call, preferred, record)?;
-        } else if self.request.find_mode != FindMode::Normal && is_answered {
+        } else if self.mode(engine) != FindMode::Normal && is_answered {
             log::info!("Find uses the stored results for {problem}");
             return Ok(false);
         } else {
-            let mut trials = Trial::build(engine, &shortlist(preferred, record, self.request.find_mode))?;
+            let mut trials = Trial::build(engine, &shortlist(preferred, record, self.mode(engine)))?;
             time(engine, call, &mut trials)?;
             trials.iter().for_each(|trial| trial.note(problem, record));
         }

@@ -4,7 +4,7 @@ use super::descriptor::{logical_lengths, Convolution, Mode};
 use super::problem::{Direction, Problem, SpatialAxis, Storage};
 use crate::error::{require, Result};
 use crate::gemm::epilogue::Epilogue;
-use crate::runtime::settings::{self, FindEnforce, FindMode};
+use crate::runtime::settings::FindMode;
 use crate::runtime::Mem;
 use crate::runtime::Operand;
 use crate::tensor::{DataType, Tensor};
@@ -93,12 +93,10 @@ impl<'a> Request<'a> {
             epilogue: Epilogue::default(),
             accumulates: false,
         };
-        let find_mode =
-            if settings::get().find_enforce == FindEnforce::None { conv.find_mode } else { FindMode::Normal };
         Ok(Self {
             problem,
             deterministic: conv.deterministic,
-            find_mode,
+            find_mode: conv.find_mode,
             tensors,
             output,
             buffer_names: names.buffers,
@@ -141,10 +139,13 @@ impl Workspace {
     }
 }
 
-fn check_types(direction: Direction, [x, _, y]: [&Tensor; 3], [x_name, _, y_name]: [&str; 3]) -> Result<()> {
+fn check_types(direction: Direction, [x, w, y]: [&Tensor; 3], [x_name, w_name, y_name]: [&str; 3]) -> Result<()> {
     use DataType::*;
     let forward_types = [Float, Half, BFloat16, Int8, Int8x4];
     x.require_type(x_name, if direction == Direction::Forward { &forward_types } else { DataType::FLOATS })?;
+    if !(direction == Direction::BackwardWeights && w.data_type() == Float) {
+        w.require_type(w_name, &[x.data_type()])?;
+    }
     match x.data_type() {
         Int8 | Int8x4 => y.require_type(y_name, &[Int32, Float]),
         same => y.require_type(y_name, &[same]),
@@ -185,8 +186,9 @@ fn storage(name: &str, tensor: &Tensor) -> Result<Storage> {
         channel_vector = 4;
         strides[1..].iter_mut().for_each(|stride| *stride *= 4);
     }
-    if strides.len() == 4 {
-        strides.insert(2, strides[2].saturating_mul(lengths[2]));
+    let outermost = strides[2].saturating_mul(lengths[2]);
+    while strides.len() < 5 {
+        strides.insert(2, outermost);
     }
     Ok(Storage { data_type: tensor.data_type(), strides: std::array::from_fn(|axis| strides[axis]), channel_vector })
 }

@@ -31,6 +31,7 @@ fn encode(data_type: DataType, value: f32) -> Vec<u8> {
         DataType::BFloat16 => bf16::from_f32(value).to_ne_bytes().into(),
         DataType::Float => value.to_ne_bytes().into(),
         DataType::Double => f64::from(value).to_ne_bytes().into(),
+        DataType::Int64 => (value as i64).to_ne_bytes().into(),
         DataType::Int32 => (value as i32).to_ne_bytes().into(),
         DataType::Int8 | DataType::Int8x4 => (value as i8).to_ne_bytes().into(),
     }

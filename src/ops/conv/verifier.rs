@@ -108,6 +108,7 @@ fn decode(data_type: DataType, bytes: &[u8]) -> f64 {
         DataType::Float => read::<f32>(bytes).into(),
         DataType::Double => read(bytes),
         DataType::Int32 => read::<i32>(bytes).into(),
+        DataType::Int64 => read::<i64>(bytes) as f64,
         DataType::Int8 | DataType::Int8x4 => read::<i8>(bytes).into(),
     }
 }

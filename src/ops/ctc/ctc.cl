@@ -99,10 +99,11 @@ ctc_emit(Shape shape, global float *workspace, global const STORAGE(DATA) *score
 
     float single_top = -FLT_MAX, single_sum = 0.0f;
     FLOATS(VEC) vector_top = -FLT_MAX, vector_sum = 0.0f;
-    if (shape.applies_softmax) EACH_SCORE(RAISE_TOP)
-    const float top = fold_row(true, single_top, vector_top, tops);
-    if (shape.applies_softmax) EACH_SCORE(ADD_TO_SUM)
-    const float sum = fold_row(false, single_sum, vector_sum, sums), scale = 1.0f / sum, log_sum = log(sum);
+    if (shape.applies_softmax)
+        EACH_SCORE(RAISE_TOP) const float top = fold_row(true, single_top, vector_top, tops);
+    if (shape.applies_softmax)
+        EACH_SCORE(ADD_TO_SUM)
+            const float sum = fold_row(false, single_sum, vector_sum, sums), scale = 1.0f / sum, log_sum = log(sum);
 
     global float *emissions = workspace + shape.emissions + lattice_row(&shape, n, t);
     float own_best = -FLT_MAX;
@@ -118,8 +119,8 @@ ctc_emit(Shape shape, global float *workspace, global const STORAGE(DATA) *score
 #if !DEVICE_CPU
     barrier(CLK_GLOBAL_MEM_FENCE);  // the gradients may overwrite the scores
 #endif
-    if (shape.applies_softmax && t < sequence.steps) EACH_SCORE(STORE_GRADIENT)
-    else clear_row(&shape, gradients);
+    if (shape.applies_softmax && t < sequence.steps)
+        EACH_SCORE(STORE_GRADIENT) else clear_row(&shape, gradients);
 }
 
 KERNEL(SWEEP_GROUP_SIZE) ctc_sweep(Shape shape, global float *workspace, global STORAGE(DATA) *losses) {

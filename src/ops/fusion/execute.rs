@@ -6,7 +6,7 @@ use super::arguments::OperatorArgs;
 use super::{FusionPlan, Kind, Step};
 use crate::error::Result;
 use crate::ops::activation::Activation;
-use crate::ops::batch_norm::{Backward, Forward, Mode, Normalisation, Statistics};
+use crate::ops::batch_norm::{Backward, Forward, Kept, Mode, Normalisation, Statistics};
 use crate::ops::conv::choice::SolverHint;
 use crate::ops::conv::descriptor::{logical_lengths, Convolution};
 use crate::ops::conv::fused::{Fused, Input};
@@ -24,13 +24,13 @@ enum Goal<'a> {
     Check,
     Build(&'a mut Engine),
     /// With the input and output buffers.
-    Run(&'a mut Engine, [Mem; 2]),
+    Run(&'a mut Engine, [Mem; 2], Workspace),
 }
 
 impl Goal<'_> {
     fn buffers(&self) -> [Mem; 2] {
         match self {
-            Self::Run(_, buffers) => *buffers,
+            Self::Run(_, buffers, _) => *buffers,
             _ => [Mem::NULL; 2],
         }
     }
@@ -39,7 +39,7 @@ impl Goal<'_> {
         match self {
             Self::Check => Ok(()),
             Self::Build(engine) => engine.ready(operation).map(drop),
-            Self::Run(engine, _) => engine.run(operation, call),
+            Self::Run(engine, ..) => engine.run(operation, call),
         }
     }
 }
@@ -60,9 +60,10 @@ impl FusionPlan {
         [input, output]: [&Tensor; 2],
         buffers: [Mem; 2],
         args: &OperatorArgs,
+        workspace: Workspace,
     ) -> Result<()> {
         self.check_run(input, args)?;
-        self.pursue(Goal::Run(engine, buffers), output, args)
+        self.pursue(Goal::Run(engine, buffers, workspace), output, args)
     }
 
     /// The output that `compile` builds for: packed, with its channels where the input has them.
@@ -120,8 +121,8 @@ impl FusionPlan {
         match goal {
             Goal::Check => Ok(()),
             Goal::Build(engine) => fused.build(engine),
-            Goal::Run(engine, [x, y]) => {
-                fused.run(engine, SolverHint::Best, [x, args.at(0).buffers[0], y], Workspace::NONE)
+            Goal::Run(engine, [x, y], workspace) => {
+                fused.run(engine, SolverHint::Best, [x, args.at(0).buffers[0], y], workspace)
             }
         }
     }
@@ -166,7 +167,13 @@ impl FusionPlan {
                 read(5).role("saved_mean"),
                 read(6).role("saved_inverse"),
             ];
-            let backward = Backward::new(normalisation, input, output, true, activation.mode)?;
+            let backward = Backward::new(
+                normalisation,
+                input,
+                output,
+                Kept { has_statistics: true, y: Some(input.clone()) },
+                activation.mode,
+            )?;
             return goal.reach(&backward, &Call { operands, scalars });
         }
         let mut operands: ArrayVec<Operand, 8> =

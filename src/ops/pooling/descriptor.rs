@@ -65,7 +65,7 @@ impl Axis {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Pooling {
     pub mode: Mode,
-    /// In [D,] H, W order. There are none until the descriptor has been set.
+    /// In [[D,] H,] W order. There are none until the descriptor has been set.
     pub axes: ArrayVec<Axis, 3>,
     pub index_type: IndexType,
     pub index_mode: IndexMode,
@@ -76,6 +76,15 @@ impl Pooling {
         let axes = (0..window.len()).map(|i| Axis { window: window[i], pad: pad[i], stride: stride[i] }).collect();
         let index_mode = if window.len() == 2 { IndexMode::Mask } else { IndexMode::Image };
         Self { mode, axes, index_type: IndexType::Uint8, index_mode }
+    }
+
+    /// A 1-D pooling as that of a single row.
+    pub fn lifted(&self) -> Self {
+        let mut lifted = self.clone();
+        if self.axes.len() == 1 {
+            lifted.axes.insert(0, Axis::UNIT);
+        }
+        lifted
     }
 
     pub fn require_set(&self) -> Result<()> {

@@ -59,9 +59,9 @@ impl Problem {
             pooling.index_mode
         );
         Ok(Self {
-            pooling: pooling.clone(),
-            image: image.clone(),
-            pooled: pooled.clone(),
+            pooling: pooling.lifted(),
+            image: image.with_rows(),
+            pooled: pooled.with_rows(),
             is_backward,
             is_indexed,
             blends: true,

@@ -1,7 +1,9 @@
 //! Reductions of a tensor over any axes, and the sums that give a bias its gradient.
 
+mod along_axis;
 mod kernel;
 
+pub use along_axis::{AlongAxis, Selection};
 pub use kernel::{sum_into, Kernel};
 
 use super::common::View;
@@ -80,10 +82,11 @@ impl Problem {
         let kernel = Kernel {
             operator: reduction.operator,
             propagates_nan: reduction.nans == Nans::Propagated,
-            has_indices: compares && reduction.indices == Indices::Flattened,
+            skips_nan: false,
+            indices: (compares && reduction.indices == Indices::Flattened).then(|| "indices".into()),
             in_double: [a.data_type(), c.data_type(), reduction.compute_type].contains(&DataType::Double),
         };
-        if kernel.has_indices {
+        if kernel.indices.is_some() {
             let (terms, most) = (a.count() / c.count().max(1), i32::MAX as usize);
             require!(terms <= most, "aDesc", "has {terms} elements for each result, but indices allow at most {most}");
         }
@@ -106,7 +109,7 @@ impl Problem {
     }
 
     pub fn index_bytes(&self) -> usize {
-        if self.kernel.has_indices {
+        if self.kernel.indices.is_some() {
             self.result.count().saturating_mul(size_of::<i32>())
         } else {
             0

@@ -1,5 +1,5 @@
 // The eight reductions, as three kinds of kernel: a sum, a product or the largest of the terms.
-// Compile time: KIND, INDICES, and those of reduction.h.
+// Compile time: KIND, INDICES, SKIPS_NAN (in a sum or a product), and those of reduction.h.
 #define SUM 0
 #define PRODUCT 1
 #define LARGEST 2
@@ -7,7 +7,8 @@
 typedef struct {
     int absolute, squared;  // of each term; a sum of squares gives its root
     int negated;            // the terms and the result, which makes the largest the smallest
-    int propagates_nan;
+    int propagates_nan;     // through a comparison
+
 } Options;
 
 struct Arguments {
@@ -59,7 +60,8 @@ INLINE State merge(State a, State b, const Arguments *arguments) {
 
 INLINE State absorb(State state, Element element, const Constants *constants, const Arguments *arguments) {
     const Options options = arguments->options;
-    const realv x = KIND != PRODUCT && options.absolute ? fabs(element.of[0]) : element.of[0];
+    realv x = KIND != PRODUCT && options.absolute ? fabs(element.of[0]) : element.of[0];
+    if (SKIPS_NAN) x = x == x ? x : empty_state().of[VALUE];
     State term;
     term.of[VALUE] = KIND == SUM && options.squared ? x * x : KIND == LARGEST && options.negated ? -x : x;
 #if INDICES
@@ -88,8 +90,8 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
 }
 
 KERNEL(GROUP_SIZE)
-reduce_tensor(REDUCTION_PARAMETERS, BUFFER_OFFSET(result), global int *indices, Options options, real divisor,
+reduce_tensor(REDUCTION_PARAMETERS, BUFFER_OFFSET(result), BUFFER_OFFSET(indices), Options options, real divisor,
               real alpha, real beta) {
-    const Arguments arguments = {AT(STORAGE(KEPT), result), indices, options, divisor, alpha, beta};
+    const Arguments arguments = {AT(STORAGE(KEPT), result), AT(int, indices), options, divisor, alpha, beta};
     REDUCE(arguments);
 }

@@ -5,6 +5,7 @@ mod backward_data;
 mod backward_weights;
 mod forward;
 mod network;
+mod padded;
 mod recurrence;
 mod spaces;
 mod states;
@@ -15,6 +16,7 @@ pub use self::backward_data::BackwardData;
 pub use self::backward_weights::BackwardWeights;
 pub use self::forward::Forward;
 pub use self::network::Network;
+pub use self::padded::{run_padded, Padded, SequenceLayout, Sequences};
 pub use self::states::State;
 pub use self::steps::Steps;
 pub use self::weights::{Parameter, ParameterCopy, Weights};
@@ -54,12 +56,13 @@ pub enum Bias {
     With,
 }
 
-/// Both compute the same; they differ only in the least size of the reserve space.
+/// All compute the same; they differ only in the least size of the reserve space.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Algorithm {
     #[default]
     Default,
     Fundamental,
+    RoundedDynamic,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -116,10 +119,12 @@ pub struct RnnDescriptor {
     pub borrowed_dropout: Option<*mut Dropout>,
     /// In force otherwise.
     pub own_dropout: Dropout,
+    /// Where a tensor has a descriptor for each step, every step takes the room of the first.
+    pub is_padded: bool,
 }
 
 impl RnnDescriptor {
     pub fn new(rnn: Rnn, borrowed_dropout: Option<*mut Dropout>) -> Self {
-        Self { rnn, borrowed_dropout, own_dropout: Dropout::default() }
+        Self { rnn, borrowed_dropout, own_dropout: Dropout::default(), is_padded: false }
     }
 }

@@ -82,7 +82,7 @@ impl Network {
     /// MIOpen's reserve space, without dropout.
     fn least_reserve_bytes(&self) -> usize {
         let workspace = self.least_workspace_bytes();
-        match self.has_cell_state() && self.rnn.algorithm == Algorithm::Default && !settings::get().compat_2_1 {
+        match self.has_cell_state() && self.rnn.algorithm != Algorithm::Fundamental && !settings::get().compat_2_1 {
             true => workspace / 6 * 7,
             false => 2 * workspace,
         }

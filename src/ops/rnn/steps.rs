@@ -58,6 +58,16 @@ impl Steps {
         Ok(Self { role, batches, runs: runs.collect::<Result<_>>()? })
     }
 
+    pub(super) fn packed(
+        [argument, role]: [&'static str; 2],
+        data_type: DataType,
+        mut batches: Vec<usize>,
+        width: usize,
+    ) -> Result<Self> {
+        batches.retain(|&rows| rows > 0);
+        Ok(Self { role, runs: vec![Tensor::packed(argument, data_type, &[batches.iter().sum(), width])?], batches })
+    }
+
     pub fn batches(&self) -> &[usize] {
         &self.batches
     }

@@ -4,22 +4,26 @@ use super::common::reduction::{Elements, Reduction, REDUCTION_H, REDUCTION_LOOPS
 use super::common::View;
 use crate::error::Result;
 use crate::kernel::index::INDEX_H;
-use crate::kernel::TYPES_H;
+use crate::kernel::{EXPONENTIAL_H, TYPES_H};
 use crate::runtime::{DeviceProperties, Operation, Plan, Program, Source};
 use crate::tensor::{DataType, Tensor, MAX_RANK};
 
-static SOURCE: Source =
-    Source { name: "softmax", parts: &[TYPES_H, INDEX_H, REDUCTION_H, include_str!("softmax.cl"), REDUCTION_LOOPS_H] };
+static SOURCE: Source = Source {
+    name: "softmax",
+    parts: &[TYPES_H, EXPONENTIAL_H, INDEX_H, REDUCTION_H, include_str!("softmax.cl"), REDUCTION_LOOPS_H],
+};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Mode {
     Instance,
     Channel,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Algorithm {
     Plain,
+    /// The same as `Plain`, but a descriptor gives it back.
+    Fast,
     Logarithm,
 }
 

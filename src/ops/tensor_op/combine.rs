@@ -38,6 +38,7 @@ pub struct Combination {
 
 impl Combination {
     pub fn new(op: Op, a: &Tensor, b: &Tensor, c: &Tensor) -> Result<Self> {
+        c.require_type("cDesc", DataType::NUMBERS)?;
         a.require_type("aDesc", &[c.data_type()])?;
         if !(a.count() == c.count() && a.is_packed() && c.is_packed()) {
             a.require_lengths("aDesc", c.lengths())?;
@@ -52,6 +53,7 @@ impl Combination {
 
     /// With `y` as both `A` and `C`.
     pub fn bias(b: &Tensor, y: &Tensor) -> Result<Self> {
+        y.require_type("yDesc", DataType::NUMBERS)?;
         b.require_type("bDesc", &[y.data_type()])?;
         require_broadcast(b, "yDesc", y)?;
         Ok(Self { op: Op::Add, a: y.clone(), b: b.clone(), c: y.clone() })

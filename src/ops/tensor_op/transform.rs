@@ -5,12 +5,18 @@ use super::is_wide;
 use crate::error::{require, Result};
 use crate::ops::common::{copy, View};
 use crate::runtime::{BufferOffset, DeviceProperties, Launch, Operation, Plan};
-use crate::tensor::DataType::{Double, Float, Half, Int32, Int8, Int8x4};
+use crate::tensor::DataType::{BFloat16, Double, Float, Half, Int32, Int8, Int8x4};
 use crate::tensor::{DataType, Dims, Tensor};
 
 /// `y = alpha`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Set(pub Tensor);
+pub struct Set(Tensor);
+
+impl Set {
+    pub fn new(y: &Tensor) -> Result<Self> {
+        y.require_type("yDesc", DataType::NUMBERS).map(|()| Self(y.clone()))
+    }
+}
 
 impl Operation for Set {
     fn plan(&self, device: &DeviceProperties) -> Result<Plan> {
@@ -28,7 +34,7 @@ pub struct Scale(Tensor);
 
 impl Scale {
     pub fn new(y: &Tensor) -> Result<Self> {
-        y.require_type("yDesc", &[Float, Half, Int32, Double])?;
+        y.require_type("yDesc", &[Float, Half, BFloat16, Int32, Double])?;
         Ok(Self(y.clone()))
     }
 }
@@ -60,11 +66,13 @@ pub struct Transform {
 
 impl Transform {
     pub fn new(x: &Tensor, y: &Tensor, is_plain: bool) -> Result<Self> {
+        x.require_type("xDesc", DataType::NUMBERS)?;
+        Self::scalar_type(x, y)?;
         let transform = Self { x: x.clone(), y: y.clone(), is_plain };
         if transform.repacks() {
             transform.check_repacking()?;
         } else {
-            y.require_like("yDesc", x)?;
+            y.require_lengths("yDesc", x.lengths())?;
         }
         Ok(transform)
     }
@@ -73,6 +81,7 @@ impl Transform {
     pub fn scalar_type(x: &Tensor, y: &Tensor) -> Result<DataType> {
         match (x.data_type(), y.data_type()) {
             (Int8, Int8 | Int8x4) | (Int8x4, Int8) => Ok(Float),
+            (Float, Half | BFloat16) | (Half, Float | BFloat16) | (BFloat16, Float | Half) => Ok(Float),
             (data_type, _) => y.require_type("yDesc", &[data_type]).map(|()| data_type),
         }
     }

@@ -7,7 +7,7 @@ use super::shared::{self, DUMP, NO_EFFECT, PADDING, PRINT};
 use super::Command;
 use crate::device::Array;
 use crate::failure::{require, Result};
-use crate::flags::flag;
+use crate::flags::{flag, long_flag};
 use crate::host::{Format, Host, Layout, Order, Type};
 use crate::real::{Real, TF32};
 use crate::reference::batch_norm::{parameter_layout, Groups};
@@ -50,6 +50,7 @@ pub static COMMAND: Command = Command {
             flag("in_bias", 'a', "", "file holding the bias"),
             flag("dout_data", 'D', "", "file holding dy"),
             flag("verification_cache", 'C', "", NO_EFFECT),
+            long_flag("float_gradient", "0", "1: the weight gradient is float, whatever the type"),
             DUMP,
             PRINT,
         ],
@@ -143,7 +144,8 @@ fn run(session: &mut Session) -> Result<()> {
         session.pass(Pass::Backward, |session| convolve(session, &layer, &request, &call, None));
     }
     if weights {
-        dw = device.output(w.layout().clone())?;
+        let data_type = if flags.switch("float_gradient")? { Type::Float } else { session.data_type };
+        dw = device.output(Layout { data_type, ..w.layout().clone() })?;
         let call = call(Direction::BackwardWeights, &x, &dw, dy);
         session.pass(Pass::Backward, |session| convolve(session, &layer, &request, &call, None));
     }

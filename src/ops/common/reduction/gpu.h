@@ -2,29 +2,8 @@
 // addresses: they are one team's members, or with ACROSS they belong to neighbouring teams.
 // An item loads BATCH vectors at a time. It gathers from its last batch to its first and applies from first to last,
 // so that applying starts on what is still in registers, and goes on with what the caches saw last.
-// Compile time: BATCH; HELD_WORDS, the words in a vector of 16-bit values, or 0 to hold vectors converted.
+// On held.h. Compile time: BATCH.
 #if !DEVICE_CPU
-#if HELD_WORDS && VEC == 1
-typedef ushort Held;
-INLINE realv widen(Held held) { return JOIN3(widen_, DATA, _2)(held).x; }
-#elif HELD_WORDS
-typedef VECTOR(uint, HELD_WORDS) Held;
-INLINE realv widen(Held held) { return JOIN3(widen_, DATA, JOIN(_, VEC))(held); }
-#else
-typedef realv Held;
-INLINE realv widen(Held held) { return held; }
-#endif
-
-INLINE Held hold(global const STORAGE(DATA) *pointer) {
-#if HELD_WORDS && VEC > 1
-    return LOAD_WORDS(VEC, VECTOR(uint, HELD_WORDS), pointer);
-#elif HELD_WORDS
-    return *pointer;
-#else
-    return LOAD_REAL(DATA, VEC, pointer);
-#endif
-}
-
 // One step of the reduced iterator: up to BATCH vectors, evenly spaced along one axis, so that one division finds them
 // all.
 typedef struct {
@@ -70,13 +49,14 @@ INLINE Element element_of(const Batch *batch, int i, const Stage *stage, Step st
     return element;
 }
 
+// Field by field, so that neighbouring items use different banks.
 INLINE void publish(State state, local Partial *slot) {
-    UNROLL for (int f = 0; f < FIELDS; f++) slot->of[f] = KEPT_LANES(state.of[f]);
+    UNROLL for (int f = 0; f < FIELDS; f++) slot[f * GROUP_SIZE] = KEPT_LANES(state.of[f]);
 }
 
 INLINE State published(local const Partial *slot) {
     State state;
-    UNROLL for (int f = 0; f < FIELDS; f++) state.of[f] = slot->of[f];
+    UNROLL for (int f = 0; f < FIELDS; f++) state.of[f] = slot[f * GROUP_SIZE];
     return state;
 }
 

@@ -8,14 +8,17 @@ use bytemuck::{Pod, Zeroable};
 use self::tiling::{Tiling, Work};
 use super::View;
 use crate::gemm::arch::ComputeUnit;
-use crate::kernel::index::{needs_64_bits, Divisor, TensorIterator, ITERATOR_OPERANDS};
+use crate::kernel::index::{needs_64_bits, Axis, Divisor, TensorIterator, ITERATOR_OPERANDS};
 use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Plan, Program};
 use crate::tensor::{packed_strides, DataType, Dims};
 
 /// Comes before the operation's own file in a source.
 pub const REDUCTION_H: &str = include_str!("reduction.h");
-/// Comes after it.
-pub const REDUCTION_LOOPS_H: &str = concat!(include_str!("gpu.h"), include_str!("cpu.h"));
+/// Means and variances, for the operation's own file.
+pub const MOMENTS_H: &str = include_str!("moments.h");
+pub const HELD_H: &str = include_str!("../held.h");
+/// Comes after that file.
+pub const REDUCTION_LOOPS_H: &str = concat!(include_str!("../held.h"), include_str!("gpu.h"), include_str!("cpu.h"));
 
 /// The widest access of a GPU's work-item.
 const GPU_VECTOR_BYTES: usize = 16;
@@ -63,11 +66,11 @@ struct Stage {
     finishes: u32,
 }
 
-/// Each output's state in some number of parts.
+/// Each output's state in some number of parts: parts x fields x outputs.
 #[derive(Clone, Copy)]
-struct Partials {
-    location: BufferOffset,
-    count: usize,
+pub struct Partials {
+    pub location: BufferOffset,
+    pub count: usize,
 }
 
 impl Reduction<'_> {
@@ -80,10 +83,27 @@ impl Reduction<'_> {
         entry: &'static str,
         arguments: impl Fn(Launch) -> Launch,
     ) {
+        self.plan_unmerged(plan, device, (program, entry), arguments, 0);
+    }
+
+    /// The same, but up to `most_parts` states of each output may be left for the next kernel to merge, which saves a
+    /// launch. They are then in the order of `kept`, and nothing has finished.
+    pub fn plan_unmerged(
+        &self,
+        plan: &mut Plan,
+        device: &DeviceProperties,
+        (program, entry): (Program, &'static str),
+        arguments: impl Fn(Launch) -> Launch,
+        most_parts: usize,
+    ) -> Option<Partials> {
         let (mut kept, mut reduced) = (self.iterator(false), self.iterator(true));
         if kept.count() == 0 {
-            return;
+            return None;
         }
+        let in_order = |count: usize, axis: &Axis| {
+            (axis.length == 1 || axis.strides[ITERATOR_OPERANDS - 1] == count).then_some(count * axis.length)
+        };
+        let is_in_order = device.class == DeviceClass::Gpu && kept.axes.iter().try_fold(1, in_order).is_some();
         let wide = needs_64_bits((kept.reach() + reduced.reach()).max(self.lengths.iter().product()));
         let across = lies_across(&kept, &reduced, device);
         let width = self.vector_width(if across { [&kept, &reduced] } else { [&reduced, &kept] }, across, device);
@@ -94,15 +114,14 @@ impl Reduction<'_> {
 
         let data_type = self.inputs[0].data_type;
         let real_bytes = if self.in_double { 8 } else { 4 };
-        let holds_words = data_type.bytes() == 2 && !self.in_double && ComputeUnit::of(device).packs_halves;
-        let held_words = if holds_words { width.div_ceil(2) } else { 0 };
+        let held_words = if self.in_double { 0 } else { held_words(device, data_type, width) };
         let work = Work {
             across,
             outputs: kept.count(),
             lengths: reduced.axes.iter().map(|axis| axis.length).collect(),
             vector_bytes: width * data_type.bytes(),
             inputs: self.inputs.len(),
-            held_words: if holds_words { held_words } else { width * real_bytes / 4 },
+            held_words: if held_words > 0 { held_words } else { width * real_bytes / 4 },
             partial_bytes: self.fields * real_bytes * if across { width } else { 1 },
             gathers: !matches!(self.elements, Elements::OnlyApplied(_)),
             applies: self.output().is_some(),
@@ -162,16 +181,19 @@ impl Reduction<'_> {
             stored
         };
         if tiling.splits == 1 || !work.gathers {
-            push(&tiling, None, true);
-            return;
+            return push(&tiling, None, true);
         }
         let mut partials = push(&tiling, None, false);
+        if is_in_order && tiling.splits <= most_parts {
+            return partials;
+        }
         if !work.applies || !tiling.merges_while_applying(device) {
             partials = push(&tiling.for_merging(&work, device), partials, !work.applies);
         }
         if work.applies {
             push(&tiling, partials, true);
         }
+        None
     }
 
     fn output(&self) -> Option<&View> {
@@ -214,6 +236,11 @@ impl Reduction<'_> {
         let widest = (GPU_VECTOR_BYTES / self.inputs[0].data_type.bytes()).min(most);
         [8, 4, 2].into_iter().filter(|&width| width <= widest).find(fits).unwrap_or(1)
     }
+}
+
+/// `HELD_WORDS` of `held.h`.
+pub fn held_words(device: &DeviceProperties, data_type: DataType, width: usize) -> usize {
+    usize::from(data_type.bytes() == 2 && ComputeUnit::of(device).packs_halves) * width.div_ceil(2)
 }
 
 fn cpu_width(device: &DeviceProperties) -> usize {

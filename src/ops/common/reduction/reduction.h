@@ -79,7 +79,7 @@ typedef struct {
 #define REDUCTION_PARAMETERS \
     Stage stage, BUFFER_OFFSET(first), BUFFER_OFFSET(second), BUFFER_OFFSET(third), BUFFER_OFFSET(output), BUFFER_OFFSET(earlier_partials), BUFFER_OFFSET(partials)
 #define REDUCE(arguments)                                                                                   \
-    local Partial exchange[GROUP_SIZE];                                                                     \
+    local Partial exchange[FIELDS * GROUP_SIZE];                                                                     \
     const Memory memory = {{AT(STORAGE(DATA), first), AT(STORAGE(DATA), second), AT(STORAGE(DATA), third)}, \
                            AT(STORAGE(DATA), output), AT(real, earlier_partials), AT(real, partials)};      \
     reduce(&stage, &memory, &arguments, exchange)
@@ -89,7 +89,7 @@ typedef struct {
     realv of[FIELDS];
 } State;
 
-// A state as it travels between work-items: one lane for each output.
+// A field of a state as it travels between work-items: one lane for each output.
 #if ACROSS
 #define KEPT_WIDTH VEC
 #define KEPT_LANES(value) (value)
@@ -97,9 +97,7 @@ typedef struct {
 #define KEPT_WIDTH 1
 #define KEPT_LANES(value) first_lane(value)
 #endif
-typedef struct {
-    VECTOR(REAL, KEPT_WIDTH) of[FIELDS];
-} Partial;
+typedef VECTOR(REAL, KEPT_WIDTH) Partial;
 
 typedef struct {
     realv of[INPUTS];
@@ -130,7 +128,6 @@ typedef struct {
 #else
 #define EACH_LANE(i, lanes) UNROLL for (int i = 0; i < KEPT_WIDTH; i++)
 #endif
-SPREAD_ACCESSORS(kept_lanes, KEPT)
 
 // Where an output lies, or with ACROSS a vector of them.
 typedef struct {
@@ -147,23 +144,26 @@ INLINE Coordinate coordinate_of(const Stage *stage, index_t output) {
     return coordinate;
 }
 
-INLINE realv read_kept(global const STORAGE(KEPT) *tensor, const Coordinate *coordinate) {
-    tensor += coordinate->at.of[KEPT_TENSORS];
-    if (!ACROSS) return (realv)LOAD_REAL(KEPT, 1, tensor);
-    return read_kept_lanes(tensor, coordinate->lane_strides.of[KEPT_TENSORS], coordinate->lanes);
-}
-
-// tensor = alpha * value + beta * tensor. With beta 0 the old value is not read.
-INLINE void blend_kept(realv value, real alpha, real beta, global STORAGE(KEPT) *tensor, const Coordinate *coordinate) {
-    value *= alpha;
-    if (beta != 0) value += beta * read_kept(tensor, coordinate);
-    tensor += coordinate->at.of[KEPT_TENSORS];
-#if ACROSS
-    write_kept_lanes(value, tensor, coordinate->lane_strides.of[KEPT_TENSORS], coordinate->lanes);
-#else
-    STORE_REAL(KEPT, 1, first_lane(value), tensor);
-#endif
-}
+// read_name and blend_name, for tensors of type T with one value for each output. The latter writes
+// alpha * value + beta * tensor, and with beta 0 does not read the old value.
+#define KEPT_ACCESSORS(name, T) \
+    SPREAD_ACCESSORS(name##_lanes, T) \
+    INLINE realv read_##name(global const STORAGE(T) *tensor, const Coordinate *coordinate) { \
+        tensor += coordinate->at.of[KEPT_TENSORS]; \
+        if (!ACROSS) return (realv)LOAD_REAL(T, 1, tensor); \
+        return read_##name##_lanes(tensor, coordinate->lane_strides.of[KEPT_TENSORS], coordinate->lanes); \
+    } \
+    INLINE void blend_##name(realv value, real alpha, real beta, global STORAGE(T) *tensor, const Coordinate *coordinate) { \
+        value *= alpha; \
+        if (beta != 0) value += beta * read_##name(tensor, coordinate); \
+        tensor += coordinate->at.of[KEPT_TENSORS]; \
+        if (ACROSS) { \
+            write_##name##_lanes(value, tensor, coordinate->lane_strides.of[KEPT_TENSORS], coordinate->lanes); \
+        } else { \
+            STORE_REAL(T, 1, first_lane(value), tensor); \
+        } \
+    }
+KEPT_ACCESSORS(kept, KEPT)
 
 // The kernel's own parameters. If APPLIES, they include the output's alpha and beta.
 typedef struct Arguments Arguments;

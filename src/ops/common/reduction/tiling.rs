@@ -151,7 +151,10 @@ impl Tiling {
         let batch = batch_within(STREAMING_REGISTERS, 16, work, device);
         let team = team_for(work, batch, group_size / least_columns(work, 256).min(group_size), group_size, device);
         let tiles = work.outputs.div_ceil(group_size / team);
-        let groups = GPU_GROUPS_PER_UNIT * device.compute_units;
+        // Wide states are slow to merge, so they come from few work-groups, which all run at once.
+        let has_wide_states = work.gathers && work.partial_bytes >= 64;
+        let per_unit = if has_wide_states { 2 << usize::from(work.applies) } else { GPU_GROUPS_PER_UNIT };
+        let groups = per_unit * device.compute_units;
         let splits = if 2 * tiles >= groups { 1 } else { groups / tiles };
         Self::sliced(work, group_size, group_size / team, batch, splits.min(work.steps(batch).div_ceil(2 * team)))
     }

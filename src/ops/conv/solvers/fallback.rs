@@ -65,7 +65,7 @@ fn launch(problem: &Problem, device: &DeviceProperties) -> Launch {
     let count: usize = lengths.iter().product();
     let run = count.div_ceil(MOST_WORK_ITEMS).max(if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 });
 
-    let data_type = problem.w.data_type;
+    let data_type = if problem.direction == Direction::BackwardWeights { problem.x } else { problem.w }.data_type;
     let is_plain_int32 = storage.data_type == DataType::Int32 && problem.epilogue == Default::default();
     let program = Program::new(&SOURCE)
         .define("DIRECTION", direction)

@@ -4,7 +4,7 @@ KERNEL(GROUP_SIZE)
 leave_out_padding(TensorIterator iterator, BUFFER_OFFSET(w), Shape shape, uint order, Input x, Input y,
                   BUFFER_OFFSET(old), float alpha, float beta) {
     FOR_EACH_VECTOR(iterator, coordinate) {
-        const floatv values = READ(DATA, w, 0, coordinate);
+        const floatv values = READ(OUT, w, 0, coordinate);
 #if VEC > 1
         if (!any(values != values)) continue;
 #endif
@@ -20,8 +20,8 @@ leave_out_padding(TensorIterator iterator, BUFFER_OFFSET(w), Shape shape, uint o
             }
             const long offset = offset_of(&shape.w, at);
             float value = alpha * sum_element(&shape, at, x, y);
-            if (old_buffer) value += beta * LOAD(DATA, 1, AT(STORAGE(DATA), old) + offset);
-            STORE(DATA, 1, value, AT(STORAGE(DATA), w) + offset);
+            if (old_buffer) value += beta * LOAD(OUT, 1, AT(STORAGE(OUT), old) + offset);
+            STORE(OUT, 1, value, AT(STORAGE(OUT), w) + offset);
         }
     }
 }

@@ -48,7 +48,8 @@ fn launch(problem: &Problem, device: &DeviceProperties, old: BufferOffset) -> La
     slowest_first.sort_by_key(|&axis| std::cmp::Reverse(problem.w.strides[axis]));
     let program = Program::new(&SOURCE)
         .define("DIRECTION", "BACKWARD_WEIGHTS")
-        .define("DATA", problem.w.data_type.kernel_name())
+        .define("DATA", problem.x.data_type.kernel_name())
+        .define("OUT", problem.w.data_type.kernel_name())
         .flag("INTEGER_SUM", false);
     launch_with(Vectors::Ragged, program, "leave_out_padding", device, &lengths, &[view(problem, "w".into())])
         .bytes(shape(problem, lengths, 1))

@@ -18,6 +18,7 @@ const MAX_SLABS: usize = 65_535;
 pub struct Geometry {
     pub direction: Direction,
     pub data_type: DataType,
+    pub out_type: DataType,
     /// Channels of x and of y in each group.
     pub inputs: usize,
     pub outputs: usize,
@@ -35,7 +36,7 @@ impl Geometry {
             return Err("there are no groups, or a group has many input channels");
         }
         let is_plain =
-            [problem.x, problem.w, problem.y].iter().all(|t| t.data_type == data_type && t.channel_vector == 1);
+            problem.y.data_type == data_type && [problem.x, problem.w, problem.y].iter().all(|t| t.channel_vector == 1);
         if !is_plain || !DataType::FLOATS.contains(&data_type) {
             return Err("the tensors are not all float, all half or all bfloat16, or have a vector layout");
         }
@@ -55,6 +56,7 @@ impl Geometry {
         Ok(Self {
             direction: problem.direction,
             data_type,
+            out_type: problem.w.data_type,
             inputs: problem.inputs,
             outputs: problem.outputs,
             axes: order.map(|axis| problem.axes[axis]),

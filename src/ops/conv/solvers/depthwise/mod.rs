@@ -103,7 +103,7 @@ impl Kernel {
         let [channel, _, _, row, column] = g.filter_strides;
         let is_packed = [channel, row, column] == [g.taps(), g.axes[2].filter, 1] && !g.has_slabs();
         let loads_runs = device.class == DeviceClass::Gpu && block.channel_lanes() > 1 && !g.is_weights();
-        let mut program = (self.epilogue.define(Program::new(&SOURCE), g.data_type))
+        let mut program = (self.epilogue.define(Program::new(&SOURCE), g.out_type))
             .define("OUT_VEC", if g.is_weights() { 1 } else { block.target_vector })
             .flag("OUT_ALONG_CHANNELS", block.channel_lanes() > 1)
             .flag("INDEX_64", self.is_wide())
