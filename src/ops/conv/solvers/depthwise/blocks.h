@@ -14,7 +14,7 @@ typedef struct {
     Divisor across, down, deep, channel_groups, fastest, inputs, outputs, slab_stride;
     Grid source, target;
     Strides filter;  // its `channel` is the output's, and its `image` the input's within the group
-    index_t channels, group_channels, team, blocks, slice_blocks, slabs, slab_dilation, slab_pad, slices;
+    index_t channels, group_channels, team, blocks, slice_blocks, slabs, slab_dilation, slab_pad, slices, strip;
 } Shape;
 
 typedef struct {
@@ -36,7 +36,7 @@ INLINE Share share_of(const Shape *s) {
     return share;
 }
 
-// Rows and columns count blocks.
+// Rows and columns count blocks. In roll.h a row counts strips, of `strip` blocks each.
 typedef struct {
     index_t image, depth, row, column;
 } Block;

@@ -26,6 +26,15 @@ pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &Dev
             + 3.0 * positions
             + 20.0;
         (items * (run * cycles + setup) / (units * rates.cycles), groups / units)
+    } else if let Some(strip) = block.strip {
+        // The steps whose lines lie in the padding multiply nothing.
+        let (depth, lines) = (rows.span().div_ceil(rows.step), g.source.lengths[3].div_ceil(rows.step));
+        let accesses = (rows.step * columns.span()) as f64 + positions;
+        let moves = lanes * positions * depth as f64;
+        let instructions = (strip + depth - 1) as f64 * ((5.0 + lanes) * accesses + moves + 20.0)
+            + (strip + depth - 1).min(lines) as f64 * lanes * products;
+        let arithmetic = items * (run * (instructions + 60.0) + setup) / (units * rates.fma * rates.cycles);
+        (arithmetic, items / (units * rates.fma * ITEMS_PER_LANE))
     } else {
         let edges = (columns.span() - columns.step) * block.lanes / block.edge_vector;
         let loads = (rows.span() * (columns.step * block.lanes / block.source_vector + edges)) as f64;
@@ -40,6 +49,8 @@ pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &Dev
     let memory = bytes as f64 / rates.bytes * if is_scattered { 2.0 } else { 1.0 };
     let slowdown = if device.class == DeviceClass::Cpu {
         1.0
+    } else if block.strip.is_some() {
+        1.0 + 0.5 / filled.max(1.0)
     } else {
         // A large block leaves room for fewer work-items, and the last round of work-groups does not fill the device.
         let held = (values + positions) * lanes;

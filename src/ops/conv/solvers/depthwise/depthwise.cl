@@ -1,5 +1,5 @@
-// The depthwise kernels, on blocks.h and sweep.h.
-// Compile time: PACKED_FILTERS, if the filters of a lane's channels form one aligned run; SHARERS.
+// The depthwise kernels, on blocks.h, and on roll.h or sweep.h.
+// Compile time: ROLLS; PACKED_FILTERS, if the filters of a lane's channels form one aligned run; SHARERS.
 
 INLINE index_t tap_at(const Strides *filter, index_t channel, index_t input, index_t slab, int tap) {
     return channel * filter->channel + input * filter->image + slab * filter->depth + tap / FILTER_W * filter->row +
@@ -37,6 +37,9 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
 
     for (index_t index = share.first; index < share.end; index += s.team) {
         const Block b = block_at(&s, index);
+#if ROLLS
+        roll(&s, &epilogue, taps, source, 0, b, share.channel);
+#else
         Lane block[BLOCK_H][BLOCK_W];
         UNROLL for (int i = 0; i < BLOCK_H * BLOCK_W; i++) block[i / BLOCK_W][i % BLOCK_W] = 0.0f;
         for (index_t copy = 0; copy < copies; copy++) {
@@ -50,6 +53,7 @@ KERNEL(GROUP_SIZE) depthwise(Shape s, Input source, Input w, EPILOGUE_PARAMETERS
         }
         const index_t plane = plane_at(&s.target, b.image, share.channel, b.depth);
         write_block(&epilogue, block, &s.target, plane, b, share.channel);
+#endif
     }
 }
 
@@ -72,11 +76,15 @@ KERNEL(GROUP_SIZE) depthwise_weights(Shape s, Input x, Input y, BUFFER_OFFSET(pa
 
     for (index_t index = share.first; index < share.end; index += s.team) {
         const Block b = block_at(&s, index);
+#if ROLLS
+        roll(&s, &epilogue, taps, x, y, b, share.channel);
+#else
         const index_t depth = source_depth(&s, b.depth, slab);
         if (depth < 0) continue;
         Lane block[BLOCK_H][BLOCK_W];
         read_block(block, y, &s.target, plane_at(&s.target, b.image, share.channel, b.depth), b);
         sweep(&s, block, taps, x, plane_at(&s.source, b.image, source_channel, depth), b);
+#endif
     }
 
     local float sums[CHANNEL_LANES * TAPS * PITCH];

@@ -12,6 +12,7 @@ use crate::gemm::epilogue::{Epilogue, EPILOGUE_H};
 use crate::kernel::activation::ACTIVATION_H;
 use crate::kernel::index::{self, needs_64_bits, Divisor, INDEX_H};
 use crate::kernel::TYPES_H;
+use crate::ops::common::reduction::{held_words, HELD_H};
 use crate::ops::conv::problem::{Direction, Problem};
 use crate::runtime::Factor;
 use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Plan, Program, Source};
@@ -20,19 +21,13 @@ pub fn solver() -> Solver {
     Solver { id: 6, name: "ConvDepthwise".into(), algorithm: Algorithm::Direct, candidates: Box::new(candidates) }
 }
 
-static SOURCE: Source = Source {
-    name: "depthwise",
-    parts: &[
-        TYPES_H,
-        INDEX_H,
-        ACTIVATION_H,
-        EPILOGUE_H,
-        LINES_H,
-        include_str!("blocks.h"),
-        include_str!("sweep.h"),
-        include_str!("depthwise.cl"),
-    ],
+static SHARED: Source = Source {
+    name: "depthwise_blocks",
+    parts: &[TYPES_H, INDEX_H, ACTIVATION_H, EPILOGUE_H, LINES_H, include_str!("blocks.h")],
 };
+const KERNELS: &str = include_str!("depthwise.cl");
+static SWEEPING: Source = Source { name: "depthwise", parts: &[include_str!("sweep.h"), KERNELS] };
+static ROLLING: Source = Source { name: "depthwise_rolling", parts: &[HELD_H, include_str!("roll.h"), KERNELS] };
 
 const AXIS_DEFINES: [[&str; 8]; 2] = [
     ["FILTER_H", "STRIDE_H", "DILATION_H", "PAD_H", "BLOCK_H", "STEP_H", "SPAN_H", "FIRST_H"],
@@ -52,7 +47,7 @@ fn candidates(problem: &Problem, device: &DeviceProperties) -> Result<Vec<Candid
             if kernel.workspace_bytes() / 2 <= problem.tensor_bytes() {
                 candidates.push(Candidate {
                     builds: 1,
-                    config: format!("{}x{}-team{}-run{}", block.rows, block.columns, sharing.team, sharing.run),
+                    config: format!("{block}-team{}-run{}", sharing.team, sharing.run),
                     microseconds: cost::microseconds(&geometry, &block, &sharing, device, traffic),
                     workspace_bytes: kernel.workspace_bytes(),
                     append: Box::new(move |plan, device, workspace| kernel.append_to(plan, device, workspace)),
@@ -103,7 +98,13 @@ impl Kernel {
         let [channel, _, _, row, column] = g.filter_strides;
         let is_packed = [channel, row, column] == [g.taps(), g.axes[2].filter, 1] && !g.has_slabs();
         let loads_runs = device.class == DeviceClass::Gpu && block.channel_lanes() > 1 && !g.is_weights();
-        let mut program = (self.epilogue.define(Program::new(&SOURCE), g.out_type))
+        let held = held_words(device, g.data_type, block.lanes);
+        let program = match block.strip {
+            Some(_) => Program::new(&ROLLING).define("VEC", block.lanes).define("HELD_WORDS", held),
+            None => Program::new(&SWEEPING),
+        };
+        let mut program = (self.epilogue.define(program.after(&SHARED), g.out_type))
+            .flag("ROLLS", block.strip.is_some())
             .define("OUT_VEC", if g.is_weights() { 1 } else { block.target_vector })
             .flag("OUT_ALONG_CHANNELS", block.channel_lanes() > 1)
             .flag("INDEX_64", self.is_wide())
@@ -141,7 +142,14 @@ impl Kernel {
             &g.target.fields(),
             &[input, output, depth, row, column],
             &[self.channels(), sharing.group_channels, sharing.team, counts.iter().product()],
-            &[sharing.team * sharing.run, slabs.filter, slabs.dilation, slabs.pad, sharing.slices],
+            &[
+                sharing.team * sharing.run,
+                slabs.filter,
+                slabs.dilation,
+                slabs.pad,
+                sharing.slices,
+                block.strip.unwrap_or(1),
+            ],
         ];
         index::structure(&divisors.map(Divisor::new), &indices.concat(), self.is_wide())
     }

@@ -1,6 +1,10 @@
 //! The choices for a depthwise kernel: its register block, and how blocks are shared out.
 
+use std::fmt;
+
 use super::geometry::{Geometry, Window, MAX_TAPS};
+use crate::gemm::arch::ComputeUnit;
+use crate::ops::common::reduction::held_words;
 use crate::ops::conv::solvers::lines::{cpu_lanes, CHANNELS, COLUMNS};
 use crate::runtime::{DeviceClass, DeviceProperties};
 
@@ -15,7 +19,22 @@ pub struct Block {
     pub edge_vector: usize,
     pub target_vector: usize,
     pub group_size: usize,
+    /// With this, a work-item rolls down so many blocks. It is an argument of the kernel.
+    pub strip: Option<usize>,
 }
+
+/// Part of a candidate's stored name.
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}x{}", self.rows, self.columns)?;
+        self.strip.map_or(Ok(()), |strip| write!(f, "-strip{strip}"))
+    }
+}
+
+/// A rolling work-item's columns. Image sizes are often multiples of it.
+const STRIP_WIDTH: usize = 7;
+/// Registers that a rolling work-item needs beside its values.
+const INDEX_REGISTERS: usize = 28;
 
 impl Block {
     pub fn all(geometry: &Geometry, device: &DeviceProperties) -> Vec<Self> {
@@ -49,7 +68,35 @@ impl Block {
                 blocks.push(block);
             }
         }
+        if along_channels && !is_cpu {
+            blocks.extend(Self::rolling(geometry, device, lanes));
+        }
         blocks
+    }
+
+    fn rolling(g: &Geometry, device: &DeviceProperties, most_lanes: usize) -> Vec<Self> {
+        let shape = [g.period(1), STRIP_WIDTH.next_multiple_of(g.period(2))];
+        let [rows, columns] = [1, 2].map(|axis| g.window(axis, shape[axis - 1]));
+        let registers = |lanes: usize| {
+            let ring = rows.span().div_ceil(rows.step) * shape[0] * shape[1];
+            let incoming = rows.step * columns.span() + usize::from(g.is_weights()) * shape[1];
+            let words = Some(held_words(device, g.data_type, lanes)).filter(|&it| it > 0).unwrap_or(lanes);
+            lanes * (g.taps() + ring + rows.step * columns.span()) + words * incoming + INDEX_REGISTERS
+        };
+        let most = ComputeUnit::of(device).item_registers.min(168);
+        let suits = !g.has_slabs()
+            && g.outputs == 1
+            && rows.span() > rows.step
+            && rows.end > 0
+            && columns.span() <= 32
+            && g.target.lengths[3] > 1;
+        let Some(lanes) = [4, 2, 1].into_iter().find(|&it| suits && it <= most_lanes && registers(it) <= most) else {
+            return Vec::new();
+        };
+        let (block, down) = (Self::new(g, device, shape, lanes, true), g.target.lengths[3].div_ceil(shape[0]));
+        let mut strips = [1, 2, 4, 8, 16].map(|parts| down.div_ceil(parts).max(down.min(7))).to_vec();
+        strips.dedup();
+        strips.into_iter().map(|strip| Self { strip: Some(strip), ..block }).collect()
     }
 
     fn new(
@@ -70,7 +117,17 @@ impl Block {
         let item_bytes = 4 * g.taps() * if along_channels { lanes } else { 1 };
         let room = if g.is_weights() { (device.local_memory_bytes / item_bytes).max(2) - 1 } else { usize::MAX };
         let group_size = 1 << device.group_size().min(128).min(room).ilog2();
-        Self { rows, columns, lanes, along_channels, source_vector, edge_vector, target_vector, group_size }
+        Self {
+            rows,
+            columns,
+            lanes,
+            along_channels,
+            source_vector,
+            edge_vector,
+            target_vector,
+            group_size,
+            strip: None,
+        }
     }
 
     pub fn channel_lanes(&self) -> usize {
@@ -89,10 +146,15 @@ impl Block {
         [geometry.window(1, self.rows), geometry.window(2, self.columns).in_pieces_of(self.edge_vector / self.lanes)]
     }
 
-    /// Blocks across a row, down a plane, through the depth, and images.
+    /// Blocks or strips across a row, down a plane, through the depth, and images.
     pub fn counts(&self, geometry: &Geometry) -> [usize; 4] {
         let [images, _, depth, height, width] = geometry.target.lengths;
-        [width.div_ceil(self.columns * self.block_lanes()), height.div_ceil(self.rows), depth, images]
+        [
+            width.div_ceil(self.columns * self.block_lanes()),
+            height.div_ceil(self.rows * self.strip.unwrap_or(1)),
+            depth,
+            images,
+        ]
     }
 }
 
@@ -159,10 +221,13 @@ impl Sharing {
         };
         let runs = match (device.class, geometry.is_weights()) {
             (DeviceClass::Cpu, _) => vec![cpu_run(geometry, block, image_blocks)],
+            (DeviceClass::Gpu, false) if block.strip.is_some() => vec![1],
             (DeviceClass::Gpu, false) => vec![1, 2, 4],
             (DeviceClass::Gpu, true) => {
                 let steps = blocks.div_ceil(team) * channels.div_ceil(group_channels) * geometry.sweeps();
-                [4, 12, 24].map(|groups| steps.div_ceil(groups * device.compute_units).max(2)).to_vec()
+                [4, 12, 24]
+                    .map(|groups| steps.div_ceil(groups * device.compute_units).max(block.strip.map_or(2, |_| 1)))
+                    .to_vec()
             }
         };
         let mut all: Vec<Self> = runs.into_iter().map(|run| with(group_channels, team, run)).collect();
