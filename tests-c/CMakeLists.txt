@@ -63,6 +63,16 @@ foreach(program "attention;in_16_bits" "faults" "fusion;convolution_" "gemm;shap
     endif()
 endforeach()
 
+# The same for each layout of fragments.
+foreach(layout turing cdna rdna3 rdna4)
+    add_suite_test(convolution.${layout} "test_convolution;16_bits"
+        MIOPEN_DEVICE_CLASS=emulated_${layout} MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmDoubleBuffered)
+    foreach(program "attention;in_16_bits" "fusion;convolution_" "gemm;shapes_and_types" "rnn;all_passes")
+        list(GET program 0 name)
+        add_suite_test(${name}.${layout} "test_${program}" MIOPEN_DEVICE_CLASS=emulated_${layout})
+    endforeach()
+endforeach()
+
 add_suite_test(attention.simt "test_attention;in_float" MIOPEN_DEVICE_CLASS=gpu)
 
 # The shared reduction must not lean on large work-groups. Other OpenCL implementations ignore PoCL's setting.

@@ -1611,7 +1611,8 @@ MIOPEN_EXPORT miopenStatus_t miopenGetTuningPolicy(miopenHandle_t handle, miopen
 
 /**
  * y = activation(alpha1 * conv(x, w) + alpha2 * z + bias), with one bias for each channel. A null alpha means 1, and a
- * null z drops its term. z may be y. The algorithm and the workspace are hints.
+ * null z drops its term, as does a null bias with a null biasDesc. z may be y. The algorithm and the workspace are
+ * hints.
  */
 MIOPEN_EXPORT
 miopenStatus_t miopenConvolutionBiasActivationForward(miopenHandle_t handle,

@@ -181,9 +181,21 @@ MIOPEN_EXPORT miopenStatus_t miopenExtChooseDevice(const char *selector, int *in
 MIOPEN_EXPORT miopenStatus_t miopenExtCreateOnDevice(miopenHandle_t *handle, const char *selector);
 
 /**
+ * Gives the most TFLOP/s that the handle's device could reach on products of this type, by its maker's figures and the
+ * clock that it reports. For a device that the library does not know, it is a guess.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGetPeakRate(miopenHandle_t handle, miopenDataType_t dataType, double *teraflops);
+
+/**
  * The text of this thread's latest failure, or "" if there has been none. It is valid until the thread's next failure.
  */
 MIOPEN_EXPORT const char *miopenExtGetLastError(void);
+
+/**
+ * Why the first kernel that this process could not use was refused, or "" if there has been none. Such a kernel did
+ * not build, or differed from the portable one, and the next best ran in its place.
+ */
+MIOPEN_EXPORT const char *miopenExtGetFirstRefusal(void);
 
 /**
  * C = alpha * op(A) * op(B) + beta * C, `batchCount` times, where op(A) is m by k, op(B) is k by n, and C is m by n.
@@ -411,6 +423,17 @@ MIOPEN_EXPORT miopenStatus_t miopenExtGetSolverName(uint64_t solverId, const cha
  * `MIOPEN_SEARCH_SECONDS`, or else 10 in the HIP flavour and infinity in the OpenCL one.
  */
 MIOPEN_EXPORT miopenStatus_t miopenExtSetSearchTimeLimit(miopenHandle_t handle, double seconds);
+
+/**
+ * Lets float32 convolutions and GEMMs on this handle round their inputs to TF32, or forbids it. It takes the place of
+ * `MIOPEN_ALLOW_TF32`. A change drops the handle's plans.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtSetAllowTf32(miopenHandle_t handle, bool allow);
+
+/**
+ * Gives the number of kernels that this process has compiled, and not found in the cache.
+ */
+MIOPEN_EXPORT miopenStatus_t miopenExtGetBuildCount(size_t *count);
 
 /**
  * Resizes each plane of x, which is N x C x [H x] W, to the size that y has. That may also be smaller.

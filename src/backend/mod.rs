@@ -23,7 +23,7 @@ pub use hip::{current_queue, devices, queue_on, FLAVOUR};
 pub use memory::{Allocation, Allocator, Location, Mem};
 #[cfg(not(feature = "hip"))]
 pub use opencl::flavour::{current_queue, devices, queue_on, FLAVOUR};
-pub use properties::{DeviceClass, DeviceProperties, MatrixUnits};
+pub use properties::{DeviceClass, DeviceProperties, Layout, MatrixUnits};
 pub use ptx_edits::PtxEdits;
 
 use crate::error::Result;

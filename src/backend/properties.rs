@@ -17,7 +17,21 @@ pub enum MatrixUnits {
     Synchronous,
     /// Plain OpenCL C stands in for them, so that the kernels round them can be tested anywhere.
     Emulated,
+    EmulatedFragments(Layout),
+    /// Only Turing's, on any GPU of NVIDIA's since.
+    Turing,
     Off,
+}
+
+/// Whose matrix instruction is emulated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Turing,
+    Cdna,
+    Rdna3,
+    Rdna4,
+    /// One that the kernels mistake for another, to test that such a fault is found.
+    Wrong,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +74,8 @@ pub struct DeviceProperties {
     pub matrix_units: MatrixUnits,
     /// The user accepts float32 products of values rounded to TF32.
     pub allows_tf32: bool,
+    /// The user accepts matrix units that take subnormal halves as 0.
+    pub allows_flushing: bool,
 }
 
 impl DeviceProperties {

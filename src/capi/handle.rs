@@ -27,7 +27,7 @@ pub type miopenDeallocatorFunction = Option<unsafe extern "C" fn(context: *mut c
 pub(super) fn new_handle(queue: Box<dyn Queue>) -> Result<Handle> {
     let scans = settings::get().check_numerics != 0;
     let execute = if scans { numerics::execute_and_scan } else { Engine::execute_uninspected };
-    Handle::new(queue, Hooks { execute, copy: copy_tensor })
+    Handle::new(queue, Hooks { execute, copy: copy_tensor, agrees: crate::ops::common::probe::agrees })
 }
 
 /// The release of MIOpen whose interface this library offers. Any pointer may be null.

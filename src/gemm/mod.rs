@@ -8,6 +8,7 @@ pub mod contraction;
 pub mod cost;
 pub mod epilogue;
 pub mod mainloop;
+mod probe;
 pub mod schedule;
 pub mod source;
 pub mod split_k;

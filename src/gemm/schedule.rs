@@ -3,13 +3,14 @@
 use std::fmt;
 use std::rc::Rc;
 
-use super::arch::{Arch, Rates, Shapes};
+use super::arch::{Arch, Mma, Rates, Shapes};
 use super::contraction::{Contraction, A, B, K, OUT};
 use super::cost::{overlapped, with_compile_time_penalty};
-use super::mainloop::{Grid, Mainloop};
+use super::mainloop::{Grid, Mainloop, PORTABLE};
+use super::probe;
 use super::split_k::{into_parts, reduce_split_k};
 use super::tile::Tile;
-use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Plan};
+use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Launch, Plan, Probe, Program};
 
 /// A split shorter than this many steps spends more on its prologue and epilogue than on its main loop.
 const LEAST_SPLIT_STEPS: usize = 2;
@@ -161,15 +162,49 @@ impl Schedule {
         let parts = self.splits() * split_stride * if split_stride == c.outputs() { 1 } else { c.groups };
         let program = c.define(mainloop.program(c, tile, device), mainloop.serves_every_class(), parts);
         plan.with_temporaries(|plan| {
-            let launch = mainloop
-                .launch(program, c, tile, Grid { device, tiles: self.work_groups(), prepared }, plan)
-                .value(c.argument([tile.rows, tile.columns, self.split_k], self.counts, split_stride))
-                .location(c.skip)
-                .location(c.tensors[A].location)
-                .location(c.tensors[B].location);
-            plan.push(c.epilogue.append_to(launch, c.tensors[OUT].location, c.factors, c.positions));
+            let launch =
+                self.launch(program, c, Grid { device, tiles: self.work_groups(), prepared }, plan, split_stride);
+            if !(mainloop.uses_matrix_units() && Mma::is_untried(device)) {
+                return plan.push(launch);
+            }
+            let (c, mainloop, tile) = (c.clone(), *mainloop, *tile);
+            plan.push(launch.probed_by(move |device, program| probe_of(&c, mainloop, tile, device, program)));
         });
     }
+
+    fn launch(&self, program: Program, c: &Contraction, grid: Grid, plan: &mut Plan, split_stride: usize) -> Launch {
+        let launch = (self.mainloop.launch(program, c, &self.tile, grid, plan))
+            .value(c.argument([self.tile.rows, self.tile.columns, self.split_k], self.counts, split_stride))
+            .location(c.skip)
+            .location(c.tensors[A].location)
+            .location(c.tensors[B].location);
+        c.epilogue.append_to(launch, c.tensors[OUT].location, c.factors, c.positions)
+    }
+}
+
+fn probe_of(
+    c: &Contraction,
+    mainloop: &'static dyn Mainloop,
+    tile: Tile,
+    device: &DeviceProperties,
+    program: Program,
+) -> Probe {
+    let (small, mut plans) = (Rc::new(probe::small_like(c, &tile)), [Plan::default(), Plan::default()]);
+    let counts = mainloop.padded_counts(&small, &tile).expect("every loop takes packed matrices");
+    let ours = Schedule {
+        contraction: Rc::clone(&small),
+        mainloop,
+        tile,
+        counts,
+        split_k: counts[K].next_multiple_of(tile.k),
+    };
+    let grid = Grid { device, tiles: ours.work_groups(), prepared: plans[0].scratch(ours.prepared_bytes()) };
+    let launch = ours.launch(program, &small, grid, &mut plans[0], 0);
+    plans[0].push(launch);
+    // The last tile is the quickest to build.
+    let portable = Schedule::all(&small, PORTABLE, device).into_iter().rfind(|it| it.splits() == 1);
+    portable.expect("every GPU fits a tile").append_on_scratch(&mut plans[1], device);
+    probe::of(&small, plans)
 }
 
 fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Contraction {

@@ -109,6 +109,27 @@ typedef double storage_f64;
 #define PREFETCH(pointer)
 #endif
 
+#if DEVICE_PTX
+#define PREFETCH_L2(pointer) asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer))
+#else
+#define PREFETCH_L2(pointer) (void)(pointer)
+#endif
+
+// AMD's compiler moves loads up, and arithmetic out of loops, until it spills. It moves nothing across the barrier, and
+// cannot see through a pinned value.
+#if defined(__AMDGCN__) && __clang_major__ >= 15
+#define SCHEDULING_BARRIER() __builtin_amdgcn_sched_barrier(0)
+#define PIN(variable) __asm__ volatile("" : "+v"(variable))
+#else
+#define SCHEDULING_BARRIER()
+#define PIN(variable)
+#endif
+
+INLINE int pinned(int value) {
+    PIN(value);
+    return value;
+}
+
 #define LOAD(T, N, pointer) JOIN3(load_, T, JOIN(_, N))(pointer)
 #define STORE(T, N, value, pointer) JOIN3(store_, T, JOIN(_, N))(value, pointer)
 

@@ -1,7 +1,8 @@
 //! One program's build, from the disk cache or from source. All the handles on a context share it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Once, Weak};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Once, OnceLock, Weak};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -23,6 +24,15 @@ static BUILDS: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
 /// On streams, builds outlive their handles: frameworks make one for each thread, and a graph may hold the kernels.
 static KEPT_FOR_GOOD: Mutex<Vec<Arc<Build>>> = Mutex::new(Vec::new());
+
+const AGREES: &[u8] = b"agrees";
+
+static COMPILED: AtomicUsize = AtomicUsize::new(0);
+
+/// The programs that this process has built from source.
+pub fn compiled() -> usize {
+    COMPILED.load(Ordering::Relaxed)
+}
 
 /// It has a subfolder for each device.
 pub fn kernel_folder() -> Option<std::path::PathBuf> {
@@ -49,6 +59,8 @@ pub struct Build {
     outcome: Mutex<Option<Result<Built>>>,
     ended: Condvar,
     reported: Once,
+    /// Whether its probe agreed with the portable kernel.
+    verdict: OnceLock<bool>,
 }
 
 #[derive(Clone)]
@@ -90,6 +102,7 @@ impl Compiler {
             outcome: Mutex::default(),
             ended: Condvar::new(),
             reported: Once::new(),
+            verdict: OnceLock::new(),
         });
         let (compiler, shared, source) = (Arc::clone(self), Arc::clone(&build), self.prelude.clone() + &program.text());
         dump::source(program, &source);
@@ -107,6 +120,24 @@ impl Compiler {
         Ok(build)
     }
 
+    fn verdict_key(&self, build: &Build) -> String {
+        format!("verdict|{}{}{}", self.toolchain, self.prelude, build.program.text())
+    }
+
+    pub fn verdict(&self, build: &Build) -> Option<bool> {
+        if build.verdict.get().is_none() {
+            _ = build.verdict.set(self.disk.as_ref()?.read(&self.verdict_key(build))? == AGREES);
+        }
+        build.verdict.get().copied()
+    }
+
+    pub fn keep_verdict(&self, build: &Build, agrees: bool) {
+        _ = build.verdict.set(agrees);
+        self.disk
+            .iter()
+            .for_each(|disk| disk.write(&self.verdict_key(build), if agrees { AGREES } else { b"differs" }));
+    }
+
     fn build(&self, build: &Build, source: &str) -> Result<Built> {
         let key = self.toolchain.clone() + source;
         if let Some(Ok(cached)) = self.disk.as_ref().and_then(|disk| disk.read(&key)).map(|it| build.context.load(&it))
@@ -114,6 +145,7 @@ impl Compiler {
             return Ok(Built { program: cached.into(), was_cached: true });
         }
         let built = build.context.compile(source, build.program.ptx_edits.filter(|_| self.makes_ptx))?;
+        COMPILED.fetch_add(1, Ordering::Relaxed);
         // Within the time limit, because some implementations do most of their compiling when asked for the binary.
         match self.disk.as_ref().map(|disk| (disk, built.binary())) {
             Some((disk, Ok(binary))) if !binary.is_empty() => {

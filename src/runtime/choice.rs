@@ -2,20 +2,21 @@
 
 use std::fmt;
 
-use super::settings::{self, ForcedClass};
-use crate::backend::{self, Device, DeviceClass, DeviceProperties, MatrixUnits, Queue, FLAVOUR};
+use super::settings;
+use crate::backend::{self, Device, DeviceProperties, MatrixUnits, Queue, FLAVOUR};
 use crate::error::{Error, Failure, Result};
 
 /// A device's properties, as the settings would have them.
 pub fn with_settings(properties: DeviceProperties) -> DeviceProperties {
-    let (class, matrix_units) = match settings::get().device_class {
-        None => (properties.class, MatrixUnits::Best),
-        Some(ForcedClass::Cpu) => (DeviceClass::Cpu, MatrixUnits::Off),
-        Some(ForcedClass::Gpu) => (DeviceClass::Gpu, MatrixUnits::Off),
-        Some(ForcedClass::Mma) => (DeviceClass::Gpu, MatrixUnits::Synchronous),
-        Some(ForcedClass::EmulatedTensorCores) => (DeviceClass::Gpu, MatrixUnits::Emulated),
-    };
-    DeviceProperties { class, matrix_units, allows_tf32: settings::get().allow_tf32, ..properties }
+    let settings = settings::get();
+    let (class, matrix_units) = settings.device_class.unwrap_or((properties.class, MatrixUnits::Best));
+    DeviceProperties {
+        class,
+        matrix_units,
+        allows_tf32: settings.allow_tf32,
+        allows_flushing: settings.allow_flushing,
+        ..properties
+    }
 }
 
 /// What a selector can name of a device.

@@ -1,10 +1,12 @@
 //! Caches plans and runs them on a queue.
 
 use std::any::{Any, TypeId};
+use std::ffi::CString;
 use std::fmt::{Debug, Display};
 use std::hash::{BuildHasher, Hash};
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lru::LruCache;
@@ -16,7 +18,7 @@ use super::plan::Arg;
 use super::programs::Programs;
 use super::settings::FindEnforce;
 use super::temporaries::{Reuse, Temporaries};
-use super::{choice, dump, settings, Buffer, Call, DeviceProperties, Launch, MatrixUnits, Plan, Program};
+use super::{choice, dump, settings, Buffer, Call, DeviceProperties, Launch, MatrixUnits, Plan, Probe, Program};
 use crate::backend::{Allocator, Argument, Dispatch, Event, Kernel, Mem, Queue, FLAVOUR};
 use crate::error::{Error, Failure, Result};
 
@@ -32,6 +34,15 @@ const MOST_PIECES: usize = 256;
 const SEARCH_LIMIT: Duration = Duration::from_secs(10);
 
 const KEPT_VARIANTS: usize = 8;
+
+pub static FIRST_REFUSAL: OnceLock<CString> = OnceLock::new();
+
+/// How loudly to say that a plan was refused. Where one matrix kernel fails on an untried GPU all are likely to.
+pub fn refusal_level(plan: &Plan) -> impl Fn() -> log::Level {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    let is_untried = plan.launches.iter().any(|launch| launch.probe.is_some());
+    move || if is_untried && HAS_WARNED.swap(true, Ordering::Relaxed) { log::Level::Info } else { log::Level::Warn }
+}
 
 /// A checked problem. It holds all that its plan depends on, and nothing that a `Call` carries.
 pub trait Operation: Any + Clone + Debug + Eq + Hash + Send {
@@ -53,6 +64,7 @@ pub struct Hooks {
     /// Executes a plan in the engine's place, to look at the call's tensors with kernels of its own.
     pub execute: fn(&mut Engine, &Ready, &Call) -> Result<()>,
     pub copy: Copier,
+    pub agrees: fn(&mut Engine, Probe) -> Result<bool>,
 }
 
 /// A handle's state. Only one call at a time has it.
@@ -112,16 +124,26 @@ impl Engine {
 
     pub(super) fn set_queue(&mut self, queue: Box<dyn Queue>) -> Result<()> {
         if queue.context().identity() != self.queue.context().identity() {
-            let device = describe(&*queue)?;
+            let device = DeviceProperties { allows_tf32: self.device.allows_tf32, ..describe(&*queue)? };
             self.temporaries.retire_all();
-            self.plans.clear();
-            self.kept_launches = 0;
-            self.memos.clear();
             self.programs = Programs::new(&device);
-            self.device = Arc::new(device);
+            self.plan_anew_for(device);
         }
         self.queue = queue;
         Ok(())
+    }
+
+    fn plan_anew_for(&mut self, device: DeviceProperties) {
+        self.plans.clear();
+        self.kept_launches = 0;
+        self.memos.clear();
+        self.device = Arc::new(device);
+    }
+
+    pub fn allow_tf32(&mut self, allows_tf32: bool) {
+        if allows_tf32 != self.device.allows_tf32 {
+            self.plan_anew_for(DeviceProperties { allows_tf32, ..(*self.device).clone() });
+        }
     }
 
     pub fn set_allocator(&mut self, allocator: Allocator) {
@@ -226,13 +248,16 @@ impl Engine {
 
     /// The first of these plans whose kernels the device takes. There is at least one.
     pub fn prepare_first<T: Display>(&mut self, plans: impl Iterator<Item = Result<(T, Plan)>>) -> Result<(T, Ready)> {
-        let mut refused: Option<(T, Error)> = None;
+        let mut refused: Option<(T, Error, log::Level)> = None;
         for candidate in plans {
-            refused.inspect(|(name, why)| log::warn!("{name} does not build, and gives way to the next: {why}"));
+            refused.inspect(|(name, why, level)| {
+                log::log!(*level, "{name} does not build, and gives way to the next: {why}")
+            });
             let (name, plan) = candidate?;
+            let level = refusal_level(&plan);
             match self.prepare(plan) {
                 // A failure that may pass must not leave a slower plan on the handle for good.
-                Err(error) if error.failure == Failure::KernelRefused => refused = Some((name, error)),
+                Err(error) if error.failure == Failure::KernelRefused => refused = Some((name, error, level())),
                 outcome => return Ok((name, outcome?)),
             }
         }
@@ -303,6 +328,14 @@ impl Engine {
     }
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {
+        self.try_to_prepare(plan).inspect_err(|error| {
+            if error.failure == Failure::KernelRefused {
+                FIRST_REFUSAL.get_or_init(|| CString::new(error.message.as_bytes()).unwrap_or_default());
+            }
+        })
+    }
+
+    fn try_to_prepare(&mut self, plan: Plan) -> Result<Ready> {
         let most_items = self.device.max_launch_size;
         let mut launches = Vec::with_capacity(plan.launches.len());
         for launch in &plan.launches {
@@ -317,7 +350,21 @@ impl Engine {
         dump::launches(&launches);
         let with_kernel = |launch| self.programs.kernel(&launch, &self.device).map(|kernel| (launch, kernel));
         let launches = launches.into_iter().map(with_kernel).collect::<Result<_>>()?;
+        plan.launches.iter().filter(|it| !it.groups.contains(&0)).try_for_each(|it| self.require_agreement(it))?;
         Ok(Ready { launches, scratch_bytes: plan.scratch_bytes, variants: Mutex::default() })
+    }
+
+    fn require_agreement(&mut self, Launch { program, probe, .. }: &Launch) -> Result<()> {
+        let Some(make) = probe else { return Ok(()) };
+        if self.programs.verdict(program).is_none() {
+            let agrees = (self.hooks.agrees)(self, (make.0)(&self.device(), program.clone()))?;
+            log::info!("kernel {program}: {} the portable kernel", if agrees { "agrees with" } else { "differs from" });
+            self.programs.keep_verdict(program, agrees);
+        }
+        let why = format_args!("kernel {program}: its results differ from the portable kernel's on this device");
+        (self.programs.verdict(program) == Some(true))
+            .then_some(())
+            .ok_or_else(|| Error::new(Failure::KernelRefused, why))
     }
 
     /// Enqueues a plan whose call has passed `check`.
@@ -402,7 +449,7 @@ fn enqueue(
             queue.upload(operand.mem, operand.upload)?;
         }
         for (position, (launch, kernel)) in ready.launches.iter().enumerate() {
-            let Launch { entry, groups, group_size, program, args } = launch;
+            let Launch { entry, groups, group_size, program, args, .. } = launch;
             let arguments = &mut args.iter().map(|arg| match arg {
                 Arg::Buffer(Buffer::Operand(role)) => Argument::Buffer(call.buffer(role)),
                 Arg::Buffer(Buffer::Scratch) => Argument::Buffer(scratch),

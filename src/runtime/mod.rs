@@ -17,12 +17,12 @@ pub mod settings;
 mod temporaries;
 pub mod tuning;
 
-pub use crate::backend::{DeviceClass, DeviceProperties, MatrixUnits, Mem};
-pub use builds::kernel_folder;
+pub use crate::backend::{DeviceClass, DeviceProperties, Layout, MatrixUnits, Mem};
+pub use builds::{compiled, kernel_folder};
 pub use call::{Call, Operand, Scalar, MOST_OPERANDS};
-pub use engine::{Engine, Hooks, Operation, Ready};
+pub use engine::{refusal_level, Engine, Hooks, Operation, Ready, FIRST_REFUSAL};
 pub use handle::Handle;
 pub use overlap::overlaps_itself;
-pub use plan::{Buffer, BufferOffset, Factor, Launch, Plan, Program, Source};
+pub use plan::{Buffer, BufferOffset, Factor, Launch, Plan, Probe, Program, Source};
 pub use progress::Progress;
 pub use temporaries::Reuse;

@@ -2,10 +2,13 @@
 
 use std::fmt::{self, Display, Write};
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
-use crate::backend::PtxEdits;
+use super::call::Scalar;
+use crate::backend::{DeviceProperties, PtxEdits};
+use crate::tensor::DataType;
 
 /// OpenCL C source: shared headers first, then the kernel's own file.
 #[derive(Debug)]
@@ -92,7 +95,7 @@ impl Program {
 
     /// Work-groups are always one-dimensional. GPUs allow only 65,535 groups along the second and third axes.
     pub fn launch_grid(&self, entry: &'static str, groups: [usize; 3], group_size: usize) -> Launch {
-        Launch { program: self.clone(), entry, groups, group_size, args: Vec::new() }
+        Launch { program: self.clone(), entry, groups, group_size, args: Vec::new(), probe: None }
     }
 }
 
@@ -157,6 +160,33 @@ pub struct Launch {
     pub(super) groups: [usize; 3],
     pub(super) group_size: usize,
     pub(super) args: Vec<Arg>,
+    pub(super) probe: Option<MakeProbe>,
+}
+
+/// A small problem on which a kernel must agree with the portable one before it is used.
+pub struct Probe {
+    /// The kernel's, and the portable one's.
+    pub plans: [Plan; 2],
+    /// Each one's role, type and elements.
+    pub inputs: Vec<(&'static str, DataType, usize)>,
+    pub output: (DataType, usize),
+    pub scalars: Vec<(&'static str, Scalar)>,
+    /// How far the results may differ beyond their own rounding, as a part of the greatest.
+    pub slack: f64,
+}
+
+impl Probe {
+    pub const OUTPUT: &'static str = "probed";
+}
+
+#[derive(Clone)]
+pub(super) struct MakeProbe(pub(super) Arc<ProbeMaker>);
+type ProbeMaker = dyn Fn(&DeviceProperties, Program) -> Probe + Send + Sync;
+
+impl fmt::Debug for MakeProbe {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a probe")
+    }
 }
 
 /// Each method appends kernel arguments.
@@ -192,6 +222,16 @@ impl Launch {
 }
 
 impl Launch {
+    /// For a kernel on hardware that we have never run on. `make` is given the launch's program.
+    pub fn probed_by(self, make: impl Fn(&DeviceProperties, Program) -> Probe + Send + Sync + 'static) -> Self {
+        Self { probe: Some(MakeProbe(Arc::new(make))), ..self }
+    }
+
+    /// The same arguments, for a program that was put together for another problem.
+    pub fn with_program(self, program: Program) -> Self {
+        Self { program, ..self }
+    }
+
     /// A launch of another kernel of the same program.
     pub fn beside(&self, entry: &'static str, groups: usize, group_size: usize) -> Self {
         self.program.launch(entry, groups, group_size)

@@ -54,6 +54,15 @@ impl Programs {
         Ok(())
     }
 
+    /// Whether a program that has been through `build` agreed with the portable kernel, if they have been compared.
+    pub fn verdict(&mut self, program: &Program) -> Option<bool> {
+        self.compiler.verdict(&self.kept.get(program).expect("built first").build)
+    }
+
+    pub fn keep_verdict(&mut self, program: &Program, agrees: bool) {
+        self.compiler.keep_verdict(&self.kept.get(program).expect("built first").build, agrees);
+    }
+
     /// The launch's program has been through `build`.
     pub fn kernel(&mut self, launch: &Launch, device: &DeviceProperties) -> Result<Arc<dyn Kernel>> {
         let kept = self.kept.get_mut(&launch.program).expect("built first");

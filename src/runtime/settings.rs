@@ -6,6 +6,8 @@ use std::time::Duration;
 use etcetera::BaseStrategy;
 use once_cell::sync::Lazy;
 
+use crate::backend::{DeviceClass, Layout, MatrixUnits};
+
 /// Everything that we store lies in a subfolder of this name, because AMD's library obeys the same settings.
 const SUBFOLDER: &str = "miopen-rs";
 
@@ -34,19 +36,14 @@ pub enum FindEnforce {
 }
 
 /// Which kernels to use, where the device's own properties should not decide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ForcedClass {
-    Cpu,
-    Gpu,
-    Mma,
-    EmulatedTensorCores,
-}
+pub type ForcedClass = (DeviceClass, MatrixUnits);
 
 #[derive(Debug)]
 pub struct Settings {
     pub device: Option<String>,
     pub device_class: Option<ForcedClass>,
     pub allow_tf32: bool,
+    pub allow_flushing: bool,
     /// Restores the few behaviours of MIOpen 2.1.0 that 2.20.0 changed.
     pub compat_2_1: bool,
     pub build_timeout: Duration,
@@ -103,6 +100,7 @@ impl Settings {
             device: env.text("MIOPEN_DEVICE"),
             device_class: env.choice("MIOPEN_DEVICE_CLASS", Level::Warn, DEVICE_CLASSES),
             allow_tf32: env.switch("MIOPEN_ALLOW_TF32", false),
+            allow_flushing: env.switch("MIOPEN_ALLOW_FLUSHING", false),
             compat_2_1: env.choice("MIOPEN_COMPAT", Level::Warn, COMPAT_VERSIONS).unwrap_or(false),
             build_timeout: env.seconds("MIOPEN_BUILD_TIMEOUT").unwrap_or(Duration::from_secs(50)),
             gpu_sync: env.switch("MIOPEN_GPU_SYNC", false),
@@ -146,10 +144,16 @@ const SWITCH: Choices<bool> = &[
 ];
 const COMPAT_VERSIONS: Choices<bool> = &[(&["2.1", "2.1.0"], true), (&["2.20", "2.20.0", "3.5", "3.5.1"], false)];
 const DEVICE_CLASSES: Choices<ForcedClass> = &[
-    (&["cpu"], ForcedClass::Cpu),
-    (&["gpu"], ForcedClass::Gpu),
-    (&["mma"], ForcedClass::Mma),
-    (&["emulated_tensor_cores"], ForcedClass::EmulatedTensorCores),
+    (&["cpu"], (DeviceClass::Cpu, MatrixUnits::Off)),
+    (&["gpu"], (DeviceClass::Gpu, MatrixUnits::Off)),
+    (&["mma"], (DeviceClass::Gpu, MatrixUnits::Synchronous)),
+    (&["turing"], (DeviceClass::Gpu, MatrixUnits::Turing)),
+    (&["emulated_tensor_cores"], (DeviceClass::Gpu, MatrixUnits::Emulated)),
+    (&["emulated_turing"], (DeviceClass::Gpu, MatrixUnits::EmulatedFragments(Layout::Turing))),
+    (&["emulated_cdna"], (DeviceClass::Gpu, MatrixUnits::EmulatedFragments(Layout::Cdna))),
+    (&["emulated_rdna3"], (DeviceClass::Gpu, MatrixUnits::EmulatedFragments(Layout::Rdna3))),
+    (&["emulated_rdna4"], (DeviceClass::Gpu, MatrixUnits::EmulatedFragments(Layout::Rdna4))),
+    (&["emulated_wrong_layout"], (DeviceClass::Gpu, MatrixUnits::EmulatedFragments(Layout::Wrong))),
 ];
 const LOG_LEVELS: Choices<log::LevelFilter> = &[
     (&["quiet", "1", "fatal", "2"], log::LevelFilter::Off),

@@ -52,3 +52,31 @@ impl fmt::Display for DataType {
         write!(f, "miopen{self:?}")
     }
 }
+
+/// One element on the host.
+impl DataType {
+    pub fn encode(self, value: f32) -> Vec<u8> {
+        match self {
+            Self::Half => half::f16::from_f32(value).to_ne_bytes().into(),
+            Self::BFloat16 => half::bf16::from_f32(value).to_ne_bytes().into(),
+            Self::Float => value.to_ne_bytes().into(),
+            Self::Double => f64::from(value).to_ne_bytes().into(),
+            Self::Int64 => (value as i64).to_ne_bytes().into(),
+            Self::Int32 => (value as i32).to_ne_bytes().into(),
+            Self::Int8 | Self::Int8x4 => (value as i8).to_ne_bytes().into(),
+        }
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> f64 {
+        use bytemuck::pod_read_unaligned as read;
+        match self {
+            Self::Half => half::f16::from_bits(read(bytes)).into(),
+            Self::BFloat16 => half::bf16::from_bits(read(bytes)).into(),
+            Self::Float => read::<f32>(bytes).into(),
+            Self::Double => read(bytes),
+            Self::Int32 => read::<i32>(bytes).into(),
+            Self::Int64 => read::<i64>(bytes) as f64,
+            Self::Int8 | Self::Int8x4 => read::<i8>(bytes).into(),
+        }
+    }
+}

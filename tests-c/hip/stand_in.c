@@ -2,6 +2,7 @@
 // metadata, and ends the program where a real GPU would race, fault or spoil a capture. One thread at a time may use
 // its streams.
 //   STAND_IN_ARCH   the GPUs' architecture; the default is gfx90a
+//   STAND_IN_CODE   a folder that gets each code object
 #include <amd_comgr.h>
 #include <elf.h>
 #include <hip/hip_runtime_api.h>
@@ -324,15 +325,24 @@ static Text text(Node node) {
 
 static size_t number(Node map, const char *key) { return strtoul(text(field(map, key)).is, NULL, 10); }
 
+static void keep(const void *image, size_t bytes) {
+    static atomic_int count;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%03d.co", getenv("STAND_IN_CODE"), count++);
+    FILE *file = fopen(path, "w");
+    REQUIRE(file && fwrite(image, 1, bytes, file) == bytes && !fclose(file), "%s cannot be written", path);
+}
+
 hipError_t hipModuleLoadDataEx(hipModule_t *module, const void *image, unsigned, hipJitOption *, void **) {
     require_safe("hipModuleLoadDataEx");
     MAY_FAIL;
     const Elf64_Ehdr *elf = image;
     if (memcmp(elf->e_ident, ELFMAG, SELFMAG) || elf->e_machine != EM_AMDGPU) return hipErrorInvalidImage;
+    const size_t bytes = elf->e_shoff + (size_t)elf->e_shnum * elf->e_shentsize;
+    if (getenv("STAND_IN_CODE")) keep(image, bytes);
     amd_comgr_data_t data;
     Node root;
-    REQUIRE(!amd_comgr_create_data(AMD_COMGR_DATA_KIND_EXECUTABLE, &data) &&
-                !amd_comgr_set_data(data, elf->e_shoff + (size_t)elf->e_shnum * elf->e_shentsize, image) &&
+    REQUIRE(!amd_comgr_create_data(AMD_COMGR_DATA_KIND_EXECUTABLE, &data) && !amd_comgr_set_data(data, bytes, image) &&
                 !amd_comgr_get_data_metadata(data, &root),
             "the code object has no metadata");
     const Text target = text(field(root, "amdhsa.target"));

@@ -5,18 +5,24 @@ use std::sync::Arc;
 
 use MIOpen::capi::ext::cache::miopenExtGetCacheFolders;
 use MIOpen::capi::ext::device::*;
+use MIOpen::capi::ext::diagnostics::miopenExtGetFirstRefusal;
 use MIOpen::capi::ext::memory::*;
 use MIOpen::capi::ext::solvers::miopenExtSetSearchTimeLimit;
 use MIOpen::capi::handle::*;
 
 use crate::error::require;
 use crate::ffi::{call, create, query, text, Object, Pointer, NULL};
-use crate::Result;
+use crate::{DataType, Result};
 
 /// The release of MIOpen whose interface the library offers: major, minor and patch.
 pub fn version() -> Result<[usize; 3]> {
     let [mut major, mut minor, mut patch] = [0; 3];
     call!(miopenGetVersion; &mut major, &mut minor, &mut patch).map(|()| [major, minor, patch])
+}
+
+/// Why the first kernel that this process could not use gave way to another.
+pub fn first_refusal() -> Option<String> {
+    Some(unsafe { text(miopenExtGetFirstRefusal()) }).filter(|it| !it.is_empty())
 }
 
 /// The folders of compiled kernels and of tuning results.
@@ -130,6 +136,11 @@ impl Handle {
     /// For how long one exhaustive search may go on. Infinity lets it try every candidate.
     pub fn set_search_seconds(&self, seconds: f64) -> Result<()> {
         call!(miopenExtSetSearchTimeLimit; self.object(), seconds)
+    }
+
+    /// The most that the device could reach on products of this type.
+    pub fn peak_teraflops(&self, data_type: DataType) -> Result<f64> {
+        query!(miopenExtGetPeakRate; self.object(), data_type,)
     }
 
     /// The device time of the latest profiled call.

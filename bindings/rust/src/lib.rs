@@ -48,5 +48,5 @@ pub mod upsample;
 
 pub use error::{Error, Result, Status};
 pub use half::{bf16, f16};
-pub use handle::{cache_folders, version, Buffer, DeviceInfo, Handle};
+pub use handle::{cache_folders, first_refusal, version, Buffer, DeviceInfo, Handle};
 pub use tensor::{DataType, Element, Layout, Output, Tensor, TensorDescriptor};

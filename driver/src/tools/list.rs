@@ -66,7 +66,7 @@ impl List {
         Ok(list)
     }
 
-    fn parse(text: &str, adjust: impl Fn(&mut Flags)) -> Self {
+    pub fn parse(text: &str, adjust: impl Fn(&mut Flags)) -> Self {
         let mut list = Self::default();
         let (mut by_text, mut by_meaning) = (HashMap::new(), HashMap::new());
         let lines = logical_lines(text);

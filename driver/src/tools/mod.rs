@@ -5,6 +5,7 @@ mod devices;
 mod lines;
 mod list;
 mod profile;
+mod selftest;
 mod tune;
 
 use std::path::PathBuf;
@@ -14,7 +15,7 @@ use clap::{value_parser, Arg, ArgMatches, Command};
 use crate::failure::{Failure, Result};
 use crate::session::print;
 
-pub const NAMES: [&str; 4] = ["devices", "run", "tune", "cache"];
+pub const NAMES: [&str; 5] = ["devices", "run", "tune", "cache", "selftest"];
 
 fn parser() -> Command {
     let list = [
@@ -30,6 +31,7 @@ fn parser() -> Command {
         Command::new("cache")
             .about("Shows the stored kernels and tuning results")
             .subcommand(clear.arg(Arg::new("KIND").value_parser(cache::KINDS))),
+        Command::new("selftest").about("Checks and times this device, and prints a report. It sends nothing anywhere"),
     ];
     Command::new("MIOpenDriver")
         .no_binary_name(true)
@@ -51,6 +53,7 @@ pub fn run(words: &[String], json: bool) -> Result<bool> {
         Some(("run", options)) => profile::run(options, json),
         Some(("tune", options)) => tune::run(options, json),
         Some(("cache", options)) => cache::run(options, json).map(|()| true),
+        Some(("selftest", _)) => selftest::run(json),
         _ => devices::run(json).map(|()| true),
     }
 }

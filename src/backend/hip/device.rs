@@ -95,5 +95,6 @@ pub fn properties(runtime: &Runtime, ordinal: c_int) -> Result<DeviceProperties>
         class: DeviceClass::Gpu,
         matrix_units: MatrixUnits::Best,
         allows_tf32: false,
+        allows_flushing: false,
     })
 }

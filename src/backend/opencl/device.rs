@@ -165,6 +165,7 @@ impl Device {
             class: if !is_gpu && kind & CL_DEVICE_TYPE_CPU != 0 { DeviceClass::Cpu } else { DeviceClass::Gpu },
             matrix_units: MatrixUnits::Best,
             allows_tf32: false,
+            allows_flushing: false,
         })
     }
 }

@@ -16,7 +16,8 @@ use crate::ops::conv::problem::Direction;
 use crate::ops::conv::request::Workspace;
 
 /// y = activation(alpha1 * conv(x, w) + alpha2 * z + bias), with one bias for each channel. A null alpha means 1, and a
-/// null z drops its term. z may be y. The algorithm and the workspace are hints.
+/// null z drops its term, as does a null bias with a null biasDesc. z may be y. The algorithm and the workspace are
+/// hints.
 #[no_mangle]
 pub unsafe extern "C" fn miopenConvolutionBiasActivationForward(
     handle: miopenHandle_t,
@@ -52,8 +53,13 @@ pub unsafe extern "C" fn miopenConvolutionBiasActivationForward(
         } else {
             fused.add_z("zDesc", Input { name: "z", tensor: arg::any_tensor("zDesc", zDesc)?, mem: z }, alpha2)?;
         }
-        let bias = Input { name: "bias", tensor: arg::tensor("biasDesc", biasDesc)?, mem: arg::mem("bias", bias) };
-        fused.add_bias("biasDesc", bias)?;
+        let bias = arg::mem("bias", bias);
+        if bias.is_null() && biasDesc.is_null() {
+            arg::value("biasDesc", biasDesc);
+        } else {
+            fused
+                .add_bias("biasDesc", Input { name: "bias", tensor: arg::tensor("biasDesc", biasDesc)?, mem: bias })?;
+        }
         fused.add_activation(*arg::object("activationDesc", activationDesc)?);
         args.handle.with(|engine| fused.run(engine, hint, buffers, workspace))
     })

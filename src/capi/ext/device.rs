@@ -1,10 +1,13 @@
 use std::ffi::{c_char, c_int, c_void, CStr};
+use std::mem::MaybeUninit;
 
 use crate::backend;
 use crate::capi::arg;
 use crate::capi::handle::{miopenHandle_t, new_handle};
 use crate::capi::status::{guard, miopenStatus_t};
+use crate::capi::tensor::miopenDataType_t;
 use crate::error::{require, Result};
+use crate::gemm::arch::peak_teraflops;
 use crate::runtime::{choice, DeviceProperties};
 
 /// The header's preamble defines it for each flavour.
@@ -132,5 +135,19 @@ pub unsafe extern "C" fn miopenExtCreateOnDevice(
     guard("miopenExtCreateOnDevice", || {
         arg::out("handle", handle)?.set_object(new_handle(choice::open(selector_text(selector).as_deref())?)?);
         Ok(())
+    })
+}
+
+/// Gives the most TFLOP/s that the handle's device could reach on products of this type, by its maker's figures and the
+/// clock that it reports. For a device that the library does not know, it is a guess.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtGetPeakRate(
+    handle: miopenHandle_t,
+    dataType: MaybeUninit<miopenDataType_t>,
+    teraflops: *mut f64,
+) -> miopenStatus_t {
+    guard("miopenExtGetPeakRate", || {
+        let (handle, data_type) = (arg::object("handle", handle)?, arg::enumeration("dataType", dataType)?);
+        handle.with(|engine| arg::set_each(["teraflops"], [teraflops], [peak_teraflops(&engine.device(), data_type)]))
     })
 }

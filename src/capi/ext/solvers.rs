@@ -36,3 +36,22 @@ pub unsafe extern "C" fn miopenExtSetSearchTimeLimit(handle: miopenHandle_t, sec
         })
     })
 }
+
+/// Lets float32 convolutions and GEMMs on this handle round their inputs to TF32, or forbids it. It takes the place of
+/// `MIOPEN_ALLOW_TF32`. A change drops the handle's plans.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtSetAllowTf32(handle: miopenHandle_t, allow: bool) -> miopenStatus_t {
+    guard("miopenExtSetAllowTf32", || {
+        let (handle, allow) = (arg::object("handle", handle)?, arg::value("allow", allow));
+        handle.with(|engine| {
+            engine.allow_tf32(allow);
+            Ok(())
+        })
+    })
+}
+
+/// Gives the number of kernels that this process has compiled, and not found in the cache.
+#[no_mangle]
+pub unsafe extern "C" fn miopenExtGetBuildCount(count: *mut usize) -> miopenStatus_t {
+    guard("miopenExtGetBuildCount", || arg::set_each(["count"], [count], [crate::runtime::compiled()]))
+}

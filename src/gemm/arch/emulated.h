@@ -15,7 +15,7 @@ INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n)
     }
 }
 
-INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth) {
+INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth, local uint *exchange) {
     UNROLL for (int i = 0; i < n / 2; i++) {
         acc[i] = 0.0f;
         UNROLL for (int k = 0; k < depth; k++)

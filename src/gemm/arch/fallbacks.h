@@ -17,7 +17,8 @@ INLINE void mma_hold(float *acc, const int n) {}
 #define COMMIT_COPIES()
 #define WAIT_COPIES(pending)
 INLINE void copy_async(local uchar *to, global const void *from, bool present, const int bytes, const bool is_reused) {
-    for (int i = 0; i < bytes / 4; i++) ((local uint *)to)[i] = present ? ((global const uint *)from)[i] : 0;
+    if (bytes == 16) *(local uint4 *)to = present ? *(global const uint4 *)from : 0;
+    else *(local uint2 *)to = present ? *(global const uint2 *)from : 0;
 }
 #endif
 

@@ -8,11 +8,12 @@
 // To chain GEMMs through registers, as attention does, it also defines:
 //   ACC_ROWS, ACC_AT(r, j)      a work-item has accumulators in so many rows, and this one is column j of its row r
 //   ROW_LANE_BITS, shuffle_xor  the bits in which the lanes that share a row differ, and the way to their values
-//   mma_from_local(acc, n, a, a_lines, b, k)   sets a block to the product of two K-major operands, each of which
+//   mma_from_local(acc, n, a, a_lines, b, k, exchange)   sets a block to the product of two K-major operands. Each
 //                               lies as one panel for each 64 of k. Those of A have `a_lines` lines, and those of B n
 //   to_operand(a, acc, n, exchange)   rounds a block's accumulators to the A of the next
 //   mma_from_registers(acc, n, a, b, k, exchange)   adds the product of that and an N-major B, in panels of k lines
 // MMA_BEGIN and MMA_COMMIT enclose a batch of these. `exchange` has CHAIN_EXCHANGE(k) words.
+// An architecture without asynchronous copies defines what fragments.h asks instead, and needs no mma().
 // All else is optional, and fallbacks.h stands in for it. Main loops ask the Rust side whether there is TF32 or TMA.
 #define WARPGROUP_SIZE 128
 #define WARPGROUP (ITEM / WARPGROUP_SIZE)

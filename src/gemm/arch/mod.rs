@@ -1,8 +1,12 @@
 //! What each architecture offers a main loop, and how fast it is. `mma.h` gives the kernels' side.
 
+mod cdna;
 pub mod cpu;
 mod emulated;
+mod emulated_fragments;
+mod rdna;
 mod simt;
+mod sm75;
 mod sm80;
 mod sm90;
 
@@ -11,7 +15,25 @@ use crate::runtime::{DeviceProperties, Program, Source};
 use crate::tensor::DataType;
 
 /// A device has the first that serves it.
-static ARCHS: &[&Arch] = &[&emulated::ARCH, &sm90::ARCH, &sm80::ARCH, &cpu::ARCH, &simt::ARCH];
+static ARCHS: &[&Arch] = &[
+    &emulated::ARCH,
+    &emulated_fragments::TURING,
+    &emulated_fragments::CDNA,
+    &emulated_fragments::RDNA_3,
+    &emulated_fragments::RDNA_4,
+    &emulated_fragments::WRONG,
+    &sm75::ARCH,
+    &sm90::ARCH,
+    &sm80::ARCH,
+    &cdna::GFX908,
+    &cdna::GFX90A,
+    &cdna::FLUSHING_GFX90A,
+    &cdna::GFX942,
+    &rdna::GFX11,
+    &rdna::GFX12,
+    &cpu::ARCH,
+    &simt::ARCH,
+];
 
 pub const WARPGROUP_SIZE: usize = 128;
 pub const DESCRIPTOR_BYTES: usize = 128;
@@ -41,11 +63,27 @@ pub enum Shapes {
 pub struct Mma {
     /// Its headers, from `mma.h` to `fallbacks.h`.
     pub source: Source,
-    /// `Float` stands for TF32, with NVIDIA's fragments.
+    /// With asynchronous loads, `Float` stands for TF32, with NVIDIA's fragments.
     pub types: &'static [DataType],
+    /// Of `ComputeUnit::mma`, for each type.
+    pub share_of_peak: fn(DataType) -> f64,
+    pub loads: Loads,
+    /// Otherwise each kernel is compared with the portable one on the user's device.
+    pub has_been_run: fn(&DeviceProperties) -> bool,
     pub tma: Option<Tma>,
     /// Adds its own defines, given the occupancy that the kernel needs, and each n that it passes to an MMA.
     pub define: fn(Program, usize, &[usize]) -> Program,
+}
+
+/// How operands reach local memory, which decides the main loops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loads {
+    Asynchronous,
+    /// It has the fragments of `fragments.h`, and a warp holds each so many times.
+    ThroughRegisters {
+        warp_size: usize,
+        copies: usize,
+    },
 }
 
 /// Asynchronous bulk copies that signal an mbarrier.
@@ -59,15 +97,19 @@ pub struct Tma {
 /// An SM, a CU or a core.
 #[derive(Clone, Copy, Debug)]
 pub struct ComputeUnit {
-    /// Multiply-adds in a cycle: of floats, and of 16-bit numbers in the matrix units. TF32 has half as many.
+    /// Multiply-adds in a cycle: of floats, and of 16-bit numbers in the matrix units.
     pub fma: f64,
     pub mma: f64,
     /// Of 32 bits: in all, and those that one work-item is known to get without spilling.
     pub registers: usize,
     pub item_registers: usize,
+    /// Its compiler is known to spill beyond that.
+    pub has_few_registers: bool,
     /// Two 16-bit values can wait in one register at no cost.
     pub packs_halves: bool,
     pub local_bytes: usize,
+    /// What all the banks of local memory give in a cycle.
+    pub bank_bytes: f64,
     /// Its share of the last cache that keeps data while other data streams through.
     pub cache_bytes: usize,
 }
@@ -82,6 +124,14 @@ impl Mma {
     pub fn of(device: &DeviceProperties, data_type: DataType) -> Option<&'static Self> {
         Arch::of(device).mma.as_ref().filter(|mma| mma.types.contains(&data_type))
     }
+
+    pub fn is_untried(device: &DeviceProperties) -> bool {
+        Arch::of(device).mma.as_ref().is_some_and(|mma| !(mma.has_been_run)(device))
+    }
+
+    pub fn with_asynchronous_loads(device: &DeviceProperties, data_type: DataType) -> Option<&'static Self> {
+        Self::of(device, data_type).filter(|mma| mma.loads == Loads::Asynchronous)
+    }
 }
 
 impl Tma {
@@ -95,6 +145,16 @@ impl ComputeUnit {
     pub fn of(device: &DeviceProperties) -> Self {
         (Arch::of(device).compute_unit)(device)
     }
+}
+
+pub fn peak_teraflops(device: &DeviceProperties, data_type: DataType) -> f64 {
+    let unit = ComputeUnit::of(device);
+    let is_3x = data_type == DataType::Float
+        && !device.allows_tf32
+        && Mma::with_asynchronous_loads(device, data_type).is_some();
+    let mma = Mma::of(device, data_type)
+        .map_or(0.0, |mma| unit.mma * (mma.share_of_peak)(data_type) / if is_3x { 3.0 } else { 1.0 });
+    2e-6 * mma.max(unit.fma) * device.compute_units as f64 * Rates::of(device).cycles
 }
 
 /// Rough speeds of a whole device: the units of every cost model.

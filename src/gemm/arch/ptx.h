@@ -1,4 +1,4 @@
-// The PTX that NVIDIA's architectures share from Ampere on.
+// The PTX that NVIDIA's architectures share.
 #define TEXT_EXPANDED(token) #token
 #define TEXT(token) TEXT_EXPANDED(token)
 #define ADDRESS(pointer) ((uint)(pointer))
@@ -19,6 +19,23 @@ INLINE float shuffle_xor(float value, const int lanes, local float *exchange) {
     return value;
 }
 
+INLINE uint4 ldmatrix(local const uchar *line, const bool transposes) {
+    uint a, b, c, d;
+    if (transposes)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "r"(ADDRESS(line))
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "r"(ADDRESS(line))
+                     : "memory");
+    return (uint4)(a, b, c, d);
+}
+
+// Turing has no cp.async.
+#ifndef LACKS_CP_ASYNC
 #define COMMIT_COPIES() asm volatile("cp.async.commit_group;" ::: "memory")
 #define WAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 #define CP_ASYNC(kind, size)                                                                \
@@ -33,6 +50,7 @@ INLINE void copy_async(local uchar *to, global const void *from, bool present, c
     else if (bytes == 16) CP_ASYNC("cg.shared.global.L2::128B", "16");
     else CP_ASYNC("ca.shared.global.L2::128B", "8");
 }
+#endif
 
 // Two floats as one word of DATA.
 #define NARROWED(pair) JOIN3(narrow_, DATA, _2)(pair)

@@ -1,19 +1,4 @@
 // Ampere and later: mma.sync, on fragments that ldmatrix loads. On m16n8.h and ptx.h.
-INLINE uint4 ldmatrix(local const uchar *line, const bool transposes) {
-    uint a, b, c, d;
-    if (transposes)
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-                     : "r"(ADDRESS(line))
-                     : "memory");
-    else
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-                     : "r"(ADDRESS(line))
-                     : "memory");
-    return (uint4)(a, b, c, d);
-}
-
 #define MMA_SYNC(shape, type, acc, a, b)                             \
     asm("mma.sync.aligned." shape ".row.col.f32." type "." type      \
         ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
@@ -48,7 +33,7 @@ INLINE void mma_16_by_16(float *acc, uint4 left, uint4 right) {
     MMA_SYNC("m16n8k16", TEXT(DATA), acc + 4, left, right.odd);
 }
 
-INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth) {
+INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth, local uint *exchange) {
     UNROLL for (int i = 0; i < n / 2; i++) acc[i] = 0.0f;
     UNROLL for (int k = 0; k < depth; k += 16) {
         const uint4 left = load_fragment((Operand){a + k / 64 * a_lines * LINE_BYTES, true}, 16 * WARP, k % 64);

@@ -94,7 +94,7 @@ INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n)
 #define WGMMA_FROM_ZERO(width) WGMMA_FROM_LOCAL(width, 0)
 #define WGMMA_ADDING(width) WGMMA_FROM_LOCAL(width, 1)
 
-INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth) {
+INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth, local uint *exchange) {
     UNROLL for (int k = 0; k < depth; k += 16) {
         const ulong left = matrix_descriptor(a, 64) + (k / 64 * a_lines * LINE_BYTES + k % 64 * 2) / 16;
         const ulong right = matrix_descriptor(b, 64) + (k / 64 * n * LINE_BYTES + k % 64 * 2) / 16;

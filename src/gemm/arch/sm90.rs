@@ -3,16 +3,15 @@
 use super::{headers, sm80, Arch, ComputeUnit, Mma, Shapes, Tma};
 use crate::gemm::tile::Tile;
 use crate::runtime::{MatrixUnits, Program};
-use crate::tensor::DataType;
 
 pub static ARCH: Arch = Arch {
     serves: |device| device.matrix_units == MatrixUnits::Best && device.compute_capability == Some((9, 0)),
     compute_unit: |device| ComputeUnit { mma: 2048.0, ..sm80::compute_unit(device) },
     mma: Some(Mma {
         source: headers!("sm90", "m16n8.h", "ptx.h", "sm90.h", "sm90_tma.h"),
-        types: DataType::FLOATS,
         tma: Some(Tma { has_producer_warps: true, has_tensor_maps: |device| device.has_tensor_maps }),
         define,
+        ..sm80::MMA
     }),
     common_kernels: &[
         (Tile::new(128, 200, 64, 384, 5), Shapes::Any),

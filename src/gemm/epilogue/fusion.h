@@ -59,12 +59,16 @@ typedef struct {
     INLINE FLOATS(N) name(const Epilogue *e, FLOATS(N) x, index_t channel, index_t pixel) { \
         ADD_BIAS(N) NORMALISE(N) return ACTIVATE(FLOATS(N), e->f, x);                       \
     }
-#define DEFINE_FINISH(name, refine, N)                                                                   \
-    DEFINE_REFINE(refine, N)                                                                             \
-    INLINE void name(const Epilogue *e, FLOATS(N) acc, index_t offset, index_t channel, index_t pixel) { \
-        FLOATS(N) x = e->alpha * acc;                                                                    \
-        if (e->beta != 0.0f) x += e->beta * LOAD(OUT, N, e->old + offset);                               \
-        STORE(OUT, N, refine(e, x, channel, pixel), e->out + offset);                                    \
+#define DEFINE_FINISH(name, refine, N)                                                                        \
+    DEFINE_REFINE(refine, N)                                                                                  \
+    INLINE void name##_with(const Epilogue *e, FLOATS(N) acc, FLOATS(N) old, index_t offset, index_t channel, \
+                            index_t pixel) {                                                                  \
+        FLOATS(N) x = e->alpha * acc;                                                                         \
+        if (e->beta != 0.0f) x += e->beta * old;                                                              \
+        STORE(OUT, N, refine(e, x, channel, pixel), e->out + offset);                                         \
+    }                                                                                                         \
+    INLINE void name(const Epilogue *e, FLOATS(N) acc, index_t offset, index_t channel, index_t pixel) {      \
+        name##_with(e, acc, e->beta != 0.0f ? LOAD(OUT, N, e->old + offset) : 0.0f, offset, channel, pixel);  \
     }
 
 #if OUT_ALONG_CHANNELS

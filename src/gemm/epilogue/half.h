@@ -3,8 +3,7 @@ INLINE void store_floats(const Contraction *c, const Tile *tile, const Epilogue 
                          local const float *values) {
     if (c->stores_raw && c->store_width > 1) FOR_EACH_STORE(staged, OUT_VEC, "unroll 4", STORE_UNFINISHED(OUT_VEC))
     else if (c->stores_raw) FOR_EACH_STORE(staged, 1, "unroll 4", STORE_UNFINISHED(1))
-    else if (c->store_width > 1) FOR_EACH_STORE(staged, OUT_VEC, "nounroll", FINISH(OUT_VEC, finish))
-    else FOR_EACH_STORE(staged, 1, "nounroll", FINISH(1, finish_one))
+    else finish_staged(c, tile, epilogue, staged, values);
 }
 
 // With beta 0, values are finished and narrowed before they are staged, and so take half the space.

@@ -31,6 +31,15 @@ INLINE void fill_column_table(const Contraction *c, const ColumnBoxes *boxes, co
     UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) table[128 * i + ITEM % 128] = entries[i];
 }
 
+// Brings the old values of a tile into L2 while its main loop runs.
+INLINE void prefetch_old(const Contraction *c, const Tile *tile, const Epilogue *epilogue, int first_row, int warpgroup,
+                         local const int *table) {
+    const int rows = 64 * BLOCKS;
+    const Staged staged = {first_row, 0, c->rows.count, 0, OUT_ALONG_ROWS ? TABLE_LENGTH : rows, OUT_ALONG_ROWS ? rows : TABLE_LENGTH, 0, 128, ITEM % 128, table};
+    SYNC_WARPGROUP(warpgroup);
+    FOR_EACH_STORE(staged, 32, "nounroll", PREFETCH_L2(epilogue->old + offset))
+}
+
 // A line along the rows is the work of the whole warpgroup. With lines along the columns, each warp stores its own.
 #define TEAM (OUT_ALONG_ROWS ? 128 : 32)
 #define TEAM_ROW (OUT_ALONG_ROWS ? 0 : 16 * warp)
@@ -40,7 +49,7 @@ INLINE void fill_column_table(const Contraction *c, const ColumnBoxes *boxes, co
 
 // A rolled loop takes some 600 cycles for each chunk. Registers have no run-time index, so it picks a chunk's by a
 // branch. That tests a bit, since the compiler would turn a test for equality back into such an index.
-#define FOR_EACH_CHUNK(columns, type, is_rolled, unroll, stage_chunk, store_chunk)                                 \
+#define FOR_EACH_CHUNK(columns, type, is_rolled, unroll, load_chunk, stage_chunk, store_chunk)                                 \
     _Pragma(unroll) for (uint chunk = 0; chunk < BLOCKS * CHUNKS(columns); chunk++) {                              \
         const Staged staged = {row + chunk / CHUNKS(columns) * 64 + TEAM_ROW, 0, c->rows.count, 0,                 \
                                OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), \
@@ -48,12 +57,13 @@ INLINE void fill_column_table(const Contraction *c, const ColumnBoxes *boxes, co
         if (HAS_PRODUCER_WARPS && staged.row >= staged.row_end) break;                                                      \
         if (HAS_PRODUCER_WARPS && is_rolled && staged.table[0] < 0) continue;                                               \
         if (chunk > 0) { SYNC_TEAM(); }                                                                            \
+        local const type *values = (local const type *)staging + TEAM_ROW * staged.pitch;                             \
+        load_chunk; \
         UNROLL for (int each = 0; each < BLOCKS * CHUNKS(columns); each++) {                                       \
             const int block = each / CHUNKS(columns), first = each % CHUNKS(columns) * columns / 2;                \
             if (1 << chunk >> each & 1) stage_chunk;                                                               \
         }                                                                                                          \
         SYNC_TEAM();                                                                                               \
-        local const type *values = (local const type *)staging + TEAM_ROW * staged.pitch;                             \
         store_chunk;                                                                                               \
     }
 
@@ -72,11 +82,14 @@ INLINE void stage_floats(const float acc[ACCUMULATORS], const int first, local u
 
 #if CAN_STORE_NARROW
 // Squares of 16 x 16, as four matrices of 8 x 8. Each lane names one line of one of them.
-INLINE void stage_narrow(const Epilogue *epilogue, const float acc[ACCUMULATORS], const int first, const int channels[2],
-                         local uchar *staging) {
+INLINE uint square_at(const int i) {
     const int row = 16 * WARP + LANE / 8 % 2 * 8, column = LANE / 16 * 8, pitch = 2 * PITCH(64, Element);
     const int corner = OUT_ALONG_ROWS ? column * pitch + 2 * row : row * pitch + 2 * column;
-    const uint own = ADDRESS(staging) + corner + LANE % 8 * pitch;
+    return corner + LANE % 8 * pitch + 4 * i * (OUT_ALONG_ROWS ? pitch : 2);
+}
+
+INLINE void stage_narrow(const Epilogue *epilogue, const float acc[ACCUMULATORS], const int first, const int channels[2],
+                         local uchar *staging) {
     UNROLL for (int i = 0; i < 16; i += 4) {
         if (first + 2 * i >= ACCUMULATORS) continue;
         uint four[4];
@@ -84,7 +97,23 @@ INLINE void stage_narrow(const Epilogue *epilogue, const float acc[ACCUMULATORS]
             const int at = first + 2 * (i + e) < ACCUMULATORS ? first + 2 * (i + e) : first + 2 * i;
             four[e] = NARROWED(refine_pair(epilogue, (float2)(acc[at], acc[at + 1]), channels[e % 2], 0));
         }
-        stmatrix(own + 4 * i * (OUT_ALONG_ROWS ? pitch : 2), four, OUT_ALONG_ROWS);
+        stmatrix(ADDRESS(staging) + square_at(i), four, OUT_ALONG_ROWS);
+    }
+}
+
+// The old values come the opposite way.
+#define COPY_IN copy_async((local uchar *)(values + at), epilogue->old + offset, true, 16, false)
+
+INLINE void add_staged(float acc[ACCUMULATORS], const int first, float beta, local const uchar *staging) {
+    UNROLL for (int i = 0; i < 16; i += 4) {
+        if (first + 2 * i >= ACCUMULATORS) continue;
+        const uint4 squares = ldmatrix(staging + square_at(i), OUT_ALONG_ROWS);
+        const uint four[4] = {squares.x, squares.y, squares.z, squares.w};
+        UNROLL for (int e = 0; e < 4; e++) {
+            const int at = first + 2 * (i + e);
+            const float2 old = JOIN3(widen_, DATA, _2)(four[e]);
+            if (at < ACCUMULATORS) acc[at] += beta * old.x, acc[at + 1] += beta * old.y;
+        }
     }
 }
 
@@ -96,23 +125,26 @@ INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilog
     const int warp = warp_uniform(WARP);
     SYNC_WARPGROUP(warpgroup);  // for the table
 #if CAN_STORE_NARROW
-    if (STORES_NARROW(c, epilogue)) {
+    if (STORES_NARROW(c, epilogue) || (c->store_width == 8 && !c->stores_raw)) {
         if (epilogue->alpha != 1.0f)
             UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] *= epilogue->alpha;
+        if (epilogue->beta != 0.0f)
+            FOR_EACH_CHUNK(64, Element, true, "nounroll", FOR_EACH_STORE(staged, 8, "unroll", COPY_IN) COMMIT_COPIES(); WAIT_COPIES(0); SYNC_TEAM(),
+                           add_staged(acc + block * ACCUMULATORS, first, epilogue->beta, staging), )
         int channels[BLOCKS][2];
         UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int lower = 0; lower < 2; lower++)
             channels[block][lower] =
                 tile->group * c->rows.count + min(row + 64 * block + ACC_ROW(2 * lower), c->rows.count - 1);
         if (c->store_width == 8)
-            FOR_EACH_CHUNK(64, Element, false, "unroll", STAGE_NARROW,
+            FOR_EACH_CHUNK(64, Element, false, "unroll", , STAGE_NARROW,
                            FOR_EACH_STORE(staged, 8, "unroll", COPY_OUT(uint4)))
         else
-            FOR_EACH_CHUNK(64, Element, true, "nounroll", STAGE_NARROW,
+            FOR_EACH_CHUNK(64, Element, true, "nounroll", , STAGE_NARROW,
                            if (c->store_width == 4) FOR_EACH_STORE(staged, 4, "unroll", COPY_OUT(uint2))
                            else FOR_EACH_STORE(staged, 1, "unroll 8", COPY_OUT(ushort)))
         return;
     }
 #endif
-    FOR_EACH_CHUNK(32, float, true, "nounroll", stage_floats(acc + block * ACCUMULATORS, first, staging),
+    FOR_EACH_CHUNK(32, float, true, "nounroll", , stage_floats(acc + block * ACCUMULATORS, first, staging),
                    store_floats(c, tile, epilogue, staged, values))
 }

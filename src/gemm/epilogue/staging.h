@@ -23,24 +23,51 @@ typedef struct {
 #endif
 #define COLUMN_OFFSET(c, column) (ENTRY_IS_OFFSET ? (column) : out_column(c, column))
 
-// Runs `statement` for each vector that lies in the output, with its `row`, `column`, `offset`, and `at` in `staged`.
-#define FOR_EACH_STORE(staged, width, unroll, statement)                                               \
-    {                                                                                                  \
-        const int lanes = staged.length / width < staged.team ? staged.length / width : staged.team;   \
-        _Pragma("nounroll") for (int pass = 0; pass < staged.length / width / lanes; pass++) {         \
-            const int along = (pass * lanes + (uint)staged.member % lanes) * width;                    \
-            _Pragma(unroll) for (int done = 0; done < staged.lines; done += staged.team / lanes) {     \
-                const int line = done + (uint)staged.member / lanes, at = line * staged.pitch + along; \
-                const int row = staged.row + (OUT_ALONG_ROWS ? along : line);                          \
-                const int column = COLUMN_AT(staged, OUT_ALONG_ROWS ? line : along);                   \
-                const index_t offset = tile->out + out_row(c, row) + COLUMN_OFFSET(c, column);         \
-                if ((row < staged.row_end) & COLUMN_EXISTS(staged, column)) statement;                 \
-            }                                                                                          \
-        }                                                                                              \
+// Runs `statement` for each `batch` of lines. A work-item's vectors in it lie at `along`, in every `step`-th from
+// `done`.
+#define FOR_EACH_BATCH(staged, width, batch, unroll, statement)                                      \
+    {                                                                                                \
+        const int lanes = staged.length / width < staged.team ? staged.length / width : staged.team; \
+        const int step = staged.team / lanes;                                                        \
+        _Pragma("nounroll") for (int pass = 0; pass < staged.length / width / lanes; pass++) {       \
+            const int along = (pass * lanes + (uint)staged.member % lanes) * width;                  \
+            _Pragma(unroll) for (int done = 0; done < staged.lines; done += batch * step) statement  \
+        }                                                                                            \
     }
 
-// Two such statements for floats that are staged at `values`: through the whole epilogue, and as they are.
+// Runs `statement` if vector i of a batch lies in the output, with its `row`, `column`, `offset`, and `at` in `staged`.
+#define IF_STORED(staged, i, statement)                                                                     \
+    {                                                                                                       \
+        const int line = done + (i) * step + (uint)staged.member / lanes, at = line * staged.pitch + along; \
+        const int row = staged.row + (OUT_ALONG_ROWS ? along : line);                                       \
+        const int column = COLUMN_AT(staged, OUT_ALONG_ROWS ? line : along);                                \
+        const index_t offset = tile->out + out_row(c, row) + COLUMN_OFFSET(c, column);                      \
+        if ((row < staged.row_end) & COLUMN_EXISTS(staged, column)) statement;                              \
+    }
+
+#define FOR_EACH_STORE(staged, width, unroll, statement) \
+    FOR_EACH_BATCH(staged, width, 1, unroll, IF_STORED(staged, 0, statement))
+
+// These are for floats that are staged at `values`.
 #define STAGED(width) (*(local const FLOATS(width) *)(values + at))
-#define FINISH(width, finisher) \
-    finisher(epilogue, STAGED(width), offset, CHANNEL_AND_PIXEL(c, tile->group, row, column))
 #define STORE_UNFINISHED(width) STORE(f32, width, STAGED(width), (global float *)epilogue->out + offset)
+
+// Through the whole epilogue. A batch of old values is loaded first, since each load would otherwise wait for a store.
+#define FINISH_STAGED(staged, width, batch, finisher)                                                    \
+    FOR_EACH_BATCH(staged, width, batch, "nounroll", {                                                   \
+        FLOATS(width) old[batch];                                                                        \
+        UNROLL for (int i = 0; i < batch; i++) old[i] = 0.0f;                                            \
+        if (epilogue->beta != 0.0f)                                                                      \
+            UNROLL for (int i = 0; i < batch; i++)                                                       \
+                IF_STORED(staged, i, old[i] = LOAD(OUT, width, epilogue->old + offset))                  \
+                    UNROLL for (int i = 0; i < batch; i++)                                               \
+                        IF_STORED(staged, i,                                                             \
+                                  JOIN(finisher, _with)(epilogue, STAGED(width), old[i], offset,         \
+                                                        CHANNEL_AND_PIXEL(c, tile->group, row, column))) \
+    })
+
+INLINE void finish_staged(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const Staged staged,
+                          local const float *values) {
+    if (OUT_VEC > 1 && c->store_width > 1) FINISH_STAGED(staged, OUT_VEC, 4, finish)
+    else FINISH_STAGED(staged, 1, 4, finish_one)
+}

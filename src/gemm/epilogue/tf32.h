@@ -82,16 +82,7 @@ INLINE void store_chunks(const Contraction *c, const Tile *tile, const Epilogue 
         SYNC_WARP();
         const Staged staged = {tile->row + ITEM / 32 * 16, tile->column + chunk * CHUNK, c->rows.count,
                                c->columns.count, LINES, LINE_LENGTH, PITCH, 32, LANE};
-        local const float *values = staging;
-        if (HAS_SHORTCUTS && epilogue->beta == 0.0f)
-            FOR_EACH_STORE(staged, 1, "unroll 8",
-                           FINISH(1, finish_one))
-        else if (c->store_width > 1)
-            FOR_EACH_STORE(staged, OUT_VEC, "unroll 2",
-                           FINISH(OUT_VEC, finish))
-        else
-            FOR_EACH_STORE(staged, 1, "nounroll",
-                           FINISH(1, finish_one))
+        finish_staged(c, tile, epilogue, staged, staging);
     }
 }
 

@@ -79,6 +79,10 @@ impl Mainloop for Cpu {
         device.class == DeviceClass::Cpu
     }
 
+    fn uses_matrix_units(&self) -> bool {
+        false
+    }
+
     fn tiles(&self, c: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
         let Some(blocking) = blocking(device) else { return Vec::new() };
         let (counts, block) = (c.counts(), block(device));

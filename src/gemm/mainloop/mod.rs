@@ -1,6 +1,7 @@
 //! The main loops. Each says which architectures and types it takes, lists its tiles, and gives their cost.
 
 mod cpu;
+mod double_buffered;
 mod half;
 mod multistage;
 mod simt;
@@ -24,7 +25,10 @@ pub static MAINLOOPS: &[&dyn Mainloop] = &[
     &warp_specialized::WarpSpecialized,
     &tf32::Tf32 { is_3x: true },
     &tf32::Tf32 { is_3x: false },
+    &double_buffered::DoubleBuffered,
 ];
+
+pub static PORTABLE: &dyn Mainloop = &simt::Simt;
 
 #[derive(Clone, Copy)]
 pub struct Grid<'a> {
@@ -55,6 +59,10 @@ pub trait Mainloop: Sync {
 
     /// Whether the loop is for this device and type.
     fn takes(&self, data_type: DataType, device: &DeviceProperties) -> bool;
+
+    fn uses_matrix_units(&self) -> bool {
+        true
+    }
 
     /// The tiles that fit the device.
     fn tiles(&self, c: &Contraction, device: &DeviceProperties) -> Vec<Tile>;

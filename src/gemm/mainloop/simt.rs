@@ -65,9 +65,18 @@ impl Mainloop for Simt {
         device.class == DeviceClass::Gpu
     }
 
+    fn uses_matrix_units(&self) -> bool {
+        false
+    }
+
     fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
-        let fits =
-            |tile: &Tile| tile.threads <= device.max_group_size && local_bytes(tile) <= device.local_memory_bytes;
+        let unit = ComputeUnit::of(device);
+        let fits = |tile: &Tile| {
+            // Each value that is loaded has an offset and coordinates too.
+            let registers = (tile.rows * tile.columns + 3 * (tile.rows + tile.columns) * tile.k) / tile.threads;
+            let spills = unit.has_few_registers && registers > unit.item_registers;
+            tile.threads <= device.max_group_size && local_bytes(tile) <= device.local_memory_bytes && !spills
+        };
         let tiles: Vec<Tile> = TILES.into_iter().filter(fits).collect();
         if tiles.is_empty() {
             return SPARE_TILES.into_iter().find(fits).into_iter().collect();

@@ -128,7 +128,9 @@ impl Mainloop for Tf32 {
     }
 
     fn takes(&self, data_type: DataType, device: &DeviceProperties) -> bool {
-        data_type == DataType::Float && Mma::of(device, data_type).is_some() && (self.is_3x || device.allows_tf32)
+        data_type == DataType::Float
+            && Mma::with_asynchronous_loads(device, data_type).is_some()
+            && (self.is_3x || device.allows_tf32)
     }
 
     fn tiles(&self, c: &Contraction, device: &DeviceProperties) -> Vec<Tile> {

@@ -81,6 +81,8 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
             continue;
         }
         fill_column_table(c, &p->columns, &tile, warpgroup, table);
+        if (HAS_PRODUCER_WARPS && epilogue->beta != 0.0f)
+            prefetch_old(c, &tile, epilogue, tile.row + row, warpgroup, table);
         float acc[BLOCKS * ACCUMULATORS];
     UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0.0f;
         if (PING_PONG && turn > 1) WAIT_FOR_TURN(warpgroup);

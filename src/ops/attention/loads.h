@@ -1,6 +1,7 @@
-// How operands reach local memory for the matrix units: by TMA from producer warps, or by the consumers' own
-// asynchronous copies. Each lies there as panels of 64 of its head size, with a line for each row.
-// Compile time: USES_TMA, STAGES, HEAD_PANELS, VALUE_PANELS.
+// How operands reach local memory for the matrix units: by TMA from producer warps, by the consumers' own
+// asynchronous copies, or through their registers. Each lies there as panels of 64 of its head size, with a line for
+// each row.
+// Compile time: USES_TMA, THROUGH_REGISTERS, STAGES, HEAD_PANELS, VALUE_PANELS.
 #define PANELS(x) ((x) == 0 ? HEAD_PANELS : VALUE_PANELS)
 #define RESIDENTS (1 + IS_BACKWARD)
 #define RESIDENT_BYTES ((HEAD_PANELS + IS_BACKWARD * VALUE_PANELS) * TILE_M * LINE_BYTES)
@@ -16,6 +17,9 @@ typedef struct {
     local float *statistics;
     uint tiles;  // whose resident operands have been used
     Step ahead;  // the next that the consumers load
+#if THROUGH_REGISTERS
+    uint4 fetched[HEAD_PANELS + VALUE_PANELS][TILE_N * 8 / THREADS];
+#endif
 } Buffers;
 
 #define STATISTICS_OF(buffers, stage) ((buffers)->statistics + (stage) * STEP_STATISTICS)
@@ -91,18 +95,36 @@ INLINE void release(local ulong *empty, bool condition) {
     if (LANE == 0 && condition) MBARRIER_ARRIVE(empty);
 }
 #else
-#define LOOKAHEAD (STAGES - 1 - DEFERS)
+#define LOOKAHEAD (THROUGH_REGISTERS ? 1 : STAGES - 1 - DEFERS)
 
 INLINE void copy_panels(local uchar *to, const int panels, const int lines, global const Element *from, long stride,
                         int rows, int size) {
+    const uint item = pinned(ITEM);
     UNROLL for (int panel = 0; panel < panels; panel++) UNROLL for (int first = 0; first < lines; first += THREADS / 8) {
-        const int line = first + ITEM / 8, column = panel * 64 + ITEM % 8 * 8;
+        const int line = first + item / 8, column = panel * 64 + item % 8 * 8;
         const bool is_present = (line < rows) & (column < size);
-        copy_async(to + panel * lines * LINE_BYTES + swizzled(line, ITEM % 8 * 16),
+        copy_async(to + panel * lines * LINE_BYTES + swizzled(line, item % 8 * 16),
                    is_present ? from + line * stride + column : from, is_present, 16, false);
     }
 }
 
+#if THROUGH_REGISTERS
+#define FOR_EACH_FETCHED(x, panel, i, line) \
+    UNROLL for (int x = 0; x < 2; x++) UNROLL for (int panel = 0; panel < PANELS(x); panel++) \
+        UNROLL for (int i = 0, line = item / 8; i < TILE_N * 8 / THREADS; i++, line += THREADS / 8)
+
+INLINE void copy_step(const Context *c, const RowTile *tile, Buffers *buffers, int number) {
+    const AttentionShape *p = c->shape;
+    const int rows = number < tile->steps ? p->columns - buffers->ahead.column : 0;
+    const uint item = pinned(ITEM);
+    FOR_EACH_FETCHED(x, panel, i, line) {
+        const int column = FIRST_LOADED(x, tile) + panel * 64 + item % 8 * 8;
+        uint4 *to = &buffers->fetched[x * HEAD_PANELS + panel][i];
+        *to = 0;
+        if ((line < rows) & (column < p->sizes[x])) *to = *(global const uint4 *)(STREAMED_ROW(c, tile, buffers->ahead, x) + line * p->streamed[x].row + column);
+    }
+}
+#else
 INLINE void copy_step(const Context *c, const RowTile *tile, Buffers *buffers, int number) {
     const AttentionShape *p = c->shape;
     if (number < tile->steps) {
@@ -115,6 +137,7 @@ INLINE void copy_step(const Context *c, const RowTile *tile, Buffers *buffers, i
     buffers->ahead = next_step(tile, buffers->ahead);
     COMMIT_COPIES();
 }
+#endif
 
 INLINE void acquire_tile(const Context *c, const RowTile *tile, Buffers *buffers) {
     const AttentionShape *p = c->shape;
@@ -130,6 +153,14 @@ INLINE void acquire_step(const Context *c, const RowTile *tile, Buffers *buffers
     WAIT_COPIES(LOOKAHEAD - 1);
     FENCE_ASYNC_PROXY();
     barrier(CLK_LOCAL_MEM_FENCE);
+#if THROUGH_REGISTERS
+    const uint item = pinned(ITEM);
+    FOR_EACH_FETCHED(x, panel, i, line)
+        *(local uint4 *)(LINES_OF(x, buffers->streamed.stages, TILE_N) + panel * TILE_N * LINE_BYTES + swizzled(line, item % 8 * 16)) = buffers->fetched[x * HEAD_PANELS + panel][i];
+    load_statistics(c, tile, buffers->ahead, buffers->statistics, ITEM, THREADS);
+    buffers->ahead = next_step(tile, buffers->ahead);
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
     copy_step(c, tile, buffers, number + LOOKAHEAD);
 }
 

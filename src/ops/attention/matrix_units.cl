@@ -61,7 +61,7 @@ INLINE void score(Block b, Step step, int number, Buffers *buffers, Registers *o
     MMA_BEGIN();
     UNROLL for (int x = 0; x < RESIDENTS; x++)
         mma_from_local(x == 0 ? scores : gradients, TILE_N, LINES_OF(x, buffers->resident, TILE_M) + warpgroup * PANEL_BYTES,
-                       TILE_M, LINES_OF(x, STAGE(buffers->streamed), TILE_N), x == 0 ? HEAD_K : VALUE_K);
+                       TILE_M, LINES_OF(x, STAGE(buffers->streamed), TILE_N), x == 0 ? HEAD_K : VALUE_K, (local uint *)b.exchange);
     MMA_COMMIT();
     if (overlaps) issue_outputs(b, buffers, own);
     PASS_TURN(warpgroup);
@@ -88,7 +88,7 @@ INLINE bool store_outputs(Block b, Registers *own) {
     float factors[2][OWN_ROWS], probe = 0.0f;
     finish_rows(b, own->queries, factors);
     EACH_OUT(x) EACH_ROW(r) {
-        const int row = b.row + ROW_AT(r), first = b.tile->slice * SLICE(x) + COLUMN_AT(0);
+        const int row = b.row + pinned(ROW_AT(r)), first = b.tile->slice * SLICE(x) + COLUMN_AT(0);
         const int columns = row < b.c->shape->rows ? b.c->shape->sizes[x] - first : 0;
         global Element *to = OUT_ROW(b.c, b.tile, x, row) + first;
         UNROLL for (int j = 0; j < OWN_COLUMNS(SLICE(x)); j += 2) {

@@ -1,7 +1,8 @@
 //! The tiles of `matrix_units.cl`.
 
 use super::pass::{Attention, Kind, Pass, Tile, SHARED, SOFTMAX_H};
-use crate::gemm::arch::{ComputeUnit, Mma, Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
+use super::probe;
+use crate::gemm::arch::{ComputeUnit, Loads, Mma, Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
 use crate::gemm::mainloop::PIPELINE_H;
 use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Plan, Program, Source};
 
@@ -20,6 +21,8 @@ static SOURCE: Source = Source {
 const WIDEST_SLICE: usize = 256;
 /// What a work-item needs beside accumulators and operands.
 const SPARE_REGISTERS: usize = 30;
+/// What it needs besides, where fragments are loaded and transposed by plain instructions: once, or twice.
+const FRAGMENT_REGISTERS: [usize; 2] = [64, 88];
 /// Alignment, mbarriers, and what the driver keeps.
 const OVERHEAD_BYTES: usize = 3 << 10;
 const LINE_BYTES: usize = 128;
@@ -70,11 +73,12 @@ pub struct Tiling {
 
 impl Tiling {
     pub fn of(pass: &Pass, device: &DeviceProperties) -> Option<Self> {
-        mma(pass.attention, device)?;
+        let has_copies = mma(pass.attention, device)?.loads == Loads::Asynchronous;
         let uses_tma = Tma::of(device).is_some_and(|tma| tma.has_producer_warps);
         let shapes = if uses_tma { WITH_TMA } else { WITHOUT_TMA };
         shapes
             .iter()
+            .filter(|(.., defers, _)| has_copies || !defers)
             .filter_map(|&shape| Self::new(pass, device, shape, uses_tma))
             .min_by(|a, b| a.time.total_cmp(&b.time))
     }
@@ -88,7 +92,10 @@ impl Tiling {
         let cut = |slices: usize| {
             pass.sizes.map(|size| size.div_ceil(slices).next_multiple_of(if slices == 1 { 32 } else { 64 }))
         };
-        let slices = (1..).find(|&slices| pass.written(cut(slices)) <= WIDEST_SLICE)?;
+        let loads = mma(pass.attention, device)?.loads;
+        let has_copies = loads == Loads::Asynchronous;
+        let widest = if has_copies { WIDEST_SLICE } else { WIDEST_SLICE / 2 };
+        let slices = (1..).find(|&slices| pass.written(cut(slices)) <= widest)?;
         let threads = (consumers + usize::from(uses_tma)) * WARPGROUP_SIZE;
         let tile = Tile { rows: 64 * consumers, columns, slices, widths: cut(slices), threads };
         let panels = [0, 1].map(|x| match (pass.outs[x].is_some(), pass.kind) {
@@ -100,7 +107,13 @@ impl Tiling {
         let (unit, first_gemms) = (ComputeUnit::of(device), 1 + usize::from(pass.is_backward()));
         let needed = SPARE_REGISTERS
             + (pass.written(tile.widths) + first_gemms * columns) / 2
-            + usize::from(defers) * pass.written([columns / 4; 2]);
+            + usize::from(defers) * pass.written([columns / 4; 2])
+            + match loads {
+                Loads::Asynchronous => 0,
+                Loads::ThroughRegisters { copies, .. } => {
+                    FRAGMENT_REGISTERS[copies - 1] + (panels[0] + panels[1]) * columns * 32 / threads
+                }
+            };
         let registers = uses_tma.then_some(match (consumers, pass.kind) {
             (3, _) => [160, 32],
             (_, Kind::Keys) => [232, 40],
@@ -109,8 +122,9 @@ impl Tiling {
         let resident_bytes = panels[..first_gemms].iter().sum::<usize>() * tile.rows * LINE_BYTES;
         let stage_bytes = columns
             * ((panels[0] + panels[1]) * LINE_BYTES + if pass.kind == Kind::Keys { 3 * size_of::<f32>() } else { 0 });
-        let least_stages = 2 + usize::from(defers);
-        let stages = (unit.local_bytes.checked_sub(resident_bytes + OVERHEAD_BYTES)? / stage_bytes).min(if uses_tma {
+        let least_stages = if has_copies { 2 + usize::from(defers) } else { 1 };
+        let most_bytes = if has_copies { unit.local_bytes } else { unit.local_bytes.min(device.local_memory_bytes) };
+        let stages = (most_bytes.checked_sub(resident_bytes + OVERHEAD_BYTES)? / stage_bytes).min(if uses_tma {
             MOST_STAGES
         } else {
             least_stages
@@ -148,12 +162,14 @@ impl Tiling {
             .define("CONSUMER_REGISTERS", consumer)
             .define("PRODUCER_REGISTERS", producer)
             .flag("USES_TMA", self.registers.is_some())
+            .flag("THROUGH_REGISTERS", mma.loads != Loads::Asynchronous)
             .flag("DEFERS", self.defers);
         let groups = pass.units(tile).min(self.occupancy * device.compute_units);
         let leaked = pass.attention.is_masked().then(|| plan.scratch(groups * size_of::<i32>()));
         let descriptors = self.registers.map(|_| plan.scratch(4 * groups * DESCRIPTOR_BYTES));
         let places = [leaked, descriptors].map(|it| it.unwrap_or(Buffer::Null.into()));
-        plan.push(pass.launch(program, "attention_mma", tile, groups).location(places[0]).location(places[1]));
+        let launch = pass.launch(program, "attention_mma", tile, groups).location(places[0]).location(places[1]);
+        plan.push(if Mma::is_untried(device) { launch.probed_by(probe::maker(pass, *tile)) } else { launch });
         leaked.map(|flags| (flags, groups))
     }
 }

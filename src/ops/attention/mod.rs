@@ -4,6 +4,7 @@ mod cpu;
 mod matrix_units;
 mod pass;
 mod plan;
+mod probe;
 mod scaled;
 mod simt;
 

@@ -8,8 +8,9 @@ typedef float4 Accumulators[ITEM_M][1];
 // Element (row, column) of a matrix of so many rows and columns goes to `to` at these steps, or else a zero.
 INLINE void stage(local float *to, const int row_step, const int column_step, const int height, const int width,
                   global const Element *from, long stride, int rows, int columns) {
+    const uint item = pinned(ITEM);
     UNROLL for (int first = 0; first < height * width; first += THREADS) {
-        const int row = (first + ITEM) / width, column = (first + ITEM) % width;
+        const int row = (first + item) / width, column = (first + item) % width;
         to[row * row_step + column * column_step] = row < rows && column < columns ? LOAD(DATA, 1, from + row * stride + column) : 0.0f;
     }
 }

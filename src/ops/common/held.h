@@ -1,7 +1,12 @@
-// A vector of DATA that has been loaded, and waits in registers. On a typedef of realv, and LOAD_REAL.
+// A vector of DATA that has been loaded, and waits in registers.
 // Compile time: VEC; HELD_WORDS, the words in a vector of 16-bit values, or 0 to hold vectors converted.
+#ifndef LOAD_REAL
+typedef FLOATS(VEC) realv;
+#define LOAD_REAL LOAD
+#endif
+
 #if HELD_WORDS && VEC == 1
-typedef ushort Held;
+typedef uint Held;
 INLINE realv widen(Held held) { return JOIN3(widen_, DATA, _2)(held).x; }
 #elif HELD_WORDS
 typedef VECTOR(uint, HELD_WORDS) Held;

@@ -7,12 +7,14 @@ use super::listing::Listing;
 use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
 use super::results::{Outcome, Record};
+use super::solvers::Algorithm;
 use super::trial::{time, Trial};
 use super::verifier::Verifier;
 use crate::error::{Error, Failure, Result};
+use crate::gemm::arch::Mma;
 use crate::runtime::settings::{self, FindEnforce, FindMode};
 use crate::runtime::Mem;
-use crate::runtime::{tuning, Call, Engine, Progress};
+use crate::runtime::{tuning, Call, DeviceProperties, Engine, Progress};
 
 /// Find times this many of the lowest estimates, if they are `CLOSE` to the lowest, and the best of each algorithm that
 /// is a `CONTENDER`. Each further candidate is likely to cost a build.
@@ -135,7 +137,7 @@ impl Find<'_> {
             log::info!("Find uses the stored results for {problem}");
             return Ok(false);
         } else {
-            let mut trials = Trial::build(engine, &shortlist(preferred, record, self.mode(engine)))?;
+            let mut trials = Trial::build(engine, &shortlist(preferred, record, self.mode(engine), &engine.device()))?;
             time(engine, call, &mut trials)?;
             trials.iter().for_each(|trial| trial.note(problem, record));
         }
@@ -190,7 +192,12 @@ fn works(record: &Record, entry: &Entry) -> bool {
 }
 
 /// `entries` are in the order of their estimates.
-pub(super) fn shortlist<'a>(entries: &'a [Entry], record: &Record, mode: FindMode) -> Vec<&'a Entry> {
+pub(super) fn shortlist<'a>(
+    entries: &'a [Entry],
+    record: &Record,
+    mode: FindMode,
+    device: &DeviceProperties,
+) -> Vec<&'a Entry> {
     let sound: Vec<&Entry> = entries.iter().filter(|entry| entry.outcome_in(record) != Some(Outcome::Wrong)).collect();
     let wants_all = mode == FindMode::Normal;
     let is_wanted = |&(rank, entry): &(usize, &&Entry)| {
@@ -198,7 +205,14 @@ pub(super) fn shortlist<'a>(entries: &'a [Entry], record: &Record, mode: FindMod
         // An old time must not compete with new ones.
         let was_timed = matches!(entry.outcome_in(record), Some(Outcome::Timed { .. }));
         let is_within = |factor: f64| entry.microseconds <= factor * sound[0].microseconds;
-        wants_all || was_timed || (rank < SHORTLIST && is_within(CLOSE)) || (leads_its_kind && is_within(CONTENDER))
+        // On a GPU that we have never timed, the estimates may not even tell the better main loop.
+        let leads_its_loop = entry.solver.algorithm == Algorithm::ImplicitGemm
+            && sound[..rank].iter().all(|better| better.solver.id != entry.solver.id);
+        wants_all
+            || was_timed
+            || (leads_its_loop && Mma::is_untried(device))
+            || (rank < SHORTLIST && is_within(CLOSE))
+            || (leads_its_kind && is_within(CONTENDER))
     };
     sound.iter().enumerate().filter(is_wanted).map(|(_, entry)| *entry).collect()
 }

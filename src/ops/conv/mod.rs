@@ -10,7 +10,6 @@ pub mod ranking;
 pub mod request;
 mod results;
 pub mod search;
-pub mod seeded;
 pub mod solvers;
 mod text;
 mod trial;

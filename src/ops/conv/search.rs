@@ -4,8 +4,8 @@ use super::choice::{Choice, SolverHint, WorkspaceLimit};
 use super::find::Find;
 use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
-use super::seeded::seeded;
 use crate::error::Result;
+use crate::ops::common::seeded::seeded;
 use crate::runtime::{Engine, Mem, Reuse};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

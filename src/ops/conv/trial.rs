@@ -8,7 +8,7 @@ use super::request::Workspace;
 use super::results::{Outcome, Record};
 use super::verifier::Verifier;
 use crate::error::{Error, Failure, Result};
-use crate::runtime::{Call, Engine, Plan, Ready};
+use crate::runtime::{refusal_level, Call, Engine, Plan, Ready};
 
 /// Candidates are timed in turns, so that a drifting clock treats them alike, and each keeps its best turn.
 const TURNS: usize = 3;
@@ -35,12 +35,13 @@ impl<'a> Trial<'a> {
         let plans: Vec<Plan> = entries.iter().map(|entry| entry.plan(&device, Some(Workspace::ROLE.into()))).collect();
         engine.build(&plans)?;
         let trial = |(&entry, plan): (&&'a Entry, Plan)| {
+            let level = refusal_level(&plan);
             let (state, retry) = match engine.prepare(plan) {
                 Ok(ready) => (Ok(ready), false),
                 Err(error) if entry.is_fallback() || matches!(error.failure, Failure::GroupTooLarge(_)) => {
                     return Err(error)
                 }
-                Err(error) => (Err(left_out(entry, &error, Outcome::Unbuilt)), may_pass(&error)),
+                Err(error) => (Err(left_out(entry, &error, Outcome::Unbuilt, level())), may_pass(&error)),
             };
             Ok(Self { entry, state, microseconds: f64::INFINITY, spent_microseconds: 0.0, verified: false, retry })
         };
@@ -54,7 +55,8 @@ impl<'a> Trial<'a> {
             Err(error)
                 if matches!(error.failure, Failure::KernelRefused | Failure::Runtime) && !self.entry.is_fallback() =>
             {
-                (self.state, self.retry) = (Err(left_out(self.entry, &error, Outcome::Failed)), may_pass(&error));
+                (self.state, self.retry) =
+                    (Err(left_out(self.entry, &error, Outcome::Failed, log::Level::Warn)), may_pass(&error));
                 Ok(None)
             }
             result => result.map(Some),
@@ -115,8 +117,8 @@ fn may_pass(error: &Error) -> bool {
     error.failure != Failure::KernelRefused
 }
 
-fn left_out(entry: &Entry, error: &Error, outcome: Outcome) -> Outcome {
-    log::warn!("{entry} does not run, and is left out: {error}");
+fn left_out(entry: &Entry, error: &Error, outcome: Outcome, level: log::Level) -> Outcome {
+    log::log!(level, "{entry} does not run, and is left out: {error}");
     outcome
 }
 

@@ -1,12 +1,10 @@
 //! Checks a candidate's output against a trusted candidate's, on data of our own: the caller's may be zeros or NaN.
 
-use half::{bf16, f16};
-
 use super::ranking::Entry;
 use super::request::{Request, Workspace};
-use super::seeded::seeded;
 use super::solvers::Algorithm;
 use crate::error::{Error, Failure, Result};
+use crate::ops::common::seeded::seeded;
 use crate::runtime::Mem;
 use crate::runtime::{Call, Engine, Ready};
 use crate::tensor::{DataType, Tensor};
@@ -53,7 +51,7 @@ impl<'a> Verifier<'a> {
 
     fn values<'b>(&self, bytes: &'b [u8]) -> impl Iterator<Item = f64> + 'b {
         let data_type = self.output().data_type();
-        bytes.chunks_exact(data_type.bytes()).map(move |element| decode(data_type, element))
+        bytes.chunks_exact(data_type.bytes()).map(move |element| data_type.decode(element))
     }
 
     /// The buffer starts as NaN, so that an element that is not written shows, as does a write into a gap.
@@ -98,17 +96,4 @@ impl<'a> Verifier<'a> {
 /// On the seeded data, which Winograd's transforms turn into numbers that round.
 fn is_exact(entry: &Entry) -> bool {
     entry.solver.algorithm != Algorithm::Winograd
-}
-
-fn decode(data_type: DataType, bytes: &[u8]) -> f64 {
-    use bytemuck::pod_read_unaligned as read;
-    match data_type {
-        DataType::Half => f16::from_bits(read(bytes)).into(),
-        DataType::BFloat16 => bf16::from_bits(read(bytes)).into(),
-        DataType::Float => read::<f32>(bytes).into(),
-        DataType::Double => read(bytes),
-        DataType::Int32 => read::<i32>(bytes).into(),
-        DataType::Int64 => read::<i64>(bytes) as f64,
-        DataType::Int8 | DataType::Int8x4 => read::<i8>(bytes).into(),
-    }
 }

@@ -44,6 +44,7 @@ fn hopper() -> DeviceProperties {
         class: DeviceClass::Gpu,
         matrix_units: MatrixUnits::Best,
         allows_tf32: false,
+        allows_flushing: false,
     }
 }
 
@@ -133,7 +134,7 @@ fn a_first_pass_builds_few_kernels() {
 fn find_builds_few_more() {
     for (data_type, most) in [(DataType::Float, 32), (DataType::Half, 28)] {
         let count = kernels(&problems(RESNET_50, data_type, 128), |entries| {
-            shortlist(entries, &Record::default(), FindMode::Hybrid)
+            shortlist(entries, &Record::default(), FindMode::Hybrid, &hopper())
         })
         .len();
         assert!(count <= most, "{data_type}: {count} kernels");
@@ -174,7 +175,7 @@ fn find_tries_winograd_on_deep_layers() {
     let is_exempt = |problem: &Problem| problem.axes[2].input == 7;
     for problem in problems(RESNET_50, DataType::Float, 128).into_iter().filter(|p| deep(p) && !is_exempt(p)) {
         let entries = ranking::fitting(&problem, &hopper(), usize::MAX).unwrap();
-        let tried = shortlist(&entries, &Record::default(), FindMode::Hybrid);
+        let tried = shortlist(&entries, &Record::default(), FindMode::Hybrid, &hopper());
         assert!(tried.iter().any(|entry| entry.solver.algorithm == Algorithm::Winograd), "{problem}");
     }
 }
@@ -205,5 +206,34 @@ fn todays_layers_get_a_tuned_kernel_near_the_lowest_estimate() {
             kernels.extend(entries[0].plan(&device, None).programs().cloned());
         }
         assert!(kernels.len() <= 70, "{data_type}: {} kernels", kernels.len());
+    }
+}
+
+fn untried_gpus() -> [DeviceProperties; 4] {
+    let amd = |name: &str, compute_units| DeviceProperties {
+        name: name.into(),
+        compute_capability: None,
+        compute_units,
+        local_memory_bytes: 64 << 10,
+        max_group_size: 256,
+        ..hopper()
+    };
+    let turing =
+        DeviceProperties { name: "Tesla T4".into(), compute_capability: Some((7, 5)), compute_units: 40, ..hopper() };
+    [amd("gfx942", 304), amd("gfx1100", 48), amd("gfx1201", 32), turing]
+}
+
+#[test]
+fn dense_layers_get_matrix_units_and_find_also_times_the_portable_loop() {
+    for device in untried_gpus() {
+        let problems = problems_in(RESNET_50, DataType::Half, 128, true);
+        let dense: Vec<_> = problems.iter().filter(|problem| problem.inputs >= 128).collect();
+        assert!(dense.len() > 40);
+        for problem in dense {
+            let entries = ranking::fitting(problem, &device, usize::MAX).unwrap();
+            assert_eq!(entries[0].solver.name, "ConvImplicitGemmDoubleBuffered", "{}: {problem}", device.name);
+            let tried = shortlist(&entries, &Record::default(), FindMode::Hybrid, &device);
+            assert!(tried.iter().any(|entry| entry.solver.name == "ConvImplicitGemmGpu"), "{problem}");
+        }
     }
 }

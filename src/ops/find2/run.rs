@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::problem::{FindProblem, Id};
 use crate::error::{Error, Result};
+use crate::ops::common::seeded::seeded;
 use crate::ops::common::Argument;
 use crate::ops::conv::request::Workspace;
-use crate::ops::conv::seeded::seeded;
 use crate::runtime::{Call, Engine, Mem, Operand, Operation, Scalar};
 use crate::tensor::Tensor;
 

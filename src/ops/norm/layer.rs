@@ -14,9 +14,8 @@ use crate::ops::common::{Argument, Repacker, View};
 use crate::runtime::{Buffer, DeviceClass, DeviceProperties, Launch, Operation, Plan, Program, Source};
 use crate::tensor::{packed_strides, DataType, Dims};
 
-const REALS: &str = "typedef FLOATS(VEC) realv;\n#define LOAD_REAL LOAD";
 static SOURCE: Source =
-    Source { name: "layer_norm", parts: &[TYPES_H, INDEX_H, REALS, HELD_H, TEAM_H, include_str!("layer.cl")] };
+    Source { name: "layer_norm", parts: &[TYPES_H, INDEX_H, HELD_H, TEAM_H, include_str!("layer.cl")] };
 
 /// Vectors of each input that an item holds. Going backward it also holds the next row's, and the parameters'
 /// gradients.

@@ -41,6 +41,17 @@ INLINE void load_batch(Batch *batch, const Stage *stage, const Memory *memory, S
     }
 }
 
+// Across, the states leave room for few work-items, and no load would be in flight while they all add.
+INLINE void prefetch_batch(const Stage *stage, const Memory *memory, Step step) {
+    UNROLL for (int k = 0; k < INPUTS; k++) {
+        const int operand = k == 0 ? FIRST_INPUT : OTHER_INPUTS;
+        const index_t stride = batch_stride(stage, operand);
+        global const STORAGE(DATA) *from = memory->inputs[k] + step.at.of[operand];
+        UNROLL for (int i = 0; i < BATCH; i++, from += stride)
+            if (i < step.count) PREFETCH_L2(from);
+    }
+}
+
 INLINE Element element_of(const Batch *batch, int i, const Stage *stage, Step step) {
     Element element;
     UNROLL for (int k = 0; k < INPUTS; k++) element.of[k] = widen(batch->of[i][k]);
@@ -111,10 +122,11 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
     State state = empty_state();
     Batch batch;
     if (stage->gathers) {
-        _Pragma("nounroll") for (index_t index = first + slice - team; index >= first; index -= team) {
+        _Pragma("nounroll") for (index_t index = first + ((slice - 1) & -team); index >= first; index -= team) {
             if (index >= end) continue;
             const Step step = step_at(stage, &coordinate, index);
             load_batch(&batch, stage, memory, step);
+            if (DEVICE_PTX && ACROSS && index - team >= first) prefetch_batch(stage, memory, step_at(stage, &coordinate, index - team));
             // Never true. Without a branch here, NVIDIA's scheduler waits for the first loads before issuing the last.
             if (stage->partials) continue;
             UNROLL for (int i = 0; i < BATCH; i++) {

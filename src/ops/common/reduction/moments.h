@@ -31,10 +31,10 @@ INLINE State recentred(State state) {
 }
 
 // A state that has just taken in an element. Recentring lengthens the chain of dependent operations, which a CPU
-// cannot hide, and once for each doubling of the count is enough.
+// cannot hide, and ACROSS it is a third of the arithmetic. Once for each doubling of the count is enough.
 INLINE State recentred_if_due(State state) {
     const bool is_power_of_two = as_uint(first_lane(state.of[COUNT])) << 9 == 0;
-    return !DEVICE_CPU || is_power_of_two ? recentred(state) : state;
+    return !(DEVICE_CPU || ACROSS) || is_power_of_two ? recentred(state) : state;
 }
 
 INLINE realv from_origin(State state, realv x) { return x - same_in_each_output(state.of[ORIGIN]); }

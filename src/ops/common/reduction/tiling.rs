@@ -64,7 +64,7 @@ pub struct Tiling {
     pub group_size: usize,
     /// Outputs of one work-group. On a GPU it is a power of two, and `group_size / columns` items share each.
     pub columns: usize,
-    /// Steps of one work-group. It is a multiple of the items that share an output.
+    /// Steps of one work-group.
     pub slice: usize,
     pub splits: usize,
     /// Vectors in a step.
@@ -104,7 +104,9 @@ impl Tiling {
     /// About `splits` slices, or more where the sums would grow too long.
     fn sliced(work: &Work, group_size: usize, columns: usize, batch: usize, splits: usize) -> Self {
         let (team, steps) = ((group_size / columns).max(1), work.steps(batch));
-        let slice = steps.div_ceil(splits.max(1)).clamp(1, team * LONGEST_CHAIN / batch).next_multiple_of(team);
+        let slice = steps.div_ceil(splits.max(1)).clamp(1, team * LONGEST_CHAIN / batch);
+        // Along a row, the items of a team read whole cache lines together.
+        let slice = if work.across { slice } else { slice.next_multiple_of(team) };
         Self { group_size, columns, slice, splits: steps.div_ceil(slice).max(1), batch }
     }
 
@@ -156,7 +158,12 @@ impl Tiling {
         let per_unit = if has_wide_states { 2 << usize::from(work.applies) } else { GPU_GROUPS_PER_UNIT };
         let groups = per_unit * device.compute_units;
         let splits = if 2 * tiles >= groups { 1 } else { groups / tiles };
-        Self::sliced(work, group_size, group_size / team, batch, splits.min(work.steps(batch).div_ceil(2 * team)))
+        let splits = match splits.min(work.steps(batch).div_ceil(2 * team)) {
+            // Each compute unit gets as many.
+            splits if work.across && splits > 1 => (splits * tiles).next_multiple_of(device.compute_units) / tiles,
+            splits => splits,
+        };
+        Self::sliced(work, group_size, group_size / team, batch, splits)
     }
 }
 

@@ -87,7 +87,7 @@ fn method(problem: &Problem, device: &DeviceProperties, side: usize) -> Result<M
         Err("the fused batch norm has parameters for each position")
     } else if is_large && problem.terms() < LEAST_TERMS_FOR_LARGE_TILES {
         Err("the sums are too short to hide the transforms' rounding")
-    } else if is_large && device.allows_tf32 && Mma::of(device, DataType::Float).is_some() {
+    } else if is_large && device.allows_tf32 && Mma::with_asynchronous_loads(device, DataType::Float).is_some() {
         Err("its transforms would magnify TF32's errors")
     } else {
         Ok(Method { tile: side + 1 - filter, filter })

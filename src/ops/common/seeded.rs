@@ -1,12 +1,11 @@
-//! Data of our own for Find.
+//! Data of our own for Find, and for probes.
 
-use half::{bf16, f16};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::error::Result;
 use crate::runtime::{Engine, Mem, Reuse};
-use crate::tensor::{DataType, Tensor};
+use crate::tensor::Tensor;
 
 /// Seeded data repeats after this many elements: a prime, so that no axis of a tensor falls in step with it.
 const SEEDED_PERIOD: usize = 1_000_003;
@@ -14,7 +13,7 @@ const SEEDED_PERIOD: usize = 1_000_003;
 /// A temporary tensor of small whole numbers, none of them 0: sums are exact in any order, and every term counts.
 pub fn seeded(engine: &mut Engine, tensor: &Tensor, seed: usize) -> Result<Mem> {
     let mem = engine.temporary(tensor.bytes(), Reuse::Never)?;
-    let values = [-2.0, -1.0, 1.0, 2.0].map(|value| encode(tensor.data_type(), value));
+    let values = [-2.0, -1.0, 1.0, 2.0].map(|value| tensor.data_type().encode(value));
     let (mut random, mut block) = (SmallRng::seed_from_u64(seed as u64), Vec::new());
     for _ in 0..tensor.span().min(SEEDED_PERIOD) {
         block.extend_from_slice(&values[random.next_u32() as usize % values.len()]);
@@ -23,16 +22,4 @@ pub fn seeded(engine: &mut Engine, tensor: &Tensor, seed: usize) -> Result<Mem> 
         engine.queue().write(mem, offset, &block[..block.len().min(tensor.bytes() - offset)])?;
     }
     Ok(mem)
-}
-
-fn encode(data_type: DataType, value: f32) -> Vec<u8> {
-    match data_type {
-        DataType::Half => f16::from_f32(value).to_ne_bytes().into(),
-        DataType::BFloat16 => bf16::from_f32(value).to_ne_bytes().into(),
-        DataType::Float => value.to_ne_bytes().into(),
-        DataType::Double => f64::from(value).to_ne_bytes().into(),
-        DataType::Int64 => (value as i64).to_ne_bytes().into(),
-        DataType::Int32 => (value as i32).to_ne_bytes().into(),
-        DataType::Int8 | DataType::Int8x4 => (value as i8).to_ne_bytes().into(),
-    }
 }
