@@ -16,8 +16,20 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 # Batch, heads, length, head size, and whether it is causal.
-SHAPES = ((4, 16, 4096, 128, 0), (4, 16, 4096, 128, 1), (16, 12, 1500, 64, 0), (128, 12, 197, 64, 0), (2, 8, 4096, 40, 0))
-CPU_SHAPES = ((1, 2, 4096, 128, 0), (1, 2, 4096, 128, 1), (1, 12, 1500, 64, 0), (16, 12, 197, 64, 0), (1, 4, 4096, 40, 0))
+SHAPES = (
+    (4, 16, 4096, 128, 0),
+    (4, 16, 4096, 128, 1),
+    (16, 12, 1500, 64, 0),
+    (128, 12, 197, 64, 0),
+    (2, 8, 4096, 40, 0),
+)
+CPU_SHAPES = (
+    (1, 2, 4096, 128, 0),
+    (1, 2, 4096, 128, 1),
+    (1, 12, 1500, 64, 0),
+    (16, 12, 197, 64, 0),
+    (1, 4, 4096, 40, 0),
+)
 
 
 def peers_of(bench: Bench, dtype: torch.dtype) -> dict[str, SDPBackend]:
@@ -36,7 +48,10 @@ def measure(bench: Bench, dtype: torch.dtype, shape: tuple[int, ...]) -> None:
     o, *gradients = (Tensor.poisoned(library, peer_do) for _ in range(4))
     stats = Tensor.poisoned(library, bench.random(batch, heads, length, 2))
     common = (library.handle, causal, c_float(size**-0.5), q, k, v, None, None, o, stats)
-    ours = [library.bind("miopenExtAttentionForward", *common), library.bind("miopenExtAttentionBackward", *common, do, *gradients)]
+    ours = [
+        library.bind("miopenExtAttentionForward", *common),
+        library.bind("miopenExtAttentionBackward", *common, do, *gradients),
+    ]
     for call in ours:
         call()
     peers: dict[str, list[float]] = {}
@@ -47,7 +62,10 @@ def measure(bench: Bench, dtype: torch.dtype, shape: tuple[int, ...]) -> None:
             wanted = (y, *torch.autograd.grad(y, leaves, peer_do, retain_graph=True))
             for what, got, want in zip(("o", "dq", "dk", "dv"), (o, *gradients), wanted, strict=True):
                 bench.check(f"{shape} {what}", got, want)
-            calls: list[Callable[[], object]] = [partial(scaled_dot_product_attention, *inputs, is_causal=bool(causal)), backward_of(y, peer_do)]
+            calls: list[Callable[[], object]] = [
+                partial(scaled_dot_product_attention, *inputs, is_causal=bool(causal)),
+                backward_of(y, peer_do),
+            ]
             with torch.no_grad():
                 peers[name] = [bench.time_peer(call) for call in calls]
     for way, (name, gemms) in enumerate({"forward": 2, "backward": 5}.items()):
@@ -60,7 +78,9 @@ def measure(bench: Bench, dtype: torch.dtype, shape: tuple[int, ...]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_common_arguments(parser)
-    parser.add_argument("--shape", type=int, nargs=5, action="append", metavar=("BATCH", "HEADS", "LENGTH", "SIZE", "CAUSAL"))
+    parser.add_argument(
+        "--shape", type=int, nargs=5, action="append", metavar=("BATCH", "HEADS", "LENGTH", "SIZE", "CAUSAL")
+    )
     options = parser.parse_args()
     bench = Bench(options.seconds)
     for shape in options.shape or (SHAPES if bench.library.is_gpu else CPU_SHAPES):

@@ -53,7 +53,9 @@ class Table:
         self.print_row(f"{shape} {case.name}", self.rows[-1:])
 
     def print_row(self, label: str, rows: list[Row]) -> None:
-        moved, ours_ms, peer_ms = (sum(getattr(row, name) for row in rows) for name in ("bytes_moved", "ours_ms", "peer_ms"))
+        moved, ours_ms, peer_ms = (
+            sum(getattr(row, name) for row in rows) for name in ("bytes_moved", "ours_ms", "peer_ms")
+        )
         rates = f"{moved / ours_ms / 1e9:7.3f} {moved / ours_ms / self.rate_of_copy:8.0%}"
         print(f"{label:<56} {ours_ms:9.4f} {rates} {peer_ms:9.4f} {peer_ms / ours_ms:6.2f}", flush=True)
 

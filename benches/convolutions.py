@@ -60,8 +60,15 @@ class Convolution:
         self.bench, self.layer, self.options = bench, layer, options
         batch = options.batch or layer.batch or (128 if bench.library.is_gpu else 4)
         filters = (layer.c, layer.k // layer.groups) if layer.transposed else (layer.k, layer.c // layer.groups)
-        shapes = {"x": (batch, layer.c, *layer.size), "w": (*filters, *layer.filter), "y": (batch, layer.k, *layer.output_size)}
-        self.peers = {name: arranged(bench.random(*shape, dtype=TYPES[options.type]), options.layout) for name, shape in shapes.items()}
+        shapes = {
+            "x": (batch, layer.c, *layer.size),
+            "w": (*filters, *layer.filter),
+            "y": (batch, layer.k, *layer.output_size),
+        }
+        self.peers = {
+            name: arranged(bench.random(*shape, dtype=TYPES[options.type]), options.layout)
+            for name, shape in shapes.items()
+        }
         self.ours = {name: Tensor(bench.library, values) for name, values in self.peers.items()}
         self.descriptor = bench.library.create("ConvolutionDescriptor")
         geometry = (len(layer.size), ints(layer.pad), ints(layer.stride), ints(layer.dilation), int(layer.transposed))
@@ -104,7 +111,9 @@ class Convolution:
         if self.options.find != "none":
             best, exhaustive = AlgorithmPerf(), c_bool(self.options.find == "exhaustive")
             results = (1, byref(c_int()), byref(best), workspace.mem, workspace.size, exhaustive)
-            find = library.bind(f"miopenFindConvolution{name}Algorithm", library.handle, *inputs, self.descriptor, output, *results)
+            find = library.bind(
+                f"miopenFindConvolution{name}Algorithm", library.handle, *inputs, self.descriptor, output, *results
+            )
             find_s = seconds_of(find, bench)
             output.write(torch.full_like(want, float("nan")))
             ours_ms = check_and_time(bind(best.algorithm))
@@ -135,12 +144,16 @@ def print_totals(rows: list[Row]) -> None:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", nargs="?", default="resnet50", help="a name in benches/workloads, or a CSV file like those")
+    parser.add_argument(
+        "workload", nargs="?", default="resnet50", help="a name in benches/workloads, or a CSV file like those"
+    )
     add_common_arguments(parser)
     parser.add_argument("--layout", choices=LAYOUTS, default="NCHW")
     parser.add_argument("--batch", type=int, help="default: the table's, or else 128 on a GPU and 4 on a CPU")
     parser.add_argument("--directions", nargs="+", choices=DIRECTIONS, default=list(DIRECTIONS))
-    parser.add_argument("--layers", default="", help="a pattern for the family or the printed name, such as ' g' or 3x3/1")
+    parser.add_argument(
+        "--layers", default="", help="a pattern for the family or the printed name, such as ' g' or 3x3/1"
+    )
     parser.add_argument("--find", choices=("none", "normal", "exhaustive"), default="normal")
     parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
@@ -155,7 +168,9 @@ def main() -> None:
     bench = Bench(options.seconds, options.tf32)
     title = f"{Path(options.workload).stem}, {options.type}{' with TF32' * options.tf32}, {options.layout}"
     title += f", batch {options.batch}" if options.batch else ""
-    print(f"{title}\n{'count, layer, direction':<40} {'ours ms':>9} {'TFLOP/s':>8} {'peer ms':>9} {'ratio':>6} {'no Find':>7}")
+    print(
+        f"{title}\n{'count, layer, direction':<40} {'ours ms':>9} {'TFLOP/s':>8} {'peer ms':>9} {'ratio':>6} {'no Find':>7}"
+    )
     rows = []
     for layer in (layer for layer in layers if re.search(options.layers, f"{layer.family} {layer}")):
         convolution = Convolution(bench, layer, options)
@@ -168,7 +183,9 @@ def main() -> None:
         raise SystemExit(f"no layer of {options.workload} matches {options.layers!r} in these directions")
     print_totals(rows)
     if options.json:
-        options.json.write_text(json.dumps({"title": title, "devices": bench.description, "rows": list(map(asdict, rows))}))
+        options.json.write_text(
+            json.dumps({"title": title, "devices": bench.description, "rows": list(map(asdict, rows))})
+        )
 
 
 if __name__ == "__main__":

@@ -35,7 +35,9 @@ def backward_of(output: torch.Tensor, gradient: torch.Tensor) -> Callable[[], to
 
 def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--type", choices=TYPES, default="float32")
-    parser.add_argument("--seconds", type=float, help="time for each measurement (default: 0.02 on a GPU, 0.3 on a CPU)")
+    parser.add_argument(
+        "--seconds", type=float, help="time for each measurement (default: 0.02 on a GPU, 0.3 on a CPU)"
+    )
 
 
 class Bench:
@@ -45,7 +47,9 @@ class Bench:
         self.library = Library()
         self.device = torch.device("cuda" if self.library.is_gpu else "cpu")
         if self.library.is_gpu and not torch.cuda.is_available():
-            raise SystemExit(f"PyTorch cannot use {self.library.device_name}; set MIOPEN_DEVICE=cpu to compare on the CPU")
+            raise SystemExit(
+                f"PyTorch cannot use {self.library.device_name}; set MIOPEN_DEVICE=cpu to compare on the CPU"
+            )
         self.seconds = seconds or (0.02 if self.library.is_gpu else 0.3)
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
@@ -68,7 +72,9 @@ class Bench:
         error = self.difference(ours, peer)
         tolerance = tolerance or TOLERANCES[peer.dtype]
         if not error <= tolerance:
-            raise SystemExit(f"{what}: our output differs from the peer's by {error:.3g} of its norm; the limit is {tolerance:g}")
+            raise SystemExit(
+                f"{what}: our output differs from the peer's by {error:.3g} of its norm; the limit is {tolerance:g}"
+            )
 
     def wait_for_peer(self) -> None:
         if self.library.is_gpu:

@@ -97,7 +97,9 @@ class Tensor(Buffer):
         self.like = torch.empty_like(values, device="meta")
         self.descriptor = library.create("TensorDescriptor")
         shape, strides = ints(values.shape), ints(values.stride())
-        library.call("miopenSetTensorDescriptor", self.descriptor, DATA_TYPES[values.dtype], values.dim(), shape, strides)
+        library.call(
+            "miopenSetTensorDescriptor", self.descriptor, DATA_TYPES[values.dtype], values.dim(), shape, strides
+        )
         self.write(values)
 
     def write(self, values: torch.Tensor) -> None:
@@ -110,7 +112,9 @@ class Tensor(Buffer):
 
     def host(self) -> torch.Tensor:
         """Room on the host, arranged like the buffer; beside a GPU it is pinned, which speeds the copies up."""
-        return torch.empty_strided(self.like.shape, self.like.stride(), dtype=self.like.dtype, pin_memory=torch.cuda.is_available())
+        return torch.empty_strided(
+            self.like.shape, self.like.stride(), dtype=self.like.dtype, pin_memory=torch.cuda.is_available()
+        )
 
     @staticmethod
     def poisoned(library: Library, like: torch.Tensor) -> "Tensor":

@@ -48,7 +48,14 @@ class Norms:
         self.library.call("miopenSetActivationDescriptor", descriptor, mode, *[c_double(0)] * 3)
         return descriptor
 
-    def both_ways(self, name: str, passes: tuple[int, int], ours: tuple[Callable[[], None], ...], peer: Callable[..., torch.Tensor], inputs: list[torch.Tensor]) -> Iterator[Case]:
+    def both_ways(
+        self,
+        name: str,
+        passes: tuple[int, int],
+        ours: tuple[Callable[[], None], ...],
+        peer: Callable[..., torch.Tensor],
+        inputs: list[torch.Tensor],
+    ) -> Iterator[Case]:
         size = self.peer_x.nbytes
         yield Case(name, passes[0] * size, ours[0], self.y, partial(peer, *inputs))
         with torch.enable_grad():
@@ -62,14 +69,41 @@ class Norms:
         mean, rstd, epsilon = self.floats(rows), self.floats(rows), c_float(EPSILON)
         ours = (
             self.bind("LayerNormForward", WEIGHT_BIAS, self.x, self.weight, self.bias, epsilon, 1, self.y, mean, rstd),
-            self.bind("LayerNormBackward", WEIGHT_BIAS, *NO_WORKSPACE, self.dy, self.x, self.weight, mean, rstd, 1, self.dx, self.dw, self.db),
+            self.bind(
+                "LayerNormBackward",
+                WEIGHT_BIAS,
+                *NO_WORKSPACE,
+                self.dy,
+                self.x,
+                self.weight,
+                mean,
+                rstd,
+                1,
+                self.dx,
+                self.dw,
+                self.db,
+            ),
         )
-        yield from self.both_ways("layer norm", (2, 3), ours, lambda x, w, b: functional.layer_norm(x, (length,), w, b, EPSILON), [self.peer_x, *self.parameters])
+        yield from self.both_ways(
+            "layer norm",
+            (2, 3),
+            ours,
+            lambda x, w, b: functional.layer_norm(x, (length,), w, b, EPSILON),
+            [self.peer_x, *self.parameters],
+        )
         ours = (
             self.bind("T5LayerNormForward", WEIGHT_T5, self.x, self.weight, epsilon, self.y, rstd),
-            self.bind("T5LayerNormBackward", WEIGHT_T5, *NO_WORKSPACE, self.dy, self.x, self.weight, rstd, self.dx, self.dw),
+            self.bind(
+                "T5LayerNormBackward", WEIGHT_T5, *NO_WORKSPACE, self.dy, self.x, self.weight, rstd, self.dx, self.dw
+            ),
         )
-        yield from self.both_ways("RMS norm", (2, 3), ours, lambda x, w: functional.rms_norm(x, (length,), w, EPSILON), [self.peer_x, self.parameters[0]])
+        yield from self.both_ways(
+            "RMS norm",
+            (2, 3),
+            ours,
+            lambda x, w: functional.rms_norm(x, (length,), w, EPSILON),
+            [self.peer_x, self.parameters[0]],
+        )
 
     def group(self) -> Iterator[Case]:
         statistics, groups = [self.floats(self.peer_x.shape[0], GROUPS) for _ in range(2)], c_uint64(GROUPS)
@@ -82,9 +116,13 @@ class Norms:
         for name, activation in {"group norm": None, "group norm + SiLU": self.activation(SILU)}.items():
             ours = (
                 self.bind("ExtGroupNormForward", activation, *inputs, groups, c_float(EPSILON), self.y, *statistics),
-                self.bind("ExtGroupNormBackward", activation, self.dy, *inputs, *statistics, groups, self.dx, self.dw, self.db),
+                self.bind(
+                    "ExtGroupNormBackward", activation, self.dy, *inputs, *statistics, groups, self.dx, self.dw, self.db
+                ),
             )
-            yield from self.both_ways(name, (3, 5), ours, partial(peer, silu=bool(activation)), [self.peer_x, *self.parameters])
+            yield from self.both_ways(
+                name, (3, 5), ours, partial(peer, silu=bool(activation)), [self.peer_x, *self.parameters]
+            )
 
     def batch(self) -> Iterator[Case]:
         channels, relu, epsilon = self.peer_x.shape[1], self.activation(RELU), c_double(EPSILON)
@@ -102,14 +140,57 @@ class Norms:
             return torch.relu_(y.add_(z[0]) if z else y)
 
         ours = (
-            self.bind("BatchNormForwardTrainingActivation", SPATIAL, ONE, ZERO, self.x, self.y, *four, *parameters, *running, *saved, relu),
-            self.bind("BatchNormBackwardActivation", SPATIAL, ONE, ZERO, ONE, ZERO, self.x, self.dy, self.dx, *four, *parameters, dscale, dbias, *saved, relu),
+            self.bind(
+                "BatchNormForwardTrainingActivation",
+                SPATIAL,
+                ONE,
+                ZERO,
+                self.x,
+                self.y,
+                *four,
+                *parameters,
+                *running,
+                *saved,
+                relu,
+            ),
+            self.bind(
+                "BatchNormBackwardActivation",
+                SPATIAL,
+                ONE,
+                ZERO,
+                ONE,
+                ZERO,
+                self.x,
+                self.dy,
+                self.dx,
+                *four,
+                *parameters,
+                dscale,
+                dbias,
+                *saved,
+                relu,
+            ),
         )
         yield from self.both_ways("batch norm + ReLU", (3, 5), ours, peer, [self.peer_x, *peers[:2]])
         z, dz = Tensor(self.library, self.peer_z), Tensor.poisoned(self.library, self.peer_z)
         ours = (
             self.bind("ExtBatchNormAddForward", SPATIAL, relu, self.x, z, self.y, scale, bias.mem, *running, *saved),
-            self.bind("ExtBatchNormAddBackward", SPATIAL, relu, self.x, z, self.y, self.dy, self.dx, dz, scale, bias.mem, dscale, dbias, *saved),
+            self.bind(
+                "ExtBatchNormAddBackward",
+                SPATIAL,
+                relu,
+                self.x,
+                z,
+                self.y,
+                self.dy,
+                self.dx,
+                dz,
+                scale,
+                bias.mem,
+                dscale,
+                dbias,
+                *saved,
+            ),
         )
         yield from self.both_ways("batch norm + add + ReLU", (4, 7), ours, peer, [self.peer_x, *peers[:2], self.peer_z])
         del held

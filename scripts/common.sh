@@ -68,8 +68,12 @@ python_packages() {
     install_missing
     say "Installing ${*:2} into build/$1 with pip"
     python3 -m venv --clear "$folder"
-    "$folder/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+    "$folder/bin/pip" install --quiet --no-compile --disable-pip-version-check "${@:2}"
     echo "${*:2}" >"$folder/installed"
+}
+
+prepare_pytorch() {
+    python_packages pytorch torch==2.16.0 torchvision==0.29.2 timm==1.0.32 transformers==5.27.1 pytest expecttest hypothesis
 }
 
 # Unpacks NVIDIA's OpenCL compiler and installs its assembler under build/, where no other program sees them.

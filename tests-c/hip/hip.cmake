@@ -25,3 +25,11 @@ set(on_stand_in "LD_PRELOAD=$<TARGET_FILE:stand_in>" MIOPEN_DEVICE= STAND_IN_ARC
 add_suite_test(amd.streams test_streams ${on_stand_in})
 add_suite_test(amd.kernels "${CMAKE_CURRENT_LIST_DIR}/amd;${CMAKE_CURRENT_SOURCE_DIR}/small_problems.txt" ${on_stand_in}
     "DRIVER=${MIOPEN_CARGO_OUTPUT}/MIOpenDriver")
+
+# scripts/test installs PyTorch there.
+set(pytest "${PROJECT_SOURCE_DIR}/build/pytorch/bin/python;-m;pytest;-q;-p;no:cacheprovider;${PROJECT_SOURCE_DIR}/bindings/python/tests")
+set(package PYTHONDONTWRITEBYTECODE= "PYTHONPATH=${PROJECT_SOURCE_DIR}/bindings/python" "MIOPEN_LIBRARY=${MIOPEN_CARGO_OUTPUT}/libMIOpen.so")
+add_suite_test(python "${pytest};-m;not long" ${package})
+add_suite_test(python.long "${pytest};-m;long" ${package})
+set_tests_properties(python PROPERTIES COST 1000)
+set_tests_properties(python.long PROPERTIES TIMEOUT 3600)
