@@ -54,6 +54,10 @@ add_suite_test(convolution.tensor_cores "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmTensorCore)
 add_suite_test(convolution.tma "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmHopper)
+add_suite_test(convolution.merged "test_convolution;inf_and_nan_in_16_bits" MIOPEN_DEVICE_CLASS=emulated_tensor_cores
+    MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmTensorCore:merged4-64x64x64-t128-s4-k1)
+add_suite_test(convolution.int8 "test_convolution_api;int8_in_every"
+    MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
 add_suite_test(convolution.split_tf32 "test_convolution;in_float"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmSplitTf32)
 foreach(program "attention;in_16_bits" "faults" "fusion;convolution_" "gemm;shapes_and_types" "rnn;all_passes")

@@ -175,6 +175,25 @@ static void int8_sums_are_exact(void) {
     }
 }
 
+// The loops for tensor cores take channels in pairs, and keep their sums as integers.
+static void int8_in_every_solver(void) {
+    static const ConvShape SHAPES[] = {
+        CONV("sums beyond a float's 24 bits", 2, 176, 72, {5, 6}, {3, 3}, {1, 1}),
+        CONV("groups, and odd outputs", 1, 32, 14, {6, 7}, {3, 3}, {1, 0}, {2, 1}, .groups = 2),
+    };
+    static const ConvFormat FORMATS[] = {FORMAT(miopenInt8, CHANNELS_LAST), FORMAT(miopenInt8, PACKED)};
+    EACH(ConvShape, shape, SHAPES)
+        EACH(ConvFormat, format, FORMATS) {
+            Conv *conv = conv_make(shape, *format, FORWARD, SMALL_INTEGERS);
+            tensor_random_integers(conv->x, -128, shape->groups ? 127 : -100);
+            tensor_random_integers(conv->w, shape->groups ? -128 : 100, 127);
+            CHECK(conv_check_every_solution(conv, exact(conv)) > 0, "no solver takes it");
+            if (format != FORMATS) continue;
+            conv->y = conv->out = tensor_make(miopenFloat, conv->y->shape, CHANNELS_LAST);
+            conv_check_every_solution(conv, exact(conv));
+        }
+}
+
 // The same values in a buffer whose channels lie in vectors of `width`: a tensor of N, C / width, width, H, W.
 static Tensor *in_vectors(const Tensor *plain, miopenDataType_t type, miopenTensorLayout_t layout, int width) {
     const int *l = plain->shape.lengths, n = l[0], c = l[1] / width, h = l[2], w = l[3];
@@ -317,5 +336,6 @@ TEST_MAIN(TEST(a_weight_gradient_may_be_float), TEST(the_tuning_policy_belongs_t
           TEST(descriptor_reads_back), TEST(attributes), TEST(output_lengths),
           TEST(a_convolution_with_no_output_is_refused),
 
-          TEST(a_transposed_run_needs_no_output_padding), TEST(int8_sums_are_exact), TEST(vector_layouts), TEST(int8x4),
-          TEST(any_algorithm_of_the_direction_runs), TEST(immediate_mode_lists_and_compiles), TEST(refusals))
+          TEST(a_transposed_run_needs_no_output_padding), TEST(int8_sums_are_exact), TEST(int8_in_every_solver),
+          TEST(vector_layouts), TEST(int8x4), TEST(any_algorithm_of_the_direction_runs),
+          TEST(immediate_mode_lists_and_compiles), TEST(refusals))

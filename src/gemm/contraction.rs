@@ -71,6 +71,8 @@ pub struct Contraction {
     pub positions: usize,
     /// An int on the device that cancels the launches unless it is 0; or null.
     pub skip: BufferOffset,
+    /// A and B are int8, and each element of 16 bits stands for two neighbours along K. The sums are int32.
+    pub is_paired: bool,
 }
 
 /// The window's coordinates packed into one word.
@@ -104,6 +106,35 @@ impl Contraction {
             (self.window.origin[axis], self.window.lengths[axis]) = (0, 1);
         }
         self.counts().into_iter().all(|count| !needs_64_bits(count)).then_some(self)
+    }
+
+    /// A GEMM of int8 as the loops for 16 bits take it, if both operands have aligned pairs along K.
+    pub fn paired(&self) -> Option<Self> {
+        let has_pairs = [A, B].into_iter().all(|operand| self.vector_width(operand, K, &[2]) == 2);
+        has_pairs.then(|| self.recounted(true))
+    }
+
+    pub fn unpaired(&self) -> Self {
+        if self.is_paired {
+            self.recounted(false)
+        } else {
+            self.clone()
+        }
+    }
+
+    fn recounted(&self, is_paired: bool) -> Self {
+        let recount = |count: isize| if is_paired { count / 2 } else { count * 2 };
+        let mut c = Self { is_paired, ..self.clone() };
+        for operand in [A, B] {
+            c.indices.iter_mut().flatten().for_each(|mode| mode.strides[operand] = recount(mode.strides[operand]));
+            c.indices[K][0].strides[operand] = 1;
+            let side = &mut c.tensors[operand];
+            (side.origin, side.group_stride) = (recount(side.origin), recount(side.group_stride as isize) as usize);
+            side.data_type = if is_paired { DataType::Half } else { DataType::Int8 };
+        }
+        c.indices[K][0].length = recount(c.indices[K][0].length as isize) as usize;
+        c.window.span = recount(c.window.span as isize) as usize;
+        c
     }
 
     /// Rows, columns and K.
@@ -286,6 +317,8 @@ impl Contraction {
     /// The defines of `fusion.h`, for stores of `width` elements along an index.
     pub fn define_stores(&self, program: Program, index: usize, width: usize) -> Program {
         let program = self.epilogue.define(program, self.tensors[OUT].data_type);
+        let program =
+            if self.is_paired { self.epilogue.of_integers(program, self.tensors[OUT].data_type) } else { program };
         program.define("OUT_VEC", width).flag("OUT_ALONG_CHANNELS", index == self.channels && width > 1)
     }
 

@@ -11,6 +11,7 @@ use super::probe;
 use super::split_k::{into_parts, reduce_split_k};
 use super::tile::Tile;
 use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Launch, Plan, Probe, Program};
+use crate::tensor::DataType;
 
 /// A split shorter than this many steps spends more on its prologue and epilogue than on its main loop.
 const LEAST_SPLIT_STEPS: usize = 2;
@@ -36,7 +37,7 @@ impl fmt::Display for Schedule {
 impl Schedule {
     /// Every schedule worth a trial. No index of the contraction is empty.
     pub fn all(contraction: &Contraction, mainloop: &'static dyn Mainloop, device: &DeviceProperties) -> Vec<Self> {
-        let contraction = Rc::new(oriented(contraction, mainloop));
+        let Some(contraction) = oriented(contraction, mainloop) else { return Vec::new() };
         let mut all = Vec::new();
         for tile in mainloop.tiles(&contraction, device) {
             let Some(counts) = mainloop.padded_counts(&contraction, &tile) else { continue };
@@ -45,8 +46,9 @@ impl Schedule {
             // Splits that fill every compute unit for one, two or three waves.
             let occupancy = mainloop.cost(&contraction, &tile, device).occupancy;
             let locations = [0, 1, occupancy, 2 * occupancy, 3 * occupancy].map(|each| each * device.compute_units);
-            let splits =
-                locations.map(|locations| (locations / whole.work_groups()).min(steps / LEAST_SPLIT_STEPS).max(1));
+            // Partial sums are floats.
+            let most = if contraction.is_paired { 1 } else { steps / LEAST_SPLIT_STEPS };
+            let splits = locations.map(|locations| (locations / whole.work_groups()).min(most).max(1));
             let mut ks = splits.map(|splits| steps.div_ceil(splits) * tile.k).to_vec();
             ks.dedup_by_key(|k| (steps * tile.k).div_ceil(*k));
             all.extend(ks.into_iter().map(|split_k| Self { split_k, ..whole.clone() }));
@@ -56,7 +58,7 @@ impl Schedule {
 
     /// The same tile, and splits as long, for a GEMM that differs a little.
     pub fn applied_to(&self, contraction: &Contraction) -> Option<Self> {
-        let contraction = Rc::new(oriented(contraction, self.mainloop));
+        let contraction = oriented(contraction, self.mainloop)?;
         let counts = self.mainloop.padded_counts(&contraction, &self.tile)?;
         Some(Self { contraction, counts, ..self.clone() })
     }
@@ -118,7 +120,12 @@ impl Schedule {
             }
         };
         let is_ours = |&(tile, shapes): &(Tile, Shapes)| tile == self.tile && has(shapes);
-        usize::from(!Arch::of(device).common_kernels.iter().any(is_ours))
+        usize::from(c.is_paired || !Arch::of(device).common_kernels.iter().any(is_ours))
+    }
+
+    pub fn has_smallest_tile(&self, device: &DeviceProperties) -> bool {
+        let stage_lines = |tile: &Tile| tile.stages * (tile.rows + tile.columns);
+        self.mainloop.tiles(&self.contraction, device).iter().all(|it| stage_lines(it) >= stage_lines(&self.tile))
     }
 
     pub fn penalised_microseconds(&self, device: &DeviceProperties) -> f64 {
@@ -201,18 +208,17 @@ fn probe_of(
     let grid = Grid { device, tiles: ours.work_groups(), prepared: plans[0].scratch(ours.prepared_bytes()) };
     let launch = ours.launch(program, &small, grid, &mut plans[0], 0);
     plans[0].push(launch);
+    let small = small.unpaired();
     // The last tile is the quickest to build.
     let portable = Schedule::all(&small, PORTABLE, device).into_iter().rfind(|it| it.splits() == 1);
     portable.expect("every GPU fits a tile").append_on_scratch(&mut plans[1], device);
     probe::of(&small, plans)
 }
 
-fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Contraction {
-    if mainloop.wants_transposed(contraction) {
-        contraction.clone().transposed()
-    } else {
-        contraction.clone()
-    }
+fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Option<Rc<Contraction>> {
+    let needs_pairs = contraction.tensors[A].data_type == DataType::Int8 && mainloop.uses_matrix_units();
+    let c = if needs_pairs { contraction.paired()? } else { contraction.clone() };
+    Some(Rc::new(if mainloop.wants_transposed(&c) { c.transposed() } else { c }))
 }
 
 /// Each tensor once. A window's taps overlap, so it counts as no more than its image.

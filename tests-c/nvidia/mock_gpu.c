@@ -3,7 +3,7 @@
 //   NVVM, PTXAS   the paths of libnvidia-nvvm.so and ptxas
 //   MOCK_ARCH     the compute capability, as 80 or 90
 //   MOCK_FOLDER   gets each program's .cl, .ptx and .cubin, and the assembler's .log
-//   MOCK_FAULT    "comments": the PTX comes without them; "binaries": none is accepted
+//   MOCK_FAULT    "comments": the PTX comes without them; "binaries": none is accepted; "local": nor is over 48 KiB
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 #include <dlfcn.h>
@@ -161,7 +161,12 @@ static bool assemble(cl_program program) {
         fprintf(stderr, "mock_gpu: cannot run %s\n", arguments[0]), exit(1);
     posix_spawn_file_actions_destroy(&actions);
     if (status) free(program->log), program->log = assembler_log(program->stem);
-    return !status;
+    if (status || !has_fault("local")) return !status;
+    char *log = assembler_log(program->stem), *at = strstr(log, " bytes smem");
+    while (at && at[-1] != ' ') at--;
+    const bool fits = !at || atoi(at) <= 48 << 10;
+    free(log);
+    return fits;
 }
 
 cl_int clBuildProgram(cl_program program, cl_uint, const cl_device_id *devices, const char *options,

@@ -41,6 +41,12 @@ fn survey(folder: &Path) -> io::Result<Vec<Usage>> {
     Ok(found)
 }
 
+/// Of all devices.
+pub fn kernel_count() -> Result<usize> {
+    let [folder, _] = miopen_rs::cache_folders()?;
+    Ok(folder.and_then(|it| survey(&it).ok()).unwrap_or_default().iter().map(|it| it.entries).sum())
+}
+
 pub fn run(options: &ArgMatches, json: bool) -> Result<()> {
     let mut summary = json!({});
     for (kind, folder) in KINDS.into_iter().zip(miopen_rs::cache_folders()?) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -42,7 +43,17 @@ pub struct List {
 impl List {
     /// Reads the file that the options of `run` or `tune` name, and applies the other options to each command.
     pub fn load(options: &ArgMatches) -> Result<Self> {
-        let path = options.get_one::<PathBuf>("FILE").expect("it is required");
+        Self::read(options, |flags| {
+            if flags.integer("iter").is_ok_and(|iterations| (1..LEAST_ITERATIONS).contains(&iterations)) {
+                flags.set("iter", LEAST_ITERATIONS);
+            }
+            options.get_one::<u32>("iter").into_iter().for_each(|value| flags.set("iter", value));
+            options.get_one::<String>("verify").into_iter().for_each(|value| flags.set("verify", value));
+        })
+    }
+
+    pub fn read(options: &ArgMatches, adjust: impl Fn(&mut Flags)) -> Result<Self> {
+        let path = options.get_one::<PathBuf>("FILE").expect("there is one");
         let mut bytes = Vec::new();
         let read = match path == Path::new("-") {
             true => std::io::stdin().read_to_end(&mut bytes),
@@ -51,13 +62,7 @@ impl List {
         read.map_err(|error| {
             Failure::Resource(format!("Could not open file {} for reading: {error}", path.display()))
         })?;
-        let list = Self::parse(&encoding_rs::UTF_8.decode(&bytes).0, |flags| {
-            if flags.integer("iter").is_ok_and(|iterations| (1..LEAST_ITERATIONS).contains(&iterations)) {
-                flags.set("iter", LEAST_ITERATIONS);
-            }
-            options.get_one::<u32>("iter").into_iter().for_each(|value| flags.set("iter", value));
-            options.get_one::<String>("verify").into_iter().for_each(|value| flags.set("verify", value));
-        });
+        let list = Self::parse(&encoding_rs::UTF_8.decode(&bytes).0, adjust);
         require!(
             !list.entries.is_empty() || !list.bad_lines.is_empty(),
             "{} holds no driver command. A program logs its own on stderr under MIOPEN_ENABLE_LOGGING_CMD=1",
@@ -102,23 +107,36 @@ impl List {
         self.entries.iter_mut().for_each(|entry| entry.count = entry.count.max(1));
     }
 
-    /// Calls `work` on each entry, with a bar on a terminal and else a line on stderr for each.
     pub fn each<T>(&self, mut work: impl FnMut(&Entry) -> T) -> Vec<T> {
+        let progress = Progress::new(self);
+        self.entries.iter().map(|entry| progress.on(entry, || work(entry))).collect()
+    }
+}
+
+/// A bar on a terminal, and else a line on stderr for each entry.
+pub struct Progress {
+    bar: ProgressBar,
+    begun: AtomicUsize,
+}
+
+impl Progress {
+    pub fn new(list: &List) -> Self {
         let style =
             ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {wide_msg}").expect("a valid template");
-        let bar = ProgressBar::new(self.entries.len() as u64).with_style(style);
+        let bar = ProgressBar::new(list.entries.len() as u64).with_style(style);
         bar.enable_steady_tick(std::time::Duration::from_millis(250));
-        let results = self.entries.iter().enumerate().map(|(position, entry)| {
-            if bar.is_hidden() {
-                eprintln!("[{}/{}] {}", position + 1, self.entries.len(), entry.text);
-            }
-            bar.set_position(position as u64);
-            bar.set_message(entry.text.clone());
-            work(entry)
-        });
-        let results = results.collect();
-        bar.finish_and_clear();
-        results
+        Self { bar, begun: AtomicUsize::new(0) }
+    }
+
+    pub fn on<T>(&self, entry: &Entry, work: impl FnOnce() -> T) -> T {
+        let number = self.begun.fetch_add(1, Ordering::Relaxed) + 1;
+        if self.bar.is_hidden() {
+            eprintln!("[{number}/{}] {}", self.bar.length().unwrap_or_default(), entry.text);
+        }
+        self.bar.set_message(entry.text.clone());
+        let result = work();
+        self.bar.inc(1);
+        result
     }
 }
 

@@ -4,6 +4,7 @@ mod cache;
 mod devices;
 mod lines;
 mod list;
+mod prebuild;
 mod profile;
 mod selftest;
 mod tune;
@@ -24,12 +25,17 @@ fn parser() -> Command {
         Arg::new("iter").long("iter").short('i').value_parser(value_parser!(u32).range(1..)).help("Replaces each -i"),
     ];
     let clear = Command::new("clear").long_flag("clear").about("Deletes both kinds, or one");
+    let jobs = Arg::new("jobs").long("jobs").short('j').value_parser(value_parser!(u16).range(1..));
+    let build = Command::new("build")
+        .about("Builds the kernels of a list's commands, or of typical layers, on all cores")
+        .args([list[0].clone().required(false), jobs.help("Processes at a time")]);
     let tools = [
         Command::new("devices").about("Lists the devices, and marks the one in use"),
         Command::new("run").about("Runs each distinct command once, and shows where the time goes").args(&list),
         Command::new("tune").about("Searches for each convolution's fastest kernel, and stores it").args(&list),
         Command::new("cache")
             .about("Shows the stored kernels and tuning results")
+            .subcommand(build)
             .subcommand(clear.arg(Arg::new("KIND").value_parser(cache::KINDS))),
         Command::new("selftest").about("Checks and times this device, and prints a report. It sends nothing anywhere"),
     ];
@@ -52,7 +58,10 @@ pub fn run(words: &[String], json: bool) -> Result<bool> {
     match matches.subcommand() {
         Some(("run", options)) => profile::run(options, json),
         Some(("tune", options)) => tune::run(options, json),
-        Some(("cache", options)) => cache::run(options, json).map(|()| true),
+        Some(("cache", options)) => match options.subcommand_matches("build") {
+            Some(options) => prebuild::run(options, json),
+            None => cache::run(options, json).map(|()| true),
+        },
         Some(("selftest", _)) => selftest::run(json),
         _ => devices::run(json).map(|()| true),
     }

@@ -7,11 +7,19 @@
 #define WIDEN_bf16(pointer) as_float((uint) * (local const ushort *)(pointer) << 16)
 #define WIDEN_f32(pointer) 0.0f  // never run
 
-INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n) {
+INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n) {
     UNROLL for (int block = 0; block < blocks; block++) UNROLL for (int i = 0; i < n / 2; i++) {
-        UNROLL for (int k = 0; k < MMA_K; k++)
-            acc[block * n / 2 + i] += JOIN(WIDEN_, DATA)(a.panels + byte_of(a.is_k_major, 64 * block + ACC_ROW(i), k)) *
-                                      JOIN(WIDEN_, DATA)(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), k));
+        Accumulator *sum = acc + block * n / 2 + i;
+        UNROLL for (int k = 0; k < MMA_K; k++) {
+#if INTEGER_SUM
+            const int2 products = convert_int2(*(local const char2 *)(a.panels + byte_of(true, 64 * block + ACC_ROW(i), k))) *
+                                  convert_int2(*(local const char2 *)(b.panels + byte_of(true, ACC_COLUMN(i), k)));
+            *sum += products.x + products.y;
+#else
+            *sum += JOIN(WIDEN_, DATA)(a.panels + byte_of(a.is_k_major, 64 * block + ACC_ROW(i), k)) *
+                    JOIN(WIDEN_, DATA)(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), k));
+#endif
+        }
     }
 }
 

@@ -9,7 +9,7 @@
 #define MMA_WAIT(pending)
 #define FENCE_ASYNC_PROXY()
 #define BEGIN_KERNEL()
-INLINE void mma_hold(float *acc, const int n) {}
+INLINE void mma_hold(Accumulator *acc, const int n) {}
 #endif
 
 // copy_async moves 16 or 8 bytes, or zeros in their place. WAIT_COPIES leaves at most `pending` commits in flight.

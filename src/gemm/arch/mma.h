@@ -2,7 +2,8 @@
 //   WARP_SIZE
 //   ACC_ROW(i), ACC_COLUMN(i)   where a work-item's accumulator i lies in a block. For an even i, accumulator i + 1 is
 //                               its right neighbour
-//   mma(a, b, acc, blocks, n)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks
+//   mma(a, b, acc, blocks, n)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks. Under
+//                               INTEGER_SUM both are K-major pairs of int8
 // A block is 64 rows by n columns, and belongs to one warpgroup. So each work-item has n / 2 accumulators of it.
 // `blocks` and n are constants, but may differ from call to call: one kernel can chain GEMMs of several shapes.
 // To chain GEMMs through registers, as attention does, it also defines:
@@ -24,6 +25,17 @@
 #define LINE_BYTES 128
 #define SWIZZLE_BYTES 1024  // the pattern's period, and so the alignment that it needs
 INLINE uint swizzled(uint line, uint byte) { return line * LINE_BYTES + (byte ^ line % 8 * 16); }
+
+#if INTEGER_SUM
+typedef uint Accumulator;
+#else
+typedef float Accumulator;
+#endif
+
+// Declares `bits`: the accumulators as the epilogues take them.
+#define AS_FLOATS(bits, acc, count) \
+    float bits[count];              \
+    UNROLL for (int i = 0; i < (count); i++) bits[i] = as_float(acc[i])
 
 #define MMA_K 64
 #define PANEL_BYTES (64 * LINE_BYTES)  // 64 rows of A or columns of B, by MMA_K

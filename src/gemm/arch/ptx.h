@@ -2,7 +2,12 @@
 #define TEXT_EXPANDED(token) #token
 #define TEXT(token) TEXT_EXPANDED(token)
 #define ADDRESS(pointer) ((uint)(pointer))
-#define ACC_4(acc, i) "+f"((acc)[i]), "+f"((acc)[i + 1]), "+f"((acc)[i + 2]), "+f"((acc)[i + 3])
+#if INTEGER_SUM
+#define ACC_1(acc, i) "+r"((acc)[i])
+#else
+#define ACC_1(acc, i) "+f"((acc)[i])
+#endif
+#define ACC_4(acc, i) ACC_1(acc, i), ACC_1(acc, i + 1), ACC_1(acc, i + 2), ACC_1(acc, i + 3)
 
 #define SYNC_WARP() asm volatile("bar.warp.sync -1;" ::: "memory")
 #define SYNC_WARPGROUP(warpgroup) asm volatile("bar.sync %0, 128;" ::"r"(3 + warpgroup) : "memory")

@@ -1,8 +1,12 @@
 // Ampere and later: mma.sync, on fragments that ldmatrix loads. On m16n8.h and ptx.h.
-#define MMA_SYNC(shape, type, acc, a, b)                             \
-    asm("mma.sync.aligned." shape ".row.col.f32." type "." type      \
-        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-        : ACC_4(acc, 0)                                              \
+#if INTEGER_SUM
+#define MMA_32_BYTES "m16n8k32.row.col.s32.s8.s8.s32"
+#else
+#define MMA_32_BYTES "m16n8k16.row.col.f32." TEXT(DATA) "." TEXT(DATA) ".f32"
+#endif
+#define MMA_SYNC(form, acc, a, b)                                                         \
+    asm("mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : ACC_4(acc, 0)                                                                   \
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 
 // 16 x 16 elements as four 8 x 8 matrices, with M or N changing faster. Each lane addresses one line of one matrix.
@@ -12,27 +16,25 @@ INLINE uint4 load_fragment(Operand x, int mn, int k) {
     return ldmatrix(x.panels + byte, !x.is_k_major);
 }
 
+INLINE void mma_16_by_16(Accumulator *acc, uint4 left, uint4 right) {
+    MMA_SYNC(MMA_32_BYTES, acc, left, right.even);
+    MMA_SYNC(MMA_32_BYTES, acc + 4, left, right.odd);
+}
+
 #define MOST_BLOCKS 2
 
-INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n) {
+INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n) {
     UNROLL for (int k = 0; k < MMA_K; k += 16) {
         uint4 left[MOST_BLOCKS];
         UNROLL for (int block = 0; block < blocks; block++) left[block] = load_fragment(a, 64 * block + 16 * WARP, k);
         UNROLL for (int column = 0; column < n; column += 16) {
             const uint4 right = load_fragment(b, column, k);
-            UNROLL for (int block = 0; block < blocks; block++) {
-                MMA_SYNC("m16n8k16", TEXT(DATA), acc + (block * n + column) / 2, left[block], right.even);
-                MMA_SYNC("m16n8k16", TEXT(DATA), acc + (block * n + column) / 2 + 4, left[block], right.odd);
-            }
+            UNROLL for (int block = 0; block < blocks; block++) mma_16_by_16(acc + (block * n + column) / 2, left[block], right);
         }
     }
 }
 
-INLINE void mma_16_by_16(float *acc, uint4 left, uint4 right) {
-    MMA_SYNC("m16n8k16", TEXT(DATA), acc, left, right.even);
-    MMA_SYNC("m16n8k16", TEXT(DATA), acc + 4, left, right.odd);
-}
-
+#if !INTEGER_SUM
 INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth, local uint *exchange) {
     UNROLL for (int i = 0; i < n / 2; i++) acc[i] = 0.0f;
     UNROLL for (int k = 0; k < depth; k += 16) {
@@ -57,6 +59,7 @@ INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n,
             right[part][k] = both.lo, right[part][k + 1] = both.hi;
         }
         if (is_3x) UNROLL for (int i = 0; i < 4; i++) acc[4 * j + i] = 0.0f;
-        FOR_EACH_TF32_TERM(term, k, is_3x) MMA_SYNC("m16n8k8", "tf32", acc + 4 * j, a[A_PART(term)][k], right[B_PART(term)][k]);
+        FOR_EACH_TF32_TERM(term, k, is_3x) MMA_SYNC("m16n8k8.row.col.f32.tf32.tf32.f32", acc + 4 * j, a[A_PART(term)][k], right[B_PART(term)][k]);
     }
 }
+#endif

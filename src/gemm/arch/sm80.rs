@@ -13,8 +13,8 @@ pub static ARCH: Arch = Arch {
 
 pub(super) const MMA: Mma = Mma {
     source: headers!("sm80", "m16n8.h", "ptx.h", "sm80.h"),
-    types: DataType::FLOATS,
-    share_of_peak: |data_type| if data_type == DataType::Float { 0.5 } else { 1.0 },
+    types: &[DataType::Float, DataType::Half, DataType::BFloat16, DataType::Int8],
+    share_of_peak: |data_type| 2.0 / data_type.bytes() as f64,
     loads: Loads::Asynchronous,
     tma: None,
     has_been_run: |device| device.compute_capability == Some((9, 0)) && device.matrix_units == MatrixUnits::Best,

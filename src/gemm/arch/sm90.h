@@ -50,7 +50,7 @@
 #define FENCE_ASYNC_PROXY() asm volatile("fence.proxy.async.shared::cta; bar.warp.sync -1;" ::: "memory")
 
 #define HOLD(width) asm volatile("" : OPERANDS_##width::"memory")
-INLINE void mma_hold(float *acc, const int n){WITH_LITERAL_N(HOLD)}
+INLINE void mma_hold(Accumulator *acc, const int n){WITH_LITERAL_N(HOLD)}
 
 // A matrix descriptor for the 128-byte swizzle. In an MN-major operand, each 64 of M or N lie `lines` from the next.
 // Adding i to a descriptor moves it 16 i bytes on.
@@ -70,11 +70,19 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
     WGMMA_K16(n, acc, "0", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "1", a, a_step, b, b_step, transposes) \
     WGMMA_K16(n, acc, "2", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "3", a, a_step, b, b_step, transposes) \
     "wgmma.commit_group.sync.aligned; bra.uni done; "
+#if INTEGER_SUM
+#define WGMMA_K32(n, acc, k, a, b) \
+    "add.u64 a, " a ", " k "; add.u64 b, " b ", " k "; wgmma.mma_async.sync.aligned.m64n" n "k32.s32.s8.s8 " acc ", a, b, 1; "
+#define VARIANTS(n, acc, a, b, majors, unused, spare, idle)                                                       \
+    "{.reg .b64 a, b; wgmma.fence.sync.aligned; " WGMMA_K32(n, acc, "0", a, b) WGMMA_K32(n, acc, "2", a, b)       \
+    WGMMA_K32(n, acc, "4", a, b) WGMMA_K32(n, acc, "6", a, b) "wgmma.commit_group.sync.aligned; }"
+#else
 #define VARIANTS(n, acc, a, b, majors, unused, spare, idle)                                                       \
     "{.reg .pred p; .reg .b64 a, b; setp.eq.u32 p, " majors ", 1; @p bra.uni a_only; "                            \
     "setp.eq.u32 p, " majors ", 2; @p bra.uni b_only; setp.eq.u32 p, " majors ", 3; @p bra.uni both; "            \
     VARIANT("neither", n, acc, a, "128", b, "128", "1, 1") VARIANT("a_only", n, acc, a, "2", b, "128", "0, 1")    \
     VARIANT("b_only", n, acc, a, "128", b, "2", "1, 0") VARIANT("both", n, acc, a, "2", b, "2", "0, 0") "done: }"
+#endif
 // clang-format on
 #define WGMMA(width)                                                                                                 \
     asm volatile(HOPPER NUMBERED_##width(VARIANTS)                                                                   \
@@ -83,7 +91,7 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
                    "r"(a.is_k_major + 2 * b.is_k_major)                                                              \
                  : "memory")
 
-INLINE void mma(Operand a, Operand b, float *acc, const int blocks, const int n) {
+INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n) {
     UNROLL for (int block = 0; block < blocks; block++, acc += n / 2) { WITH_LITERAL_N(WGMMA) }
 }
 

@@ -3,7 +3,8 @@
 // A kernel ends its parameters with EPILOGUE_PARAMETERS, starts with `const Epilogue epilogue = EPILOGUE;`, and calls
 // finish() for each vector of sums.
 // Compile time: OUT, ACTIVATION, and BIAS and NORM (their parameters' types) where those steps exist;
-// OUT_VEC, the elements in a store; OUT_ALONG_CHANNELS, if they are of successive channels and not of one.
+// OUT_VEC, the elements in a store; OUT_ALONG_CHANNELS, if they are of successive channels and not of one;
+// INTEGER_SUM, if the sums' floats hold the bits of int32; INTEGER_STORE, if OUT is then i32, with no fusion.
 typedef FLOATS(OUT_VEC) OutVector;
 
 typedef struct {
@@ -53,6 +54,25 @@ typedef struct {
         float beta BIAS_PARAMETERS NORM_PARAMETERS ACTIVATION_PARAMETERS
 #define EPILOGUE {AT(STORAGE(OUT), out), AT(STORAGE(OUT), old), alpha, beta BIAS_FIELDS NORM_FIELDS ACTIVATION_FIELDS}
 
+// A float would round an integer above 2^24.
+#if INTEGER_STORE
+#define STORES_INTEGERS(e) ((e)->alpha == 1.0f && ((e)->beta == 0.0f || (e)->beta == 1.0f))
+#define STORE_IF_INTEGERS(N)                                                                               \
+    if (STORES_INTEGERS(e)) {                                                                              \
+        const VECTOR(uint, N) kept = e->beta == 0.0f ? 0 : VLOAD(N, (global const uint *)e->old + offset); \
+        VSTORE(N, VECTOR(as_uint, N)(acc) + kept, (global uint *)e->out + offset);                         \
+        return;                                                                                            \
+    }
+#else
+#define STORES_INTEGERS(e) false
+#define STORE_IF_INTEGERS(N)
+#endif
+#if INTEGER_SUM
+#define VALUE_OF(N, acc) VECTOR(convert_float, N)(VECTOR(as_int, N)(acc))
+#else
+#define VALUE_OF(N, acc) (acc)
+#endif
+
 // refine takes N sums through the steps after the blend; finish takes them all the way. `pixel` counts positions over
 // the whole batch. With NORM_PER_POSITION, N is 1.
 #define DEFINE_REFINE(name, N)                                                              \
@@ -63,7 +83,8 @@ typedef struct {
     DEFINE_REFINE(refine, N)                                                                                  \
     INLINE void name##_with(const Epilogue *e, FLOATS(N) acc, FLOATS(N) old, index_t offset, index_t channel, \
                             index_t pixel) {                                                                  \
-        FLOATS(N) x = e->alpha * acc;                                                                         \
+        STORE_IF_INTEGERS(N)                                                                                  \
+        FLOATS(N) x = e->alpha * VALUE_OF(N, acc);                                                            \
         if (e->beta != 0.0f) x += e->beta * old;                                                              \
         STORE(OUT, N, refine(e, x, channel, pixel), e->out + offset);                                         \
     }                                                                                                         \

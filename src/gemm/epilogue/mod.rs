@@ -53,6 +53,11 @@ impl Epilogue {
         self.activation.define(program).define("OUT", output.kernel_name())
     }
 
+    /// For a kernel whose sums are int32.
+    pub fn of_integers(&self, program: Program, output: DataType) -> Program {
+        program.flag("INTEGER_SUM", true).flag("INTEGER_STORE", output == DataType::Int32 && *self == Self::default())
+    }
+
     /// Appends `EPILOGUE_PARAMETERS`. `positions` is the number of elements in one channel of one image.
     pub fn append_to(&self, launch: Launch, out: BufferOffset, [alpha, beta]: [Factor; 2], positions: usize) -> Launch {
         let old = if self.adds_z { BufferOffset::from("z").after(out.offset) } else { out };

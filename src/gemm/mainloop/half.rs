@@ -1,4 +1,4 @@
-//! What the main loops for half and bfloat16 share.
+//! What the main loops for half and bfloat16 share. They also take int8, in pairs.
 
 use crate::gemm::arch::Mma;
 use crate::gemm::contraction::{Contraction, A, OUT, ROWS};
@@ -7,7 +7,7 @@ use crate::runtime::{DeviceProperties, Program};
 use crate::tensor::DataType;
 
 pub(super) fn mma(data_type: DataType, device: &DeviceProperties) -> Option<&'static Mma> {
-    Mma::with_asynchronous_loads(device, data_type).filter(|_| data_type.bytes() == 2)
+    Mma::with_asynchronous_loads(device, data_type).filter(|_| data_type.bytes() <= 2)
 }
 
 /// The defines of the main loop and of its epilogue, which stores along the index `stored`.

@@ -120,7 +120,7 @@ DEFINE_COPY(B)
     COMMIT_COPIES();
 
 INLINE void mainloop(const Contraction *c, const Tile *tile, global const Element *a, global const Element *b,
-                     local uchar *stages, local Position *a_table, local Position *b_table, float *acc) {
+                     local uchar *stages, local Position *a_table, local Position *b_table, Accumulator *acc) {
     const int steps = (tile->k_end - tile->k + TILE_K - 1) / TILE_K;
     Position a_slots[A_SLOTS], b_slots[B_SLOTS];
     A_locate_slots(c, tile, a_slots);
@@ -130,7 +130,7 @@ INLINE void mainloop(const Contraction *c, const Tile *tile, global const Elemen
     FILL_K_TABLE(A, a_table, 0)
     FILL_K_TABLE(B, b_table, 0)
 
-    UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0.0f;
+    UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0;
     const int warpgroup = own_warpgroup();
     // The steps before 0 are the prologue, and only load: a second copy of that code would make the build a third
     // longer.
@@ -163,8 +163,9 @@ KERNEL(THREADS) multistage_gemm(CONTRACTION_PARAMETERS) {
     BEGIN_KERNEL();
     RETURN_IF_SET(skip);
     const Tile tile = own_tile(&contraction);
-    float acc[BLOCKS * ACCUMULATORS];
+    Accumulator acc[BLOCKS * ACCUMULATORS];
     mainloop(&contraction, &tile, AT(Element, a), AT(Element, b), SWIZZLE_ALIGNED(storage), a_table, b_table, acc);
     const Epilogue epilogue = EPILOGUE;
-    store_tile(&contraction, &tile, &epilogue, acc, SWIZZLE_ALIGNED(storage));
+    AS_FLOATS(sums, acc, BLOCKS * ACCUMULATORS);
+    store_tile(&contraction, &tile, &epilogue, sums, SWIZZLE_ALIGNED(storage));
 }

@@ -29,6 +29,9 @@ const TILES: [Tile; 7] = [
     Tile::new(64, 64, 64, 128, 4),
 ];
 
+/// For GPUs that lack the local memory for some of those: these fit 99 KiB, and 48 KiB.
+const SHALLOW_TILES: [Tile; 2] = [Tile::new(128, 128, 64, 128, 2), Tile::new(64, 64, 64, 128, 2)];
+
 const WIDTHS: &[usize] = &[8, 4];
 
 /// Matrix units on half and bfloat16, with operands of any strides.
@@ -69,7 +72,14 @@ impl Mainloop for Multistage {
     }
 
     fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
-        TILES.into_iter().filter(|tile| occupancy(tile, device) > 0).collect()
+        let fits = |tile: &Tile| occupancy(tile, device) > 0;
+        let shallow = SHALLOW_TILES.into_iter().filter(|_| !TILES.iter().all(fits));
+        TILES.into_iter().chain(shallow).filter(fits).collect()
+    }
+
+    fn padded_counts(&self, c: &Contraction, _: &Tile) -> Option<[usize; 3]> {
+        // Single elements would be transposed, which pairs cannot be.
+        (!c.is_paired || accesses(c).iter().all(|it| it.is_k_major && it.width > 1)).then(|| c.counts())
     }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {

@@ -83,8 +83,8 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
         fill_column_table(c, &p->columns, &tile, warpgroup, table);
         if (HAS_PRODUCER_WARPS && epilogue->beta != 0.0f)
             prefetch_old(c, &tile, epilogue, tile.row + row, warpgroup, table);
-        float acc[BLOCKS * ACCUMULATORS];
-    UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0.0f;
+        Accumulator acc[BLOCKS * ACCUMULATORS];
+    UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0;
         if (PING_PONG && turn > 1) WAIT_FOR_TURN(warpgroup);
         uint step = 0, previous = 0;
         _Pragma("nounroll") do {
@@ -103,7 +103,8 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
         MMA_WAIT(0);
         if (LANE == 0) MBARRIER_ARRIVE(pipeline.empty + previous);
         UNROLL for (int block = 0; block < BLOCKS; block++) mma_hold(acc + block * ACCUMULATORS, TILE_N);
-        store_in_chunks(c, &tile, epilogue, acc, tile.row + row, warpgroup, table, staging);
+        AS_FLOATS(sums, acc, BLOCKS * ACCUMULATORS);
+        store_in_chunks(c, &tile, epilogue, sums, tile.row + row, warpgroup, table, staging);
     }
 }
 

@@ -15,7 +15,7 @@ use crate::runtime::{Call, Engine, Ready};
 /// The fallback draws a warning on a problem of more operations than this.
 const LARGE_FLOPS: f64 = 1e9;
 
-/// A solver gives way as a whole once this many of its candidates have not built.
+/// Once this many of a solver's candidates have not built, only its last resort is tried.
 const MOST_REFUSALS: usize = 3;
 
 /// What the caller would like to run. Each gives way to the best candidate if it cannot be had.
@@ -115,7 +115,9 @@ impl Choice {
         }
         let workspace = matches!(self.workspace_limit, WorkspaceLimit::Workspace(_)).then(|| Workspace::ROLE.into());
         let is_tried = |&(rank, entry): &(usize, &Entry)| {
-            entries[..rank].iter().filter(|earlier| earlier.solver.id == entry.solver.id).count() < MOST_REFUSALS
+            let mut earlier = entries[..rank].iter().filter(|earlier| earlier.solver.id == entry.solver.id);
+            earlier.clone().count() < MOST_REFUSALS
+                || (entry.candidate.is_last_resort && !earlier.any(|it| it.candidate.is_last_resort))
         };
         let plans = entries.iter().enumerate().filter(is_tried).map(|(_, it)| Ok((it, it.plan(&device, workspace))));
         let (entry, ready) = engine.prepare_first(plans)?;

@@ -88,7 +88,7 @@ class Plan:
         if not self.switches.races:
             return
         ours, race, device, changed = self.steps[first_step:], Race(), self.device, self.slot(added_to)
-        parts = [(slot, self._tensors[slot], *self._parts[slot]) for slot in read if slot in self._parts]
+        parts: list[Any] = [(slot, self._tensors[slot], *self._parts[slot]) for slot in read if slot in self._parts]
 
         def faster(tensors: list[Any]) -> None:
             for slot, like, whole, offset in parts if race.is_lost is not False else ():

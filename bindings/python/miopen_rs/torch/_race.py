@@ -7,7 +7,7 @@ import torch
 Call = Callable[[], object]
 
 # PyTorch must win by more than the noise, and by a part of the time that its call takes longer on the host.
-_MARGIN, _MARGIN_MILLISECONDS = 1.03, 0.02
+_MARGIN, _MARGIN_MILLISECONDS = 1.03, 0.05
 _RUNS = 4
 
 

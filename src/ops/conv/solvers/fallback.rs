@@ -10,7 +10,7 @@ use crate::kernel::index::INDEX_H;
 use crate::kernel::TYPES_H;
 use crate::ops::conv::problem::{Direction, Problem};
 use crate::runtime::Factor;
-use crate::runtime::{DeviceClass, DeviceProperties, Launch, Program, Source};
+use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Program, Source};
 use crate::tensor::DataType;
 
 pub static FALLBACK: LazyLock<Solver> = LazyLock::new(|| Solver {
@@ -41,8 +41,11 @@ pub fn candidate(problem: &Problem, device: &DeviceProperties) -> Candidate {
         config: "plain".to_owned(),
         microseconds: rates.pass(problem.tensor_bytes()) + cycles / rates.cycles,
         builds: 0,
+        is_last_resort: false,
         workspace_bytes: 0,
-        append: Box::new(move |plan, device, _| plan.push(launch(&problem, device))),
+        append: Box::new(move |plan, device, _| {
+            plan.push(launch(&problem, device, Buffer::Null.into(), MOST_WORK_ITEMS))
+        }),
     }
 }
 
@@ -56,31 +59,36 @@ pub(super) fn shape(problem: &Problem, lengths: [usize; 5], run: usize) -> Vec<u
     shape.into_iter().flat_map(|number| (number as u64).to_ne_bytes()).collect()
 }
 
-fn launch(problem: &Problem, device: &DeviceProperties) -> Launch {
+/// It runs only if the int at `flag` is set, and has few work-items so that it otherwise ends at once.
+pub fn launch_if_set(problem: &Problem, device: &DeviceProperties, flag: BufferOffset) -> Launch {
+    launch(problem, device, flag, 4 * device.compute_units * device.group_size())
+}
+
+fn launch(problem: &Problem, device: &DeviceProperties, flag: BufferOffset, most_items: usize) -> Launch {
     let (direction, [a, b, out], lengths, storage) = match problem.direction {
         Direction::Forward => ("FORWARD", ["x", "w", "y"], problem.y_lengths(), problem.y),
         Direction::BackwardData => ("BACKWARD_DATA", ["y", "w", "x"], problem.x_lengths(), problem.x),
         Direction::BackwardWeights => ("BACKWARD_WEIGHTS", ["x", "y", "w"], problem.w_lengths(), problem.w),
     };
     let count: usize = lengths.iter().product();
-    let run = count.div_ceil(MOST_WORK_ITEMS).max(if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 });
+    let run = count.div_ceil(most_items).max(if device.class == DeviceClass::Cpu { CPU_RUN } else { 1 });
 
     let data_type = if problem.direction == Direction::BackwardWeights { problem.x } else { problem.w }.data_type;
-    let is_plain_int32 = storage.data_type == DataType::Int32 && problem.epilogue == Default::default();
     let program = Program::new(&SOURCE)
         .define("DIRECTION", direction)
         .define("DATA", data_type.kernel_name())
-        .flag("INTEGER_SUM", !DataType::FLOATS.contains(&data_type))
-        .flag("INTEGER_STORE", is_plain_int32)
         .flag("INDEX_64", true)
         .define("OUT_VEC", 1)
         .flag("OUT_ALONG_CHANNELS", false)
         .define("GROUP_SIZE", device.group_size());
+    let is_float = DataType::FLOATS.contains(&data_type);
+    let program = if is_float { program } else { problem.epilogue.of_integers(program, storage.data_type) };
     let launch = (problem.epilogue.define(program, storage.data_type))
         .launch("conv_fallback", count.div_ceil(run * device.group_size()), device.group_size())
         .bytes(shape(problem, lengths, run))
         .buffer(a)
-        .buffer(b);
+        .buffer(b)
+        .location(flag);
     let factors = [Factor::Scalar("alpha"), Factor::Scalar("beta")];
     problem.epilogue.append_to(launch, out.into(), factors, lengths[2..].iter().product())
 }

@@ -46,6 +46,8 @@ pub struct Candidate {
     pub microseconds: f64,
     /// The kernels that it needs and that few other layers would share.
     pub builds: usize,
+    /// It needs the least local memory of its solver's kernels, so it may build where they do not.
+    pub is_last_resort: bool,
     pub workspace_bytes: usize,
     pub append: Append,
 }

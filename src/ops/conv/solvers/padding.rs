@@ -49,8 +49,7 @@ fn launch(problem: &Problem, device: &DeviceProperties, old: BufferOffset) -> La
     let program = Program::new(&SOURCE)
         .define("DIRECTION", "BACKWARD_WEIGHTS")
         .define("DATA", problem.x.data_type.kernel_name())
-        .define("OUT", problem.w.data_type.kernel_name())
-        .flag("INTEGER_SUM", false);
+        .define("OUT", problem.w.data_type.kernel_name());
     launch_with(Vectors::Ragged, program, "leave_out_padding", device, &lengths, &[view(problem, "w".into())])
         .bytes(shape(problem, lengths, 1))
         .value(slowest_first.into_iter().fold(0, |order, axis| order << 4 | axis as u32))

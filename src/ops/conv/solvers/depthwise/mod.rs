@@ -47,6 +47,7 @@ fn candidates(problem: &Problem, device: &DeviceProperties) -> Result<Vec<Candid
             if kernel.workspace_bytes() / 2 <= problem.tensor_bytes() {
                 candidates.push(Candidate {
                     builds: 1,
+                    is_last_resort: false,
                     config: format!("{block}-team{}-run{}", sharing.team, sharing.run),
                     microseconds: cost::microseconds(&geometry, &block, &sharing, device, traffic),
                     workspace_bytes: kernel.workspace_bytes(),

@@ -200,6 +200,7 @@ impl Col2im {
                 config: format!("folded-{schedule}"),
                 microseconds: col2im + microseconds,
                 builds: schedule.builds(device),
+                is_last_resort: false,
                 workspace_bytes: self.shares_bytes() + workspace_bytes,
                 append: Box::new(move |plan, device, workspace| own.append_to(plan, device, workspace, &schedule)),
             })

@@ -6,7 +6,7 @@
 //! | Backward data    | w: c x (k, taps) | y: (k, taps) x pixels | x      |
 //! | Backward weights | y: k x pixels    | x: pixels x (c, taps) | w      |
 
-use crate::gemm::contraction::{Contraction, Index, Mode, Side, Window, A, B, ROWS};
+use crate::gemm::contraction::{Contraction, Index, Mode, Side, Window, A, B, COLUMNS, OUT, ROWS};
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
 use crate::runtime::Factor;
 use crate::runtime::{Buffer, BufferOffset};
@@ -20,11 +20,30 @@ pub fn lower(problem: &Problem, locations: BufferOffsets) -> Option<Vec<Contract
     let gemms = match problem.direction {
         Direction::Forward => vec![forward(problem, locations)],
         Direction::BackwardData => {
-            phases(&problem.axes).iter().map(|phase| backward_data(problem, locations, phase)).collect()
+            joined(phases(&problem.axes).iter().map(|phase| backward_data(problem, locations, phase)).collect())
         }
         Direction::BackwardWeights => vec![backward_weights(problem, locations)],
     };
     gemms.into_iter().map(Contraction::simplified).collect()
+}
+
+/// With channels last, neighbouring phases that read the same window are further rows of one GEMM.
+fn joined(mut gemms: Vec<Contraction>) -> Vec<Contraction> {
+    gemms.dedup_by(|next, first| {
+        let Mode { length, strides, .. } = first.indices[ROWS][0];
+        let [a_end, _, out_end] = strides.map(|stride| stride * length as isize);
+        let (a, out) = (&first.tensors[A], &first.tensors[OUT]);
+        let continues = next.tensors[A].origin == a.origin + a_end
+            && next.tensors[OUT].location.offset == out.location.offset + out_end as usize * out.data_type.bytes();
+        // The epilogue takes a row for its channel.
+        let has_channels = first.epilogue.bias.is_some() || first.epilogue.norm.is_some();
+        let reads_the_same =
+            next.indices[COLUMNS..] == first.indices[COLUMNS..] && next.window.origin == first.window.origin;
+        let joins = continues && reads_the_same && !has_channels;
+        first.indices[ROWS][0].length += if joins { next.indices[ROWS][0].length } else { 0 };
+        joins
+    });
+    gemms
 }
 
 /// The GEMMs of the phases that have taps, each writing plain sums to a packed tensor, the first at `places[0]`.
@@ -102,6 +121,7 @@ fn gemm(
         factors: [Factor::Scalar("alpha"), Factor::Scalar("beta")],
         positions: out_lengths[2..].iter().product(),
         skip: Buffer::Null.into(),
+        is_paired: false,
     }
 }
 

@@ -4,6 +4,7 @@ mod channels_last;
 mod col2im;
 mod interleaving;
 pub mod lowering;
+mod merging;
 mod repacking;
 
 use std::rc::Rc;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 use col2im::Col2im;
 use interleaving::Interleaving;
 use lowering::{lower, lower_apart};
+use merging::Merging;
 use repacking::{Repacking, W, X, Y};
 
 use super::{Algorithm, Candidate, Declined, Solver};
@@ -39,11 +41,12 @@ const MOST_PHASES: usize = 1024;
 /// Up to this K a float holds every sum of products of bytes exactly.
 const EXACT_INT8_K: usize = 1 << 10;
 
-fn applies(problem: &Problem) -> Result<(), Declined> {
+fn applies(problem: &Problem, mainloop: &dyn Mainloop) -> Result<(), Declined> {
     if [problem.x, problem.w, problem.y].iter().any(|storage| storage.channel_vector > 1) {
         return Err("a tensor has a vector layout");
     }
-    if problem.x.data_type == DataType::Int8 && problem.inputs * problem.taps() > EXACT_INT8_K {
+    let is_int8 = problem.x.data_type == DataType::Int8;
+    if is_int8 && !mainloop.uses_matrix_units() && problem.inputs * problem.taps() > EXACT_INT8_K {
         return Err("a float would not hold the integer sums exactly");
     }
     let phases = problem.axes.iter().fold(1usize, |phases, axis| phases.saturating_mul(axis.stride.min(axis.input)));
@@ -80,23 +83,31 @@ fn cost_of_all<'a>(
     })
 }
 
-/// The passes round the GEMMs. Their workspace holds the copies, then the phases, then the split-K partial sums.
+/// The passes round the GEMMs. Their workspace holds the copies or the merged filter, then the phases, then the split-K
+/// partial sums.
 struct Route {
     repacking: Repacking,
     interleaving: Option<Interleaving>,
+    /// It goes with neither of those.
+    merging: Option<Merging>,
 }
 
 impl Route {
     fn name(&self) -> String {
-        self.repacking.name() + if self.interleaving.is_some() { "woven-" } else { "" }
+        let merged = self.merging.as_ref().map(Merging::name).unwrap_or_default();
+        merged + &self.repacking.name() + if self.interleaving.is_some() { "woven-" } else { "" }
     }
 
     fn workspace_bytes(&self) -> usize {
         let phases = self.interleaving.map_or(0, |interleaving| interleaving.workspace_bytes());
-        self.repacking.workspace_bytes + phases.next_multiple_of(Plan::ALIGNMENT)
+        let merged = self.merging.as_ref().map_or(0, Merging::workspace_bytes);
+        self.repacking.workspace_bytes + (merged + phases).next_multiple_of(Plan::ALIGNMENT)
     }
 
     fn gemms(&self, workspace: BufferOffset) -> Option<Vec<Contraction>> {
+        if let Some(merging) = &self.merging {
+            return merging.gemms(workspace);
+        }
         let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.locations(workspace));
         match self.interleaving {
             None if self.repacking.holds_output() => {
@@ -111,6 +122,7 @@ impl Route {
 
     fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset, schedule: &Schedule) {
         self.repacking.append_copies(plan, device, workspace);
+        self.merging.iter().for_each(|merging| merging.append_before(plan, device, workspace));
         for gemm in self.gemms(workspace).expect("it was lowered when listed") {
             match gemm.counts()[K] {
                 0 => plan.push(reduce_split_k(&gemm, device, Buffer::Null.into(), 0)),
@@ -122,6 +134,7 @@ impl Route {
             }
         }
         self.repacking.append_gradient(plan, device, workspace);
+        self.merging.iter().for_each(|merging| merging.append_after(plan, device, workspace));
         if let Some(interleaving) = self.interleaving {
             plan.push(interleaving.launch(
                 &self.repacking.problem,
@@ -144,7 +157,8 @@ impl Route {
         let interleaving =
             self.interleaving.map_or(0.0, |interleaving| interleaving.microseconds(&self.repacking.problem, device));
         let filling: f64 = unreached.iter().map(|c| Rates::of(device).pass(c.output_bytes() + c.gap_bytes())).sum();
-        let fixed_microseconds = self.repacking.microseconds(device) + interleaving + filling;
+        let merging = self.merging.as_ref().map_or(0.0, |merging| merging.microseconds(device));
+        let fixed_microseconds = self.repacking.microseconds(device) + merging + interleaving + filling;
         let route = Rc::new(self);
         let candidate = |schedule: Schedule| {
             let (microseconds, workspace_bytes) = cost_of_all(&schedule, summed.iter().copied(), device)?;
@@ -153,6 +167,7 @@ impl Route {
                 config: format!("{}{schedule}", route.name()),
                 microseconds: fixed_microseconds + microseconds,
                 builds: schedule.builds(device),
+                is_last_resort: schedule.has_smallest_tile(device),
                 workspace_bytes: route.workspace_bytes() + workspace_bytes,
                 append: Box::new(move |plan, device, workspace| route.append_to(plan, device, workspace, &schedule)),
             })
@@ -169,7 +184,7 @@ fn candidates(
     if !mainloop.takes(problem.x.data_type, device) {
         return Err("its loop is not for this device or type");
     }
-    applies(problem)?;
+    applies(problem, mainloop)?;
     let repackable: &[usize] = match mainloop.wants_vectors() {
         WantsVectors::Neither => &[],
         WantsVectors::Weights => &[W],
@@ -188,8 +203,14 @@ fn candidates(
     let mut interleavings = vec![None];
     interleavings.extend(Interleaving::of(problem).map(Some));
     let routes = repackings.iter().flat_map(|repacking| {
-        interleavings.iter().map(|&interleaving| Route { repacking: repacking.clone(), interleaving })
+        interleavings.iter().map(|&interleaving| Route { repacking: repacking.clone(), interleaving, merging: None })
     });
+    let mergings = Merging::all(problem).into_iter().filter(|_| mainloop.uses_matrix_units());
+    let routes = routes.chain(mergings.map(|it| Route {
+        repacking: Repacking::none(problem),
+        interleaving: None,
+        merging: Some(it),
+    }));
     let mut all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, mainloop)).collect();
     all.extend(Col2im::of(problem).into_iter().flat_map(|col2im| Rc::new(col2im).candidates(device, mainloop)));
     if all.is_empty() {

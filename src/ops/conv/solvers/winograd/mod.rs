@@ -111,6 +111,7 @@ fn candidates(problem: &Problem, device: &DeviceProperties, side: usize) -> Resu
         config: format!("f{}-chunks{}", method.tile, schedule.chunks()),
         microseconds: schedule.microseconds(device),
         builds: schedule.builds(device),
+        is_last_resort: false,
         workspace_bytes: schedule.workspace_bytes(),
         append: Box::new(move |plan, device, workspace| schedule.append_to(plan, device, workspace)),
     };
