@@ -2,19 +2,20 @@
 #include "child.h"
 #include "convolution.h"
 
-enum { TF32_ID = 8 };
+enum { TF32_ID = 8, ROUNDED_TF32_ID = 12 };
 
 static const ConvShape SHAPES[] = {
     CONV("3x3", 2, 32, 40, {9, 8}, {3, 3}, {1, 1}),
     CONV("enough pixels to round the weights beforehand", 4, 72, 136, {12, 12}, {1, 1}),
+    CONV("strided, in groups", 3, 24, 40, {9, 12}, {3, 3}, {1, 1}, {2, 2}, .groups = 2),
 };
 static const ConvFormat FLOAT_NCHW = FORMAT(miopenFloat, PACKED);
 
-static bool lists_tf32(const Conv *conv) {
+static bool lists(const Conv *conv, uint64_t id) {
     miopenConvSolution_t solutions[MOST_SOLUTIONS];
     size_t count = 0;
     CHECK_OK(conv_solutions(conv, MOST_SOLUTIONS, &count, solutions));
-    while (count > 0 && solutions[count - 1].solution_id != TF32_ID) count--;
+    while (count > 0 && solutions[count - 1].solution_id != id) count--;
     return count > 0;
 }
 
@@ -27,16 +28,22 @@ static void round_on_the_host(Tensor *tensor) {
     }
 }
 
+static void check_rounding(const Conv *conv, uint64_t id) {
+    if (!CHECK(lists(conv, id), "%s is not listed", solver_name(id))) return;
+    CHECK_OK(conv_immediate(conv, id, conv_workspace(conv)));
+    round_on_the_host(conv->a);
+    round_on_the_host(conv->b);
+    // This bound rejects inputs that were not rounded, as the_bound_rejects_near_misses shows.
+    CHECK_TENSOR(conv->out, conv_own_terms(conv));
+}
+
 static void allowed(void) {
     EACH(ConvShape, shape, SHAPES)
         EACH_DIRECTION(direction) {
-            const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS);
-            if (!CHECK(lists_tf32(conv), "the solver is not listed")) continue;
-            CHECK_OK(conv_immediate(conv, TF32_ID, conv_workspace(conv)));
-            round_on_the_host(conv->a);
-            round_on_the_host(conv->b);
-            // This bound rejects inputs that were not rounded, as the_bound_rejects_near_misses shows.
-            CHECK_TENSOR(conv->out, conv_own_terms(conv));
+            check_rounding(conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS), TF32_ID);
+            const ConvFormat format = FORMAT(miopenFloat, shape == SHAPES ? CHANNELS_LAST : PACKED);
+            if (direction != BACKWARD_WEIGHTS)
+                check_rounding(conv_make(shape, format, direction, RANDOM_REALS), ROUNDED_TF32_ID);
         }
 }
 
@@ -44,13 +51,16 @@ static void allowed_with_inf_and_nan(void) {
     const Conv *conv = conv_make(&SHAPES[0], FLOAT_NCHW, FORWARD, SMALL_INTEGERS);
     conv->x->values[0] = INFINITY, conv->x->values[conv->x->count - 1] = NAN;
     tensor_upload(conv->x);
-    CHECK_OK(conv_immediate(conv, TF32_ID, conv_workspace(conv)));
-    CHECK_TENSOR(conv->y, conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, TF32_ID));
+    static const uint64_t IDS[] = {TF32_ID, ROUNDED_TF32_ID};
+    EACH(uint64_t, id, IDS) {
+        CHECK_OK(conv_immediate(conv, *id, conv_workspace(conv)));
+        CHECK_TENSOR(conv->y, conv_expected(conv, conv_reference(conv), SMALL_INTEGERS, *id));
+    }
 }
 
 static void forbidden(void) {
     const Conv *conv = conv_make(&SHAPES[0], FLOAT_NCHW, FORWARD, RANDOM_REALS);
-    CHECK(!lists_tf32(conv), "the solver is listed");
+    CHECK(!lists(conv, TF32_ID) && !lists(conv, ROUNDED_TF32_ID), "the solver is listed");
     CHECK_OK(conv_run(conv, miopenConvolutionAlgoImplicitGEMM, 1, 0, conv_workspace(conv)));
     CHECK_TENSOR(conv->y, conv_reference(conv));
 }

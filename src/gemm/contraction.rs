@@ -71,8 +71,8 @@ pub struct Contraction {
     pub positions: usize,
     /// An int on the device that cancels the launches unless it is 0; or null.
     pub skip: BufferOffset,
-    /// A and B are int8, and each element of 16 bits stands for two neighbours along K. The sums are int32.
-    pub is_paired: bool,
+    /// What A and B hold, where they are only counted as halves: int8, or float for TF32.
+    pub true_type: Option<DataType>,
 }
 
 /// The window's coordinates packed into one word.
@@ -108,33 +108,39 @@ impl Contraction {
         self.counts().into_iter().all(|count| !needs_64_bits(count)).then_some(self)
     }
 
-    /// A GEMM of int8 as the loops for 16 bits take it, if both operands have aligned pairs along K.
-    pub fn paired(&self) -> Option<Self> {
-        let has_pairs = [A, B].into_iter().all(|operand| self.vector_width(operand, K, &[2]) == 2);
-        has_pairs.then(|| self.recounted(true))
-    }
-
-    pub fn unpaired(&self) -> Self {
-        if self.is_paired {
-            self.recounted(false)
-        } else {
-            self.clone()
+    /// The GEMM as the loops for 16 bits take it. Of another type, K must be contiguous in both operands: an MMA
+    /// then finds 32 bytes of it in the same places, whatever they hold.
+    pub fn in_16_bits(&self) -> Option<Self> {
+        let data_type = self.tensors[A].data_type;
+        if data_type.bytes() == 2 {
+            return Some(self.clone());
         }
+        let is_contiguous = [A, B].into_iter().all(|operand| self.vector_width(operand, K, &[2]) == 2);
+        let c = is_contiguous.then(|| Self { true_type: Some(data_type), ..self.recounted(DataType::Half) })?;
+        (!needs_64_bits(c.counts()[K])).then_some(c)
     }
 
-    fn recounted(&self, is_paired: bool) -> Self {
-        let recount = |count: isize| if is_paired { count / 2 } else { count * 2 };
-        let mut c = Self { is_paired, ..self.clone() };
+    pub fn in_true_type(&self) -> Self {
+        self.true_type.map_or(self.clone(), |data_type| Self { true_type: None, ..self.recounted(data_type) })
+    }
+
+    fn recounted(&self, data_type: DataType) -> Self {
+        let recount = |count: isize| count * self.tensors[A].data_type.bytes() as isize / data_type.bytes() as isize;
+        let mut c = self.clone();
         for operand in [A, B] {
             c.indices.iter_mut().flatten().for_each(|mode| mode.strides[operand] = recount(mode.strides[operand]));
             c.indices[K][0].strides[operand] = 1;
             let side = &mut c.tensors[operand];
             (side.origin, side.group_stride) = (recount(side.origin), recount(side.group_stride as isize) as usize);
-            side.data_type = if is_paired { DataType::Half } else { DataType::Int8 };
+            side.data_type = data_type;
         }
         c.indices[K][0].length = recount(c.indices[K][0].length as isize) as usize;
         c.window.span = recount(c.window.span as isize) as usize;
         c
+    }
+
+    pub fn has_integer_sums(&self) -> bool {
+        self.true_type == Some(DataType::Int8)
     }
 
     /// Rows, columns and K.
@@ -304,6 +310,7 @@ impl Contraction {
         let (modes, is_windowed) = self.mode_classes(in_widest_class);
         let reach = |operand: usize| self.span(operand) + 2 * self.tensors[operand].origin.unsigned_abs();
         let program = program.define("DATA", self.tensors[A].data_type.kernel_name());
+        let program = if self.true_type == Some(DataType::Float) { program.flag("HOLDS_TF32", true) } else { program };
         self.define_class(program, modes, is_windowed, extra_reach.max(reach(A)).max(reach(B)))
     }
 
@@ -317,8 +324,11 @@ impl Contraction {
     /// The defines of `fusion.h`, for stores of `width` elements along an index.
     pub fn define_stores(&self, program: Program, index: usize, width: usize) -> Program {
         let program = self.epilogue.define(program, self.tensors[OUT].data_type);
-        let program =
-            if self.is_paired { self.epilogue.of_integers(program, self.tensors[OUT].data_type) } else { program };
+        let program = if self.has_integer_sums() {
+            self.epilogue.of_integers(program, self.tensors[OUT].data_type)
+        } else {
+            program
+        };
         program.define("OUT_VEC", width).flag("OUT_ALONG_CHANNELS", index == self.channels && width > 1)
     }
 

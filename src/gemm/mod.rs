@@ -76,7 +76,7 @@ impl Gemm {
             epilogue: Epilogue::default(),
             factors: [self.alpha, self.beta],
             positions: 1,
-            is_paired: false,
+            true_type: None,
             skip: Buffer::Null.into(),
         };
         contraction.simplified().expect("the lengths have passed takes_length")

@@ -11,7 +11,6 @@ use super::probe;
 use super::split_k::{into_parts, reduce_split_k};
 use super::tile::Tile;
 use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Launch, Plan, Probe, Program};
-use crate::tensor::DataType;
 
 /// A split shorter than this many steps spends more on its prologue and epilogue than on its main loop.
 const LEAST_SPLIT_STEPS: usize = 2;
@@ -47,7 +46,7 @@ impl Schedule {
             let occupancy = mainloop.cost(&contraction, &tile, device).occupancy;
             let locations = [0, 1, occupancy, 2 * occupancy, 3 * occupancy].map(|each| each * device.compute_units);
             // Partial sums are floats.
-            let most = if contraction.is_paired { 1 } else { steps / LEAST_SPLIT_STEPS };
+            let most = if contraction.has_integer_sums() { 1 } else { steps / LEAST_SPLIT_STEPS };
             let splits = locations.map(|locations| (locations / whole.work_groups()).min(most).max(1));
             let mut ks = splits.map(|splits| steps.div_ceil(splits) * tile.k).to_vec();
             ks.dedup_by_key(|k| (steps * tile.k).div_ceil(*k));
@@ -120,7 +119,7 @@ impl Schedule {
             }
         };
         let is_ours = |&(tile, shapes): &(Tile, Shapes)| tile == self.tile && has(shapes);
-        usize::from(c.is_paired || !Arch::of(device).common_kernels.iter().any(is_ours))
+        usize::from(c.has_integer_sums() || !Arch::of(device).common_kernels.iter().any(is_ours))
     }
 
     pub fn has_smallest_tile(&self, device: &DeviceProperties) -> bool {
@@ -208,7 +207,7 @@ fn probe_of(
     let grid = Grid { device, tiles: ours.work_groups(), prepared: plans[0].scratch(ours.prepared_bytes()) };
     let launch = ours.launch(program, &small, grid, &mut plans[0], 0);
     plans[0].push(launch);
-    let small = small.unpaired();
+    let small = small.in_true_type();
     // The last tile is the quickest to build.
     let portable = Schedule::all(&small, PORTABLE, device).into_iter().rfind(|it| it.splits() == 1);
     portable.expect("every GPU fits a tile").append_on_scratch(&mut plans[1], device);
@@ -216,8 +215,7 @@ fn probe_of(
 }
 
 fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Option<Rc<Contraction>> {
-    let needs_pairs = contraction.tensors[A].data_type == DataType::Int8 && mainloop.uses_matrix_units();
-    let c = if needs_pairs { contraction.paired()? } else { contraction.clone() };
+    let c = if mainloop.counts_in_16_bits() { contraction.in_16_bits()? } else { contraction.clone() };
     Some(Rc::new(if mainloop.wants_transposed(&c) { c.transposed() } else { c }))
 }
 

@@ -72,6 +72,9 @@ typedef double storage_f64;
 #define VECTOR(name, N) JOIN(name, JOIN(WIDTH_, N))
 #define FLOATS(N) VECTOR(float, N)
 
+// Tensor cores truncate, so adding half an ulp makes them round to nearest.
+#define NEAREST_TF32(N, x) ((x) + 0x1p-11f * VECTOR(as_float, N)(VECTOR(as_uint, N)(x) & 0xff800000u))
+
 // vload and vstore for any width, 1 included.
 #define vload1(offset, pointer) ((pointer)[offset])
 #define vstore1(value, offset, pointer) ((pointer)[offset] = (value))

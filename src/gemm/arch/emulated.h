@@ -7,6 +7,8 @@
 #define WIDEN_bf16(pointer) as_float((uint) * (local const ushort *)(pointer) << 16)
 #define WIDEN_f32(pointer) 0.0f  // never run
 
+INLINE float truncated(uint bits) { return as_float(bits & 0xffffe000u); }
+
 INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n) {
     UNROLL for (int block = 0; block < blocks; block++) UNROLL for (int i = 0; i < n / 2; i++) {
         Accumulator *sum = acc + block * n / 2 + i;
@@ -15,6 +17,10 @@ INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const 
             const int2 products = convert_int2(*(local const char2 *)(a.panels + byte_of(true, 64 * block + ACC_ROW(i), k))) *
                                   convert_int2(*(local const char2 *)(b.panels + byte_of(true, ACC_COLUMN(i), k)));
             *sum += products.x + products.y;
+#elif HOLDS_TF32
+            if (k % 2 == 0)
+                *sum += truncated(*(local const uint *)(a.panels + byte_of(true, 64 * block + ACC_ROW(i), k))) *
+                        truncated(*(local const uint *)(b.panels + byte_of(true, ACC_COLUMN(i), k)));
 #else
             *sum += JOIN(WIDEN_, DATA)(a.panels + byte_of(a.is_k_major, 64 * block + ACC_ROW(i), k)) *
                     JOIN(WIDEN_, DATA)(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), k));
@@ -54,8 +60,6 @@ INLINE void mma_from_registers(float *acc, const int n, const uint *a, local con
 }
 
 #define TF32_EXCHANGE (THREADS * 8)
-
-INLINE float truncated(uint bits) { return as_float(bits & 0xffffe000u); }
 
 INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
     UNROLL for (int i = 0; i < (is_3x ? 8 : 4); i++) exchange[ITEM * 8 + i] = a[i / 4][i % 4];

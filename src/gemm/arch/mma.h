@@ -3,7 +3,7 @@
 //   ACC_ROW(i), ACC_COLUMN(i)   where a work-item's accumulator i lies in a block. For an even i, accumulator i + 1 is
 //                               its right neighbour
 //   mma(a, b, acc, blocks, n)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks. Under
-//                               INTEGER_SUM both are K-major pairs of int8
+//                               INTEGER_SUM or HOLDS_TF32 both are K-major, and their bytes are int8 or TF32
 // A block is 64 rows by n columns, and belongs to one warpgroup. So each work-item has n / 2 accumulators of it.
 // `blocks` and n are constants, but may differ from call to call: one kernel can chain GEMMs of several shapes.
 // To chain GEMMs through registers, as attention does, it also defines:

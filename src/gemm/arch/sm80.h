@@ -1,6 +1,8 @@
 // Ampere and later: mma.sync, on fragments that ldmatrix loads. On m16n8.h and ptx.h.
 #if INTEGER_SUM
 #define MMA_32_BYTES "m16n8k32.row.col.s32.s8.s8.s32"
+#elif HOLDS_TF32
+#define MMA_32_BYTES "m16n8k8.row.col.f32.tf32.tf32.f32"
 #else
 #define MMA_32_BYTES "m16n8k16.row.col.f32." TEXT(DATA) "." TEXT(DATA) ".f32"
 #endif

@@ -70,12 +70,17 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
     WGMMA_K16(n, acc, "0", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "1", a, a_step, b, b_step, transposes) \
     WGMMA_K16(n, acc, "2", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "3", a, a_step, b, b_step, transposes) \
     "wgmma.commit_group.sync.aligned; bra.uni done; "
+#if INTEGER_SUM || HOLDS_TF32
 #if INTEGER_SUM
-#define WGMMA_K32(n, acc, k, a, b) \
-    "add.u64 a, " a ", " k "; add.u64 b, " b ", " k "; wgmma.mma_async.sync.aligned.m64n" n "k32.s32.s8.s8 " acc ", a, b, 1; "
+#define TYPED(acc) "k32.s32.s8.s8 " acc ", a, b, 1; "
+#else
+#define TYPED(acc) "k8.f32.tf32.tf32 " acc ", a, b, 1, 1, 1; "
+#endif
+#define K_MAJOR(n, acc, k, a, b) \
+    "add.u64 a, " a ", " k "; add.u64 b, " b ", " k "; wgmma.mma_async.sync.aligned.m64n" n TYPED(acc)
 #define VARIANTS(n, acc, a, b, majors, unused, spare, idle)                                                       \
-    "{.reg .b64 a, b; wgmma.fence.sync.aligned; " WGMMA_K32(n, acc, "0", a, b) WGMMA_K32(n, acc, "2", a, b)       \
-    WGMMA_K32(n, acc, "4", a, b) WGMMA_K32(n, acc, "6", a, b) "wgmma.commit_group.sync.aligned; }"
+    "{.reg .b64 a, b; wgmma.fence.sync.aligned; " K_MAJOR(n, acc, "0", a, b) K_MAJOR(n, acc, "2", a, b)           \
+    K_MAJOR(n, acc, "4", a, b) K_MAJOR(n, acc, "6", a, b) "wgmma.commit_group.sync.aligned; }"
 #else
 #define VARIANTS(n, acc, a, b, majors, unused, spare, idle)                                                       \
     "{.reg .pred p; .reg .b64 a, b; setp.eq.u32 p, " majors ", 1; @p bra.uni a_only; "                            \

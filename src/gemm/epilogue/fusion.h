@@ -56,15 +56,13 @@ typedef struct {
 
 // A float would round an integer above 2^24.
 #if INTEGER_STORE
-#define STORES_INTEGERS(e) ((e)->alpha == 1.0f && ((e)->beta == 0.0f || (e)->beta == 1.0f))
 #define STORE_IF_INTEGERS(N)                                                                               \
-    if (STORES_INTEGERS(e)) {                                                                              \
+    if (e->alpha == 1.0f && (e->beta == 0.0f || e->beta == 1.0f)) {                                        \
         const VECTOR(uint, N) kept = e->beta == 0.0f ? 0 : VLOAD(N, (global const uint *)e->old + offset); \
         VSTORE(N, VECTOR(as_uint, N)(acc) + kept, (global uint *)e->out + offset);                         \
         return;                                                                                            \
     }
 #else
-#define STORES_INTEGERS(e) false
 #define STORE_IF_INTEGERS(N)
 #endif
 #if INTEGER_SUM

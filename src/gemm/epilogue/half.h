@@ -1,7 +1,13 @@
 // What the epilogues for half and bfloat16 share. On staging.h. Compile time: OUT_IS_DATA.
+#if INTEGER_STORE || (HOLDS_TF32 && !defined(BIAS) && !defined(NORM) && ACTIVATION == ACTIVATION_PASS_THROUGH)
+#define OUT_IS_ACCUMULATOR 1
+#else
+#define OUT_IS_ACCUMULATOR 0
+#endif
+
 INLINE void store_floats(const Contraction *c, const Tile *tile, const Epilogue *epilogue, const Staged staged,
                          local const float *values) {
-    const bool is_raw = c->stores_raw || (STORES_INTEGERS(epilogue) && epilogue->beta == 0.0f);
+    const bool is_raw = c->stores_raw || (OUT_IS_ACCUMULATOR && epilogue->alpha == 1.0f && epilogue->beta == 0.0f);
     if (is_raw && c->store_width > 1) FOR_EACH_STORE(staged, OUT_VEC, "unroll 4", STORE_UNFINISHED(OUT_VEC))
     else if (is_raw) FOR_EACH_STORE(staged, 1, "unroll 4", STORE_UNFINISHED(1))
     else finish_staged(c, tile, epilogue, staged, values);

@@ -1,4 +1,4 @@
-//! What the main loops for half and bfloat16 share. They also take int8, in pairs.
+//! What the main loops for half and bfloat16 share. They also take int8 and TF32: see `Contraction::in_16_bits`.
 
 use crate::gemm::arch::Mma;
 use crate::gemm::contraction::{Contraction, A, OUT, ROWS};
@@ -14,7 +14,7 @@ pub(super) fn mma(data_type: DataType, device: &DeviceProperties) -> Option<&'st
 pub(super) fn define_blocks(c: &Contraction, program: Program, tile: &Tile, blocks: usize, stored: usize) -> Program {
     // The kernel that stores its own type also stores raw sums.
     let mut c = c.clone();
-    if c.stores_raw() {
+    if c.stores_raw() && c.true_type.is_none() {
         c.tensors[OUT].data_type = c.tensors[A].data_type;
     }
     let program = program

@@ -64,6 +64,10 @@ pub trait Mainloop: Sync {
         true
     }
 
+    fn counts_in_16_bits(&self) -> bool {
+        false
+    }
+
     /// The tiles that fit the device.
     fn tiles(&self, c: &Contraction, device: &DeviceProperties) -> Vec<Tile>;
 

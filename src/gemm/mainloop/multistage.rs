@@ -71,6 +71,10 @@ impl Mainloop for Multistage {
         mma(data_type, device).is_some()
     }
 
+    fn counts_in_16_bits(&self) -> bool {
+        true
+    }
+
     fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
         let fits = |tile: &Tile| occupancy(tile, device) > 0;
         let shallow = SHALLOW_TILES.into_iter().filter(|_| !TILES.iter().all(fits));
@@ -78,8 +82,8 @@ impl Mainloop for Multistage {
     }
 
     fn padded_counts(&self, c: &Contraction, _: &Tile) -> Option<[usize; 3]> {
-        // Single elements would be transposed, which pairs cannot be.
-        (!c.is_paired || accesses(c).iter().all(|it| it.is_k_major && it.width > 1)).then(|| c.counts())
+        // Single elements would be transposed, which only a true 16-bit type can be.
+        (c.true_type.is_none() || accesses(c).iter().all(|it| it.is_k_major && it.width > 1)).then(|| c.counts())
     }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {

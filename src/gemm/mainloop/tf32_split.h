@@ -12,8 +12,7 @@
 #define HIGH(N, x) fma(x, (FLOATS(N))-0x1p26f, (x) * (0x1p26f + 0x1p13f))
 #define LOW(N, x, high) fma(x, (FLOATS(N))0x1p13f, -(high))
 #else
-// The tensor cores truncate, so adding half an ulp rounds to nearest.
-#define HIGH(N, x) ((x) + 0x1p-11f * VECTOR(as_float, N)(VECTOR(as_uint, N)(x) & 0xff800000u))
+#define HIGH NEAREST_TF32
 #define LOW(N, x, high) (x)
 #endif
 // The tensor cores truncate, so in 3xTF32 each step starts from zero, and is added to the total in float arithmetic.

@@ -79,11 +79,16 @@ impl Mainloop for WarpSpecialized {
         Tma::of(device).is_some() && mma(data_type, device).is_some()
     }
 
+    fn counts_in_16_bits(&self) -> bool {
+        true
+    }
+
     fn tiles(&self, c: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
         let fits = |tile: &Tile| {
             let bytes = tile.stages * (tile.rows + tile.columns) * 128 + STAGING_BYTES;
             // The instructions for int8 have fewer widths.
-            source::occupancy(device, THREADS, 168, bytes) > 0 && (!c.is_paired || tile.columns.is_multiple_of(16))
+            source::occupancy(device, THREADS, 168, bytes) > 0
+                && (!c.has_integer_sums() || tile.columns.is_multiple_of(16))
         };
         TILES.into_iter().filter(fits).collect()
     }
@@ -98,7 +103,7 @@ impl Mainloop for WarpSpecialized {
         let arithmetic = area * tile.k as f64 / ComputeUnit::of(device).mma;
         let loading = 2.4 * boxes.lines as f64 + 4.0 * boxes.short_lines as f64;
         let step = arithmetic.max(loading) + 0.15 * arithmetic.min(loading);
-        let is_raw = c.stores_raw() || c.is_paired;
+        let is_raw = c.stores_raw() || c.true_type.is_some();
         let per_store = match boxes.store_width {
             1 if is_raw => 1.8,
             1 => 0.7,

@@ -1,7 +1,8 @@
 //! Copies, blends and fills between views with any strides and types. Values pass through float.
 
 use super::elementwise::{self, Vectors, ELEMENTWISE_H};
-use super::{transpose, View};
+use super::transpose::{self, Change};
+use super::View;
 use crate::kernel::index::{TensorIterator, INDEX_H};
 use crate::kernel::TYPES_H;
 use crate::runtime::{BufferOffset, DeviceProperties, Factor, Launch, Program, Source};
@@ -17,7 +18,12 @@ pub fn copy(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View
         DataType::Int32 if to.data_type == from.data_type => View { data_type: DataType::Float, ..view.clone() },
         _ => view.clone(),
     };
-    launch(device, lengths, &carrier(to), &carrier(from), true).value(1f32).value(0f32)
+    launch(device, lengths, &carrier(to), &carrier(from), Change::None).value(1f32).value(0f32)
+}
+
+/// A copy of floats that tensor cores take as the nearest TF32 numbers.
+pub fn copy_for_tf32(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View) -> Launch {
+    launch(device, lengths, to, from, Change::RoundForTf32).value(1f32).value(0f32)
 }
 
 /// Every element of a tensor, to the first place from the second.
@@ -45,13 +51,12 @@ pub fn blend(
     alpha: impl Into<Factor>,
     beta: impl Into<Factor>,
 ) -> Launch {
-    beta.into().append_to(alpha.into().append_to(launch(device, lengths, to, from, false)))
+    beta.into().append_to(alpha.into().append_to(launch(device, lengths, to, from, Change::Blend)))
 }
 
-fn launch(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View, is_plain: bool) -> Launch {
-    transpose::launch(device, lengths, to, from, is_plain).unwrap_or_else(|| {
-        let program =
-            program(to).define("FROM", from.data_type.kernel_name()).flag("FILL", false).flag("PLAIN", is_plain);
+fn launch(device: &DeviceProperties, lengths: &[usize], to: &View, from: &View, change: Change) -> Launch {
+    transpose::launch(device, lengths, to, from, change).unwrap_or_else(|| {
+        let program = change.define(program(to)).define("FROM", from.data_type.kernel_name()).flag("FILL", false);
         elementwise::launch_with(Vectors::Ragged, program, "copy", device, lengths, &[to.clone(), from.clone()])
     })
 }

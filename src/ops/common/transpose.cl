@@ -1,7 +1,7 @@
 // to = alpha * from + beta * to, where the two tensors' fastest axes differ.
 // A work-group moves one tile. On each side a row is a run of consecutive elements: `from`'s rows are `to`'s columns.
 // The iterator is over tiles, and gives the first element's offset in `to` and in `from`, then its column in each.
-// Compile time: TO, FROM, PLAIN (as in copy.cl), GROUP_SIZE, and on a GPU
+// Compile time: TO, FROM, PLAIN and FOR_TF32 (as in copy.cl), GROUP_SIZE, and on a GPU
 //   ITEM_ELEMENTS          the most elements that a work-item moves
 //   TO_VEC, FROM_VEC       elements in one access
 //   TO_WRAPS, FROM_WRAPS   the tile's rows lie end to end, and an access may span several
@@ -14,7 +14,9 @@ INLINE int columns_in_tile(Side side, index_t first) {
     return (int)min((index_t)side.columns - first, (index_t)side.tile_columns.value);
 }
 
-#if PLAIN
+#if FOR_TF32
+#define PUT(N, value, pointer) STORE(TO, N, NEAREST_TF32(N, value), pointer)
+#elif PLAIN
 #define PUT(N, value, pointer) STORE(TO, N, value, pointer)
 #else
 #define PUT(N, value, pointer) BLEND(TO, N, value, alpha, beta, pointer)

@@ -33,17 +33,31 @@ struct Matrices {
     batch: Vec<Axis>,
 }
 
+/// What a copy does to each value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Change {
+    None,
+    RoundForTf32,
+    Blend,
+}
+
+impl Change {
+    pub fn define(self, program: Program) -> Program {
+        program.flag("PLAIN", self != Self::Blend).flag("FOR_TF32", self == Self::RoundForTf32)
+    }
+}
+
 /// `None` if the copy is no transposition. The launch still needs alpha and beta.
 pub(super) fn launch(
     device: &DeviceProperties,
     lengths: &[usize],
     to: &View,
     from: &View,
-    is_plain: bool,
+    change: Change,
 ) -> Option<Launch> {
     let iterator = TensorIterator::in_memory_order(lengths, &[&to.strides, &from.strides]);
     let matrices = Matrices::new(&iterator)?;
-    let mut program = Program::new(&SOURCE).flag("PLAIN", is_plain);
+    let mut program = change.define(Program::new(&SOURCE));
     let (group_size, tile);
     if device.class == DeviceClass::Cpu {
         (group_size, tile) = (1, matrices.tile(CPU_TILE_ELEMENTS, usize::MAX));

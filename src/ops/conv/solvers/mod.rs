@@ -61,6 +61,7 @@ impl Candidate {
 
 /// The tuned solvers.
 pub static SOLVERS: LazyLock<Vec<Solver>> = LazyLock::new(|| {
-    let others = [depthwise::solver(), winograd::small_tiles(), winograd::large_tiles()];
+    let others =
+        [depthwise::solver(), winograd::small_tiles(), winograd::large_tiles(), implicit_gemm::rounding_solver()];
     MAINLOOPS.iter().map(|&mainloop| implicit_gemm::solver(mainloop)).chain(others).collect()
 });

@@ -121,7 +121,7 @@ fn gemm(
         factors: [Factor::Scalar("alpha"), Factor::Scalar("beta")],
         positions: out_lengths[2..].iter().product(),
         skip: Buffer::Null.into(),
-        is_paired: false,
+        true_type: None,
     }
 }
 

@@ -16,9 +16,9 @@ use merging::Merging;
 use repacking::{Repacking, W, X, Y};
 
 use super::{Algorithm, Candidate, Declined, Solver};
-use crate::gemm::arch::Rates;
+use crate::gemm::arch::{Mma, Rates};
 use crate::gemm::contraction::{Contraction, A, B, K};
-use crate::gemm::mainloop::{Mainloop, WantsVectors};
+use crate::gemm::mainloop::{Mainloop, WantsVectors, MAINLOOPS};
 use crate::gemm::schedule::Schedule;
 use crate::gemm::split_k::reduce_split_k;
 use crate::ops::conv::problem::{Direction, Problem};
@@ -32,6 +32,30 @@ pub fn solver(mainloop: &'static dyn Mainloop) -> Solver {
         name: format!("ConvImplicitGemm{name}"),
         algorithm: Algorithm::ImplicitGemm,
         candidates: Box::new(move |problem, device| candidates(problem, device, mainloop)),
+    }
+}
+
+/// The loops for 16 bits are the fastest. They can take TF32 from copies that have been rounded, and are K-major.
+pub fn rounding_solver() -> Solver {
+    let candidates = |problem: &Problem, device: &DeviceProperties| {
+        let has_tf32 = device.allows_tf32 && Mma::with_asynchronous_loads(device, DataType::Float).is_some();
+        if !has_tf32 || problem.x.data_type != DataType::Float || problem.direction == Direction::BackwardWeights {
+            return Err("it takes only float under TF32, and no gradient of the weights");
+        }
+        let mut all = Vec::new();
+        for &mainloop in MAINLOOPS.iter().filter(|it| it.counts_in_16_bits() && it.takes(DataType::Half, device)) {
+            applies(problem, mainloop)?;
+            all.extend(
+                Route::all(problem, &[Repacking::rounded(problem)]).flat_map(|it| it.candidates(device, mainloop)),
+            );
+        }
+        (!all.is_empty()).then_some(all).ok_or("the summed channels are not a multiple of 4")
+    };
+    Solver {
+        id: 12,
+        name: "ConvImplicitGemmRoundedTf32".into(),
+        algorithm: Algorithm::ImplicitGemm,
+        candidates: Box::new(candidates),
     }
 }
 
@@ -93,6 +117,14 @@ struct Route {
 }
 
 impl Route {
+    fn all<'a>(problem: &Problem, repackings: &'a [Repacking]) -> impl Iterator<Item = Self> + 'a {
+        let interleavings = [Some(None), Interleaving::of(problem).map(Some)];
+        repackings.iter().flat_map(move |repacking| {
+            let route = |interleaving| Self { repacking: repacking.clone(), interleaving, merging: None };
+            interleavings.into_iter().flatten().map(route)
+        })
+    }
+
     fn name(&self) -> String {
         let merged = self.merging.as_ref().map(Merging::name).unwrap_or_default();
         merged + &self.repacking.name() + if self.interleaving.is_some() { "woven-" } else { "" }
@@ -200,11 +232,7 @@ fn candidates(
         repackings.extend(Repacking::with_transposed_filter(problem));
         repackings.extend(Repacking::padded(problem));
     }
-    let mut interleavings = vec![None];
-    interleavings.extend(Interleaving::of(problem).map(Some));
-    let routes = repackings.iter().flat_map(|repacking| {
-        interleavings.iter().map(|&interleaving| Route { repacking: repacking.clone(), interleaving, merging: None })
-    });
+    let routes = Route::all(problem, &repackings);
     let mergings = Merging::all(problem).into_iter().filter(|_| mainloop.uses_matrix_units());
     let routes = routes.chain(mergings.map(|it| Route {
         repacking: Repacking::none(problem),

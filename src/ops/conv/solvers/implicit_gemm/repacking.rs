@@ -4,7 +4,7 @@
 use super::channels_last::{self, Copied};
 use super::lowering::BufferOffsets;
 use crate::gemm::arch::Rates;
-use crate::ops::common::copy::{blend, copy};
+use crate::ops::common::copy::{blend, copy, copy_for_tf32};
 use crate::ops::common::View;
 use crate::ops::conv::problem::{Direction, Problem, Storage};
 use crate::runtime::{BufferOffset, DeviceProperties, Plan};
@@ -40,6 +40,7 @@ enum Form {
     Plain,
     Padded,
     TransposedFilter,
+    Rounded,
 }
 
 #[derive(Clone)]
@@ -125,16 +126,31 @@ impl Repacking {
 
     /// A copy of the weights with their outputs last, so that a data gradient reads them as the forward pass does.
     pub fn with_transposed_filter(problem: &Problem) -> Option<Self> {
-        if problem.direction != Direction::BackwardData || problem.w.strides[0] == 1 {
-            return None;
+        (problem.direction == Direction::BackwardData && problem.w.strides[0] != 1).then(|| Self::turned(problem))
+    }
+
+    /// Copies of both inputs for TF32, with the summed channels last.
+    pub fn rounded(problem: &Problem) -> Self {
+        let source = without_skipped_inputs(problem);
+        let (mut repacking, rest): (_, &[usize]) = match problem.direction {
+            Direction::BackwardData => (Self::turned(problem), &[Y]),
+            _ => (Self::none(&source), &[X, W]),
+        };
+        for &tensor in rest {
+            let copied = repacking.reserve(&source, tensor, DataType::Float);
+            repacking.copies.push(copied);
         }
+        Self { form: Form::Rounded, ..repacking }
+    }
+
+    fn turned(problem: &Problem) -> Self {
         let mut source =
             Problem { groups: 1, inputs: problem.groups * problem.outputs, outputs: problem.inputs, ..problem.clone() };
         source.w.strides.swap(0, 1);
         let repacking = Self { form: Form::TransposedFilter, ..Self::none(&source) }.with_copies(&source, &[W]);
         let mut w = repacking.problem.w;
         w.strides.swap(0, 1);
-        Some(Self { problem: Problem { w, ..problem.clone() }, ..repacking })
+        Self { problem: Problem { w, ..problem.clone() }, ..repacking }
     }
 
     fn with_copies(mut self, source: &Problem, tensors: &[usize]) -> Self {
@@ -172,6 +188,7 @@ impl Repacking {
             Form::Plain => tensors + "-",
             Form::Padded => tensors + "-padded-",
             Form::TransposedFilter => tensors + "-turned-",
+            Form::Rounded => String::new(),
         }
     }
 
@@ -188,7 +205,8 @@ impl Repacking {
         let skips = |copied: &Copied| copied.tensor == X && copied.from.strides[4] > 1 && copied.from.strides[1] > 1;
         let traffic = |copied: &Copied| copied.bytes() * if skips(copied) { 4 } else { 2 };
         let passes = [&self.copies[..], self.gradient.as_slice()].into_iter().filter(|copies| !copies.is_empty());
-        passes.map(|copies| Rates::of(device).pass(copies.iter().map(traffic).sum())).sum()
+        passes.map(|copies| Rates::of(device).pass(copies.iter().map(traffic).sum())).sum::<f64>()
+            + if self.form == Form::Rounded { Rates::of(device).launch } else { 0.0 }
     }
 
     /// Before the GEMMs.
@@ -199,6 +217,7 @@ impl Repacking {
         }
         for copied in apart {
             let [to, from] = copied.views(workspace);
+            let copy = if self.form == Form::Rounded { copy_for_tf32 } else { copy };
             plan.push(copy(device, &copied.lengths, &to, &from));
         }
     }
