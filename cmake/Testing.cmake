@@ -8,7 +8,7 @@ function(add_suite_test name command)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
     # CI leaves these out. Nearly all of their time goes to builds for a CPU that plays a GPU.
     set(long "^(convolution.(gpu_class|split_tf32)|(attention|rnn).gpu_class|(batch_norm|reduce).small_groups)$")
-    string(APPEND long "|[.](turing|cdna|rdna3|rdna4|selftest)$")
+    string(APPEND long "|[.](turing|cdna|rdna3|rdna4|routes|selftest)$")
     set(short_with_hip "(shifted|exact|dropout.shifted.gpu_class)$|^(amd|drop_in|streams|example.first|driver.commands|python$)")
     if(name MATCHES "${long}" OR (MIOPEN_FLAVOUR STREQUAL HIP AND NOT name MATCHES "${short_with_hip}"))
         set_tests_properties(${name} PROPERTIES LABELS long)

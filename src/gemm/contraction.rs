@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
 
 use super::epilogue::Epilogue;
+use super::phases::{Phase, MOST_PHASES};
 use crate::kernel::index::{needs_64_bits, Divisor};
 use crate::runtime::{BufferOffset, Factor, Program};
 use crate::tensor::DataType;
@@ -73,6 +74,8 @@ pub struct Contraction {
     pub skip: BufferOffset,
     /// What A and B hold, where they are only counted as halves: int8, or float for TF32.
     pub true_type: Option<DataType>,
+    /// Empty for a single GEMM. Only a main loop that `takes_phases` gets any.
+    pub phases: ArrayVec<Phase, MOST_PHASES>,
 }
 
 /// The window's coordinates packed into one word.
@@ -89,14 +92,19 @@ impl Contraction {
     /// Merges modes wherever possible. `None` if an index or the window is too large for the kernels' 32 bits.
     pub fn simplified(mut self) -> Option<Self> {
         let fields = self.fields()?;
-        for index in &mut self.indices {
+        for phase in &mut self.phases {
+            let mut modes = self.indices[K].iter();
+            phase.lengths.retain(|_| modes.next().is_some_and(|mode| mode.length != 1));
+        }
+        for (number, index) in self.indices.iter_mut().enumerate() {
+            let may_merge = number != K || self.phases.is_empty();
             let mut modes: Vec<Mode> = index.iter().copied().filter(|mode| mode.length != 1).collect();
             for mode in &mut modes {
                 mode.moves = std::array::from_fn(|axis| if fields.units[axis] == 0 { 0 } else { mode.moves[axis] });
             }
             modes.dedup_by(|outer, inner| {
                 let after = |steps: [isize; 3]| steps.map(|step| step.wrapping_mul(inner.length as isize));
-                let continues = outer.strides == after(inner.strides) && outer.moves == after(inner.moves);
+                let continues = may_merge && outer.strides == after(inner.strides) && outer.moves == after(inner.moves);
                 inner.length *= if continues { outer.length } else { 1 };
                 continues
             });
@@ -135,6 +143,10 @@ impl Contraction {
             side.data_type = data_type;
         }
         c.indices[K][0].length = recount(c.indices[K][0].length as isize) as usize;
+        for phase in &mut c.phases {
+            phase.lengths[0] = recount(phase.lengths[0] as isize) as usize;
+            phase.offsets[..OUT].iter_mut().for_each(|offset| *offset = recount(*offset));
+        }
         c.window.span = recount(c.window.span as isize) as usize;
         c
     }
@@ -149,7 +161,7 @@ impl Contraction {
     }
 
     pub fn outputs(&self) -> usize {
-        self.groups * self.counts()[ROWS] * self.counts()[COLUMNS]
+        self.phase_count() * self.groups * self.counts()[ROWS] * self.counts()[COLUMNS]
     }
 
     pub fn output_bytes(&self) -> usize {
@@ -192,7 +204,7 @@ impl Contraction {
         for axis in 0..3 {
             let (least, most) = self.range(self.window.origin[axis], |mode| mode.moves[axis]);
             let last = self.window.lengths[axis].max(1) as i128 - 1;
-            if least >= 0 && most <= last {
+            if least >= 0 && most <= last && self.phases.iter().all(|phase| phase.moves[axis] == 0) {
                 continue;
             }
             // Both the coordinate and its distance from the last one must lie within a guard's value of zero.
@@ -226,7 +238,8 @@ impl Contraction {
             return self.window.span;
         }
         let side = &self.tensors[tensor];
-        self.range(side.origin, |mode| mode.strides[tensor]).1.max(0) as usize
+        let furthest = self.phases.iter().map(|phase| phase.offsets[tensor]).max().unwrap_or(0);
+        self.range(side.origin + furthest, |mode| mode.strides[tensor]).1.max(0) as usize
             + (self.groups - 1) * side.group_stride
             + 1
     }
@@ -285,6 +298,7 @@ impl Contraction {
         let others = (0..3).flat_map(|i| &self.indices[i][if i == index { in_run } else { 0 }..]);
         let group_stride = if self.groups > 1 { side.group_stride } else { 0 };
         let fixed = run | side.origin.unsigned_abs() | group_stride | (side.location.offset / side.data_type.bytes());
+        let fixed = self.phases.iter().fold(fixed, |all, phase| all | phase.offsets[tensor].unsigned_abs());
         let all = others.fold(fixed, |all, mode| all | mode.strides[tensor].unsigned_abs());
         let is_barred = tensor == OUT && self.epilogue.is_per_position();
         widths.iter().copied().find(|&width| all.is_multiple_of(width) && !is_barred).unwrap_or(1)

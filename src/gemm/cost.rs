@@ -24,12 +24,17 @@ pub struct Cost {
 
 impl Cost {
     /// For a compute unit that takes `tiles` tiles of `steps` steps.
-    pub fn cycles(&self, tiles: usize, steps: usize) -> f64 {
-        let total = |cycles: Cycles| steps as f64 * cycles.step + cycles.ends;
+    pub fn cycles(&self, tiles: usize, steps: f64) -> f64 {
+        let total = |cycles: Cycles| steps * cycles.step + cycles.ends;
         let (busy, waiting) =
             (tiles as f64 * total(self.busy), tiles.div_ceil(self.occupancy) as f64 * total(self.alone));
         self.start + if tiles.min(self.occupancy) == 1 { waiting } else { overlapped(busy, waiting) }
     }
+}
+
+/// Loads and MMAs overlap, but both use local memory.
+pub fn step_cycles(arithmetic: f64, loading: f64) -> f64 {
+    arithmetic.max(loading) + 0.15 * arithmetic.min(loading)
 }
 
 /// The time of two things that go on at once, but hinder each other when they are nearly equal.

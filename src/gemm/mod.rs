@@ -8,6 +8,7 @@ pub mod contraction;
 pub mod cost;
 pub mod epilogue;
 pub mod mainloop;
+pub mod phases;
 mod probe;
 pub mod schedule;
 pub mod source;
@@ -77,6 +78,7 @@ impl Gemm {
             factors: [self.alpha, self.beta],
             positions: 1,
             true_type: None,
+            phases: Default::default(),
             skip: Buffer::Null.into(),
         };
         contraction.simplified().expect("the lengths have passed takes_length")

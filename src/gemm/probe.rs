@@ -29,6 +29,7 @@ pub fn small_like(c: &Contraction, tile: &Tile) -> Contraction {
         factors: [if c.stores_raw() { 1.0 } else { 1.0 / 32.0 }, 0.0].map(Factor::Constant),
         positions: 1,
         skip: Buffer::Null.into(),
+        phases: Default::default(),
         ..*c
     }
 }

@@ -45,10 +45,15 @@ impl Schedule {
             // Splits that fill every compute unit for one, two or three waves.
             let occupancy = mainloop.cost(&contraction, &tile, device).occupancy;
             let locations = [0, 1, occupancy, 2 * occupancy, 3 * occupancy].map(|each| each * device.compute_units);
-            // Partial sums are floats.
-            let most = if contraction.has_integer_sums() { 1 } else { steps / LEAST_SPLIT_STEPS };
+            // Partial sums are floats, of one phase.
+            let most = if contraction.has_integer_sums() || !contraction.phases.is_empty() {
+                1
+            } else {
+                steps / LEAST_SPLIT_STEPS
+            };
             let splits = locations.map(|locations| (locations / whole.work_groups()).min(most).max(1));
-            let mut ks = splits.map(|splits| steps.div_ceil(splits) * tile.k).to_vec();
+            let unit = mainloop.split_unit(&contraction, &tile);
+            let mut ks = splits.map(|splits| (steps.div_ceil(splits) * tile.k).next_multiple_of(unit)).to_vec();
             ks.dedup_by_key(|k| (steps * tile.k).div_ceil(*k));
             all.extend(ks.into_iter().map(|split_k| Self { split_k, ..whole.clone() }));
         }
@@ -59,7 +64,9 @@ impl Schedule {
     pub fn applied_to(&self, contraction: &Contraction) -> Option<Self> {
         let contraction = oriented(contraction, self.mainloop)?;
         let counts = self.mainloop.padded_counts(&contraction, &self.tile)?;
-        Some(Self { contraction, counts, ..self.clone() })
+        let unit = self.mainloop.split_unit(&contraction, &self.tile);
+        let split_k = if contraction.phases.is_empty() { self.split_k.next_multiple_of(unit) } else { counts[K] };
+        Some(Self { contraction, counts, split_k, ..self.clone() })
     }
 
     pub fn splits(&self) -> usize {
@@ -68,7 +75,8 @@ impl Schedule {
 
     fn work_groups(&self) -> usize {
         let [rows, columns, _] = self.counts;
-        rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * self.splits() * self.contraction.groups
+        let copies = self.splits() * self.contraction.groups * self.contraction.phase_count();
+        rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * copies
     }
 
     /// The prepared operand, and then the split-K partial sums.
@@ -100,7 +108,7 @@ impl Schedule {
             1 => self.mainloop.cost(c, &self.tile, device),
             _ => self.mainloop.cost(&into_parts(c, Buffer::Null.into()), &self.tile, device),
         };
-        let steps = self.split_k.min(self.counts[K]).div_ceil(self.tile.k);
+        let steps = self.split_k.min(self.counts[K]).div_ceil(self.tile.k) as f64 * c.share_of_k();
         let cycles = cost.cycles(self.work_groups().div_ceil(device.compute_units), steps);
         let preparing = if self.prepared_bytes() > 0 { rates.pass(2 * self.prepared_bytes()) } else { 0.0 };
         overlapped(cycles / rates.cycles, least_bytes(c) as f64 / rates.bytes) + rates.pass(c.gap_bytes()) + preparing
@@ -112,7 +120,6 @@ impl Schedule {
         let widths: &[usize] = if c.tensors[B].data_type.bytes() == 2 { &[8, 4] } else { &[4] };
         let has = |shapes| match shapes {
             Shapes::Any => true,
-            Shapes::Thin => c.counts().iter().any(|&count| count < 64),
             Shapes::MMajorA => !c.is_k_major(A),
             Shapes::KMajorA(width) => {
                 c.is_k_major(A) && c.vector_width(B, if c.is_k_major(B) { K } else { B }, widths) == width

@@ -1,5 +1,7 @@
 //! Whether two tensors have a byte in common. It knows only addresses, lengths and strides.
 
+use num_integer::gcd;
+
 use arrayvec::ArrayVec;
 
 use crate::tensor::{Tensor, MAX_RANK};
@@ -123,13 +125,6 @@ fn search(terms: &[Term], slack: usize, total: usize, steps_left: &mut usize) ->
         *steps_left = steps_left.saturating_sub(1);
         *steps_left == 0 || search(others, slack, total - multiple * largest.stride, steps_left)
     })
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    match a {
-        0 => b,
-        _ => gcd(b % a, a),
-    }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ if(MIOPEN_FLAVOUR STREQUAL OpenCL)
     target_link_libraries(build_kernel PRIVATE test_support)
     list(APPEND driver_tools "DAMAGE_READS=$<TARGET_FILE:damage_reads>" "SMALL_DEVICE=$<TARGET_FILE:small_device>"
         "BUILD_KERNEL=$<TARGET_FILE:build_kernel>")
-    list(APPEND driver_scripts lines diagnostics limits matrix_units selftest sliding_windows)
+    list(APPEND driver_scripts lines diagnostics limits matrix_units routes selftest sliding_windows)
 endif()
 
 foreach(script IN LISTS driver_scripts)

@@ -9,7 +9,7 @@
 
 INLINE float truncated(uint bits) { return as_float(bits & 0xffffe000u); }
 
-INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n) {
+INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {
     UNROLL for (int block = 0; block < blocks; block++) UNROLL for (int i = 0; i < n / 2; i++) {
         Accumulator *sum = acc + block * n / 2 + i;
         UNROLL for (int k = 0; k < MMA_K; k++) {

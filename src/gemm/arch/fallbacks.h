@@ -12,6 +12,12 @@
 INLINE void mma_hold(Accumulator *acc, const int n) {}
 #endif
 
+// Where accumulator i of all the blocks of an mma() lies, unless the warps divide those up in another way.
+#ifndef MMA_ROW
+#define MMA_ROW(i, blocks, n) ((i) / ((n) / 2) * 64 + ACC_ROW((i) % ((n) / 2)))
+#define MMA_COLUMN(i, n) ACC_COLUMN((i) % ((n) / 2))
+#endif
+
 // copy_async moves 16 or 8 bytes, or zeros in their place. WAIT_COPIES leaves at most `pending` commits in flight.
 #ifndef COMMIT_COPIES
 #define COMMIT_COPIES()

@@ -2,7 +2,8 @@
 //   WARP_SIZE
 //   ACC_ROW(i), ACC_COLUMN(i)   where a work-item's accumulator i lies in a block. For an even i, accumulator i + 1 is
 //                               its right neighbour
-//   mma(a, b, acc, blocks, n)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks. Under
+//   mma(a, b, acc, blocks, n, depth)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks. From
+//                               `depth` on they are zeros, which it may leave out. Under
 //                               INTEGER_SUM or HOLDS_TF32 both are K-major, and their bytes are int8 or TF32
 // A block is 64 rows by n columns, and belongs to one warpgroup. So each work-item has n / 2 accumulators of it.
 // `blocks` and n are constants, but may differ from call to call: one kernel can chain GEMMs of several shapes.
@@ -14,6 +15,7 @@
 //   to_operand(a, acc, n, exchange)   rounds a block's accumulators to the A of the next
 //   mma_from_registers(acc, n, a, b, k, exchange)   adds the product of that and an N-major B, in panels of k lines
 // MMA_BEGIN and MMA_COMMIT enclose a batch of these. `exchange` has CHAIN_EXCHANGE(k) words.
+// Where mma() goes through registers, it may offer its two halves, for SLICE_K of a step: load_slice and mma_slice.
 // An architecture without asynchronous copies defines what fragments.h asks instead, and needs no mma().
 // All else is optional, and fallbacks.h stands in for it. Main loops ask the Rust side whether there is TF32 or TMA.
 #define WARPGROUP_SIZE 128

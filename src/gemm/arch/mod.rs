@@ -52,8 +52,6 @@ pub struct Arch {
 #[derive(Clone, Copy)]
 pub enum Shapes {
     Any,
-    /// With a length below 64. A network that has one such layer has many.
-    Thin,
     MMajorA,
     /// With B in vectors of this width.
     KMajorA(usize),

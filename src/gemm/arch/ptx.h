@@ -24,20 +24,19 @@ INLINE float shuffle_xor(float value, const int lanes, local float *exchange) {
     return value;
 }
 
-INLINE uint4 ldmatrix(local const uchar *line, const bool transposes) {
+// Left to add `offset` itself, the compiler would keep a register for each fragment's address.
+#define LDMATRIX(form)                                                                      \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0,%1,%2,%3}, [%4+%5];" \
+                 : "=r"(a), "=r"(b), "=r"(c), "=r"(d)                                       \
+                 : "r"(ADDRESS(line)), "n"(offset)                                          \
+                 : "memory")
+INLINE uint4 ldmatrix_at(local const uchar *line, const int offset, const bool transposes) {
     uint a, b, c, d;
-    if (transposes)
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-                     : "r"(ADDRESS(line))
-                     : "memory");
-    else
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-                     : "r"(ADDRESS(line))
-                     : "memory");
+    if (transposes) LDMATRIX(".trans");
+    else LDMATRIX("");
     return (uint4)(a, b, c, d);
 }
+#define ldmatrix(line, transposes) ldmatrix_at(line, 0, transposes)
 
 // Turing has no cp.async.
 #ifndef LACKS_CP_ASYNC

@@ -11,28 +11,48 @@
         : ACC_4(acc, 0)                                                                   \
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 
-// 16 x 16 elements as four 8 x 8 matrices, with M or N changing faster. Each lane addresses one line of one matrix.
-INLINE uint4 load_fragment(Operand x, int mn, int k) {
-    const uint byte = x.is_k_major ? byte_of(true, mn + LANE % 16, k + LANE / 16 * 8)
-                                   : byte_of(false, mn + LANE / 8 % 2 * 8, k + LANE / 16 * 8 + LANE % 8);
-    return ldmatrix(x.panels + byte, !x.is_k_major);
+// 16 x 16 elements that start `further` after `mn`, as four 8 x 8 matrices in the order that the instructions want:
+// M changes faster than K, and K faster than N. Each lane addresses one line of one matrix.
+INLINE uint4 load_fragment(Operand x, const bool is_left, uint mn, const int further, const int k) {
+    const uint own_mn = (is_left ? LANE / 8 % 2 : LANE / 16) * 8, own_k = (is_left ? LANE / 16 : LANE / 8 % 2) * 8;
+    const uint byte = x.is_k_major ? byte_of(true, mn + own_mn + LANE % 8, own_k) ^ 2 * k
+                                   : byte_of(false, mn + own_mn, own_k + LANE % 8) ^ 2 * further;
+    return ldmatrix_at(x.panels + byte, (x.is_k_major ? further : k) * LINE_BYTES, !x.is_k_major);
 }
 
 INLINE void mma_16_by_16(Accumulator *acc, uint4 left, uint4 right) {
-    MMA_SYNC(MMA_32_BYTES, acc, left, right.even);
-    MMA_SYNC(MMA_32_BYTES, acc + 4, left, right.odd);
+    MMA_SYNC(MMA_32_BYTES, acc, left, right.lo);
+    MMA_SYNC(MMA_32_BYTES, acc + 4, left, right.hi);
 }
 
-#define MOST_BLOCKS 2
+// Under mma(), a warp takes 64 columns, and as many fragments of 16 rows as that leaves it. The squarer its part, the
+// less it reads from local memory.
+#define FRAGMENTS(blocks, n) ((blocks) * (n) / 64)
+#define WARP_ROW(blocks, n) (WARP / ((n) / 64) * 16 * FRAGMENTS(blocks, n))
+#define WARP_COLUMN(n) (WARP % ((n) / 64) * 64)
+#define MMA_ROW(i, blocks, n) (WARP_ROW(blocks, n) + (i) / 32 * 16 + QUAD + (i) / 2 % 2 * 8)
+#define MMA_COLUMN(i, n) (WARP_COLUMN(n) + ACC_COLUMN((i) % 32))
 
-INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n) {
-    UNROLL for (int k = 0; k < MMA_K; k += 16) {
-        uint4 left[MOST_BLOCKS];
-        UNROLL for (int block = 0; block < blocks; block++) left[block] = load_fragment(a, 64 * block + 16 * WARP, k);
-        UNROLL for (int column = 0; column < n; column += 16) {
-            const uint4 right = load_fragment(b, column, k);
-            UNROLL for (int block = 0; block < blocks; block++) mma_16_by_16(acc + (block * n + column) / 2, left[block], right);
-        }
+#define SLICE_K 16
+typedef struct {
+    uint4 left[4], right[4];
+} Slice;
+
+INLINE void load_slice(Slice *slice, Operand a, Operand b, const int k, const int blocks, const int n) {
+    UNROLL for (int i = 0; i < FRAGMENTS(blocks, n); i++) slice->left[i] = load_fragment(a, true, WARP_ROW(blocks, n), 16 * i, k);
+    UNROLL for (int j = 0; j < 4; j++) slice->right[j] = load_fragment(b, false, WARP_COLUMN(n), 16 * j, k);
+}
+
+INLINE void mma_slice(const Slice *slice, Accumulator *acc, const int blocks, const int n) {
+    UNROLL for (int i = 0; i < FRAGMENTS(blocks, n); i++) UNROLL for (int j = 0; j < 4; j++)
+        mma_16_by_16(acc + 32 * i + 8 * j, slice->left[i], slice->right[j]);
+}
+
+INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {
+    UNROLL for (int k = 0; k < MMA_K; k += SLICE_K) {
+        Slice slice;
+        load_slice(&slice, a, b, k, blocks, n);
+        mma_slice(&slice, acc, blocks, n);
     }
 }
 
@@ -40,16 +60,16 @@ INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const 
 INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth, local uint *exchange) {
     UNROLL for (int i = 0; i < n / 2; i++) acc[i] = 0.0f;
     UNROLL for (int k = 0; k < depth; k += 16) {
-        const uint4 left = load_fragment((Operand){a + k / 64 * a_lines * LINE_BYTES, true}, 16 * WARP, k % 64);
+        const uint4 left = load_fragment((Operand){a + k / 64 * a_lines * LINE_BYTES, true}, true, 16 * WARP, 0, k % 64);
         UNROLL for (int column = 0; column < n; column += 16)
-            mma_16_by_16(acc + column / 2, left, load_fragment((Operand){b + k / 64 * n * LINE_BYTES, true}, column, k % 64));
+            mma_16_by_16(acc + column / 2, left, load_fragment((Operand){b + k / 64 * n * LINE_BYTES, true}, false, 0, column, k % 64));
     }
 }
 
 INLINE void mma_from_registers(float *acc, const int n, const uint *a, local const uchar *b, const int depth, local uint *exchange) {
     UNROLL for (int k = 0; k < depth; k += 16) UNROLL for (int column = 0; column < n; column += 16)
         mma_16_by_16(acc + column / 2, (uint4)(a[k / 4], a[k / 4 + 1], a[k / 4 + 2], a[k / 4 + 3]),
-                     load_fragment((Operand){b + column / 64 * depth * LINE_BYTES, false}, column % 64, k));
+                     load_fragment((Operand){b + column / 64 * depth * LINE_BYTES, false}, false, 0, column % 64, k));
 }
 
 INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {

@@ -59,17 +59,16 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
            1UL << 62;
 }
 
-// Which operands are K-major is part of the instruction, but may be known only at run time. The four variants share
-// one asm statement, for the compiler's sake.
+// Which operands are K-major is part of the instruction, but may be known only at run time. The variants share
+// one asm statement, for the compiler's sake. A branch within a variant would break its group up, so a shallow step has
+// variants of its own.
 // clang-format off
 #define WGMMA_K16(n, acc, k, a, a_step, b, b_step, transposes)                                                   \
     "add.u64 a, " a ", " k " * " a_step "; add.u64 b, " b ", " k " * " b_step "; wgmma.mma_async.sync.aligned.m64n" \
     n "k16.f32." TEXT(DATA) "." TEXT(DATA) " " acc ", a, b, 1, 1, 1, " transposes "; "
-#define VARIANT(label, n, acc, a, a_step, b, b_step, transposes)                                                  \
-    label ": wgmma.fence.sync.aligned; "                                                                          \
-    WGMMA_K16(n, acc, "0", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "1", a, a_step, b, b_step, transposes) \
-    WGMMA_K16(n, acc, "2", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "3", a, a_step, b, b_step, transposes) \
-    "wgmma.commit_group.sync.aligned; bra.uni done; "
+#define VARIANT(label, instructions) \
+    label ": wgmma.fence.sync.aligned; " instructions "wgmma.commit_group.sync.aligned; bra.uni done; "
+#define GO_TO(label, number, variant) "setp.eq.u32 p, " variant ", " number "; @p bra.uni " label "; "
 #if INTEGER_SUM || HOLDS_TF32
 #if INTEGER_SUM
 #define TYPED(acc) "k32.s32.s8.s8 " acc ", a, b, 1; "
@@ -78,25 +77,34 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
 #endif
 #define K_MAJOR(n, acc, k, a, b) \
     "add.u64 a, " a ", " k "; add.u64 b, " b ", " k "; wgmma.mma_async.sync.aligned.m64n" n TYPED(acc)
-#define VARIANTS(n, acc, a, b, majors, unused, spare, idle)                                                       \
-    "{.reg .b64 a, b; wgmma.fence.sync.aligned; " K_MAJOR(n, acc, "0", a, b) K_MAJOR(n, acc, "2", a, b)           \
-    K_MAJOR(n, acc, "4", a, b) K_MAJOR(n, acc, "6", a, b) "wgmma.commit_group.sync.aligned; }"
+#define THREE(n, acc, a, b) K_MAJOR(n, acc, "0", a, b) K_MAJOR(n, acc, "2", a, b) K_MAJOR(n, acc, "4", a, b)
+#define VARIANTS(n, acc, a, b, variant, unused, spare, idle)                                                      \
+    "{.reg .pred p; .reg .b64 a, b; " GO_TO("three", "5", variant)                                                \
+    VARIANT("four", THREE(n, acc, a, b) K_MAJOR(n, acc, "6", a, b)) VARIANT("three", THREE(n, acc, a, b)) "done: }"
 #else
-#define VARIANTS(n, acc, a, b, majors, unused, spare, idle)                                                       \
-    "{.reg .pred p; .reg .b64 a, b; setp.eq.u32 p, " majors ", 1; @p bra.uni a_only; "                            \
-    "setp.eq.u32 p, " majors ", 2; @p bra.uni b_only; setp.eq.u32 p, " majors ", 3; @p bra.uni both; "            \
-    VARIANT("neither", n, acc, a, "128", b, "128", "1, 1") VARIANT("a_only", n, acc, a, "2", b, "128", "0, 1")    \
-    VARIANT("b_only", n, acc, a, "128", b, "2", "1, 0") VARIANT("both", n, acc, a, "2", b, "2", "0, 0") "done: }"
+#define THREE(n, acc, a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "0", a, a_step, b, b_step, transposes) \
+    WGMMA_K16(n, acc, "1", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "2", a, a_step, b, b_step, transposes)
+#define FOUR(n, acc, a, a_step, b, b_step, transposes) \
+    THREE(n, acc, a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "3", a, a_step, b, b_step, transposes)
+#define VARIANTS(n, acc, a, b, variant, unused, spare, idle)                                                      \
+    "{.reg .pred p; .reg .b64 a, b; " GO_TO("both", "3", variant) GO_TO("b_only", "2", variant)                   \
+    GO_TO("neither", "0", variant) GO_TO("a_only", "1", variant) GO_TO("three_b_only", "4", variant)              \
+    VARIANT("three_both", THREE(n, acc, a, "2", b, "2", "0, 0"))                                                  \
+    VARIANT("three_b_only", THREE(n, acc, a, "128", b, "2", "1, 0"))                                              \
+    VARIANT("neither", FOUR(n, acc, a, "128", b, "128", "1, 1")) VARIANT("a_only", FOUR(n, acc, a, "2", b, "128", "0, 1")) \
+    VARIANT("b_only", FOUR(n, acc, a, "128", b, "2", "1, 0")) VARIANT("both", FOUR(n, acc, a, "2", b, "2", "0, 0")) "done: }"
 #endif
 // clang-format on
 #define WGMMA(width)                                                                                                 \
     asm volatile(HOPPER NUMBERED_##width(VARIANTS)                                                                   \
                  : OPERANDS_##width                                                                                  \
                  : "l"(matrix_descriptor(a.panels + block * PANEL_BYTES, 64)), "l"(matrix_descriptor(b.panels, 64)), \
-                   "r"(a.is_k_major + 2 * b.is_k_major)                                                              \
+                   "r"(a.is_k_major + (!b.is_k_major ? 0                                                             \
+                                       : depth > 48  ? 2                                                             \
+                                                     : 4))                                                            \
                  : "memory")
 
-INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n) {
+INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {
     UNROLL for (int block = 0; block < blocks; block++, acc += n / 2) { WITH_LITERAL_N(WGMMA) }
 }
 

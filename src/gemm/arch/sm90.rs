@@ -16,7 +16,9 @@ pub static ARCH: Arch = Arch {
     common_kernels: &[
         (Tile::new(128, 200, 64, 384, 5), Shapes::Any),
         (Tile::new(64, 128, 64, 384, 8), Shapes::Any),
-        (Tile::new(64, 256, 64, 384, 5), Shapes::Thin),
+        (Tile::new(128, 128, 64, 384, 6), Shapes::Any),
+        (Tile::new(64, 256, 64, 384, 5), Shapes::Any),
+        (Tile::new(128, 256, 64, 384, 4), Shapes::Any),
         (Tile::new(256, 128, 64, 256, 4), Shapes::KMajorA(4)),
         (Tile::new(128, 128, 32, 256, 4), Shapes::MMajorA),
         (Tile::new(128, 128, 32, 256, 4), Shapes::KMajorA(1)),

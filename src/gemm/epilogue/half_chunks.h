@@ -1,12 +1,6 @@
 // The epilogue of a consumer warpgroup whose stages already hold the next tile. It goes through a small staging buffer
-// of its own, in chunks of one block by 64 columns, or by 32 as floats. On half.h; needs NVIDIA's accumulator layout.
-
-// The columns fall into runs, and each run into boxes of which the last may be short. A tile is one box, or several
-// of 64 columns.
-typedef struct {
-    Divisor boxes_in_run;
-    int run_columns, box_columns, boxes_in_tile, store_width;
-} ColumnBoxes;
+// of its own, in chunks of one block by 64 columns, or by 32 as floats. On half.h and
+// tensor_map.h; needs NVIDIA's accumulator layout.
 
 #define STAGING_BYTES (64 * 144)
 #define CHUNKS(columns) ((TILE_N + columns - 1) / columns)
@@ -14,19 +8,10 @@ typedef struct {
 #define TABLE_LENGTH (CHUNKS(64) * 64)
 
 // Where a tile's columns go. That is a chain of dependent divisions, so it is done before the main loop.
-INLINE void fill_column_table(const Contraction *c, const ColumnBoxes *boxes, const Tile *tile, int warpgroup,
-                              local int *table) {
+INLINE void fill_column_table(const TmaArgument *p, const Tile *tile, int warpgroup, local int *table) {
     int entries[TABLE_LENGTH / 128];
-    UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) {
-        const uint place = 128 * i + ITEM % 128;
-        const int box = boxes->boxes_in_tile == 1 ? 0 : place / 64, in_box = place - 64 * box;
-        index_t run = (uint)tile->column / TILE_N * boxes->boxes_in_tile + box;
-        const int in_run = divmod(&run, boxes->boxes_in_run) * boxes->box_columns + in_box;
-        const int column = run * boxes->run_columns + in_run;
-        const bool exists = (box < boxes->boxes_in_tile) & (in_box < boxes->box_columns) & (in_run < boxes->run_columns) &
-                            (column < c->columns.count);
-        entries[i] = (ENTRY_IS_OFFSET ? (int)out_column(c, column) : column) | -(int)!exists;
-    }
+    UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++)
+        entries[i] = column_at(p, tile, 128 * i + ITEM % 128, ENTRY_IS_OFFSET);
     SYNC_WARPGROUP(warpgroup);
     UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) table[128 * i + ITEM % 128] = entries[i];
 }
@@ -55,7 +40,7 @@ INLINE void prefetch_old(const Contraction *c, const Tile *tile, const Epilogue 
                                OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), \
                                TEAM, ITEM % TEAM, table + chunk % CHUNKS(columns) * columns};                      \
         if (HAS_PRODUCER_WARPS && staged.row >= staged.row_end) break;                                                      \
-        if (HAS_PRODUCER_WARPS && is_rolled && staged.table[0] < 0) continue;                                               \
+        if (HAS_PRODUCER_WARPS && is_rolled && chunk % CHUNKS(columns) * columns >= used_columns) continue;                                               \
         if (chunk > 0) { SYNC_TEAM(); }                                                                            \
         local const type *values = (local const type *)staging + TEAM_ROW * staged.pitch;                             \
         load_chunk; \
@@ -121,7 +106,7 @@ INLINE void add_staged(float acc[ACCUMULATORS], const int first, float beta, loc
 #endif
 
 INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float *acc,
-                       int row, int warpgroup, local const int *table, local uchar *staging) {
+                       int row, int used_columns, int warpgroup, local const int *table, local uchar *staging) {
     const int warp = warp_uniform(WARP);
     SYNC_WARPGROUP(warpgroup);  // for the table
 #if CAN_STORE_NARROW

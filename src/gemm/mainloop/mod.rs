@@ -4,6 +4,7 @@ mod cpu;
 mod double_buffered;
 mod half;
 mod multistage;
+mod patch;
 mod simt;
 mod tensor_map;
 mod tf32;
@@ -66,6 +67,15 @@ pub trait Mainloop: Sync {
 
     fn counts_in_16_bits(&self) -> bool {
         false
+    }
+
+    fn takes_phases(&self) -> bool {
+        false
+    }
+
+    /// The K at whose multiples a split may start.
+    fn split_unit(&self, _: &Contraction, tile: &Tile) -> usize {
+        tile.k
     }
 
     /// The tiles that fit the device.

@@ -10,11 +10,18 @@
 #define PENDING (MMA_IS_ASYNC && STAGES > 3)
 #define AHEAD (STAGES - 1 - PENDING)
 
+#if defined(SLICE_K) && A_VEC > 1 && B_VEC > 1 && BLOCKS * ACCUMULATORS == 128 && STAGES > 2
+#define IN_SLICES 1
+#else
+#define IN_SLICES 0
+#endif
+
 // Vectors are copied as they lie. Single elements are transposed on the way, so that a work-item stores eight at once.
 #define STAGED_K_MAJOR(X) (X##_K_MAJOR != (X##_VEC == 1))
 
 // Small tiles serve small K, where all work-groups read the same few weights. Those go through L1, or they would queue
-// at one slice of L2. For the same reason, lines past the edge are zeroed and do not repeat the last one.
+// at one slice of L2. For the same reason, lines past the edge are zeroed and do not repeat the last one, where
+// registers allow.
 #define IS_SMALL (TILE_M + TILE_N <= 192)
 #define A_LEFT (c->rows.count - tile->row)
 #define B_LEFT (c->columns.count - tile->column)
@@ -35,7 +42,8 @@
                 const int line = X##_K_MAJOR ? i * LINES(X) : 64 * i + j * LINES(X);                                   \
                 copy_async(lines + swizzled(ITEM / LANES(X), 2 * IN_LINE(X)) + line * LINE_BYTES,                      \
                            operand + (slots[i].offset + at.offset),                                                    \
-                           (first_k + kk < tile->k_end) & (X##_SLOT_AT(i) < X##_LEFT) & PRESENT(X, c, slots[i], at),   \
+                           (first_k + kk < tile->k_end) & (IN_SLICES || X##_SLOT_AT(i) < X##_LEFT) &                   \
+                               PRESENT(X, c, slots[i], at),                                                            \
                            2 * X##_VEC, X##_IS_REUSED);                                                                \
             }                                                                                                          \
         }                                                                                                              \
@@ -108,9 +116,12 @@ DEFINE_COPY(B)
         TABLE_OF_STEP(X, table, step)[ITEM] = X##_k(c, tile->k + (step) * TILE_K + ITEM);
 
 // Starts the loads of a step. Past the last step it only keeps the count of copy groups in step.
+#define STAGE_OF(step) (stages + (uint)(step) % STAGES * STAGE_BYTES)
+#define LEFT_OF(step) ((Operand){STAGE_OF(step) + warpgroup * BLOCKS * PANEL_BYTES, STAGED_K_MAJOR(A)})
+#define RIGHT_OF(step) ((Operand){STAGE_OF(step) + TILE_M * LINE_BYTES, STAGED_K_MAJOR(B)})
 #define LOAD_STEP(step)                                                                               \
     if ((step) < steps) {                                                                             \
-        local uchar *lines = stages + (uint)(step) % STAGES * STAGE_BYTES;                            \
+        local uchar *lines = STAGE_OF(step);                                                          \
         const int k = tile->k + (step) * TILE_K;                                                      \
         A_load(c, tile, a, a_slots, TABLE_OF_STEP(A, a_table, step), k, lines);                       \
         B_load(c, tile, b, b_slots, TABLE_OF_STEP(B, b_table, step), k, lines + TILE_M * LINE_BYTES); \
@@ -132,6 +143,33 @@ INLINE void mainloop(const Contraction *c, const Tile *tile, global const Elemen
 
     UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0;
     const int warpgroup = own_warpgroup();
+#if IN_SLICES
+    // So few warps fit that each must hide its own waits. It loads its fragments a slice ahead, also across the
+    // barrier, and issues its copies between the MMAs. Past the last step those only write zeros.
+    _Pragma("nounroll") for (int step = 0; step < AHEAD; step++) { LOAD_STEP(step) }
+    WAIT_COPIES(AHEAD - 1);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    Slice slices[2];
+    load_slice(slices, LEFT_OF(0), RIGHT_OF(0), 0, BLOCKS, TILE_N);
+    int step = 0;
+    _Pragma("nounroll") do {
+        const int k = tile->k + (step + AHEAD) * TILE_K;
+        local uchar *lines = STAGE_OF(step + AHEAD);
+        UNROLL for (int i = 0; i < 4; i++) {
+            if (i == 3) {
+                COMMIT_COPIES();
+                WAIT_COPIES(AHEAD - 1);
+                barrier(CLK_LOCAL_MEM_FENCE);
+                step++;
+            }
+            load_slice(slices + (i + 1) % 2, LEFT_OF(step), RIGHT_OF(step), (i + 1) % 4 * SLICE_K, BLOCKS, TILE_N);
+            if (i == 0) A_load(c, tile, a, a_slots, a_table, k, lines);
+            if (i == 1) B_load(c, tile, b, b_slots, b_table, k, lines + TILE_M * LINE_BYTES);
+            mma_slice(slices + i % 2, acc, BLOCKS, TILE_N);
+        }
+    } while (step < steps);
+    WAIT_COPIES(0);
+#else
     // The steps before 0 are the prologue, and only load: a second copy of that code would make the build a third
     // longer.
     int step = -AHEAD;
@@ -141,15 +179,13 @@ INLINE void mainloop(const Contraction *c, const Tile *tile, global const Elemen
             FENCE_ASYNC_PROXY();
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        local const uchar *stage = stages + (uint)step % STAGES * STAGE_BYTES;
-        const Operand left = {stage + warpgroup * BLOCKS * PANEL_BYTES, STAGED_K_MAJOR(A)};
-        const Operand right = {stage + TILE_M * LINE_BYTES, STAGED_K_MAJOR(B)};
-        if (MMA_IS_ASYNC && step >= 0) mma(left, right, acc, BLOCKS, TILE_N);
+        if (MMA_IS_ASYNC && step >= 0) mma(LEFT_OF(step), RIGHT_OF(step), acc, BLOCKS, TILE_N, MMA_K);
         LOAD_STEP(step + AHEAD)
-        if (!MMA_IS_ASYNC && step >= 0) mma(left, right, acc, BLOCKS, TILE_N);
+        if (!MMA_IS_ASYNC && step >= 0) mma(LEFT_OF(step), RIGHT_OF(step), acc, BLOCKS, TILE_N, MMA_K);
         MMA_WAIT(PENDING * BLOCKS);
     } while (++step < steps);
     MMA_WAIT(0);
+#endif
     UNROLL for (int block = 0; block < BLOCKS; block++) mma_hold(acc + block * ACCUMULATORS, TILE_N);
     barrier(CLK_LOCAL_MEM_FENCE);
 }

@@ -1,8 +1,8 @@
 use super::half::{define_blocks, mma};
 use super::{Access, Mainloop, WantsVectors};
-use crate::gemm::arch::ComputeUnit;
+use crate::gemm::arch::{Arch, ComputeUnit};
 use crate::gemm::contraction::{Contraction, A, B, COLUMNS, K, OUT};
-use crate::gemm::cost::{Cost, Cycles};
+use crate::gemm::cost::{step_cycles, Cost, Cycles};
 use crate::gemm::source;
 use crate::gemm::tile::Tile;
 use crate::runtime::{DeviceProperties, Program, Source};
@@ -101,7 +101,10 @@ impl Mainloop for Multistage {
         };
         let [a, b] = accesses(c);
         let loading = tile.rows as f64 * per_line(a) + tile.columns as f64 * per_line(b);
-        let step = arithmetic.max(loading) + 0.15 * arithmetic.min(loading);
+        // `mma.sync` loads its fragments through the same pipe as the copies: 64 columns and some rows for each warp.
+        let fragment_lines = tile.threads / 32 * 64 + tile.rows * tile.columns / 64;
+        let is_direct = Arch::of(device).mma.as_ref().is_some_and(|mma| mma.tma.is_some());
+        let step = step_cycles(arithmetic, loading + if is_direct { 0.0 } else { fragment_lines as f64 });
         let per_store = if c.store_width() == 1 { 0.2 } else { 0.03 * c.tensors[OUT].data_type.bytes() as f64 };
         let ends = 200.0 + area * per_store;
         let waiting = if a.width == 1 || b.width == 1 { 1500.0 } else { 1200.0 / (tile.stages - 1) as f64 };

@@ -1,22 +1,81 @@
-// Where each TMA box of an operand lies. tensor_map.rs works the numbers out.
+// Where each TMA box of an operand lies, and where its columns go. tensor_map.rs works the numbers out.
+#define MOST_PHASES 8
 
-// Takes a box's number apart into a coordinate for each mode, and each of those moves the box.
-typedef struct {
-    Divisor counts[MAX_MODES - 1];
-    int moves[MAX_MODES][TMA_RANK];
-} BoxIterator;
+typedef Divisor Counts[MAX_MODES - 1];
+typedef int Moves[MAX_MODES][TMA_RANK];
 
 typedef struct {
     TensorMap map;
-    int origin[TMA_RANK], group_moves[TMA_RANK];
-    int boxes_in_tile, is_k_major;
-    BoxIterator outer, k;
+    Counts counts;  // of the boxes along the outer index's modes
+    Moves moves, k_moves;
+    int group_moves[TMA_RANK], boxes_in_tile, is_k_major, unused;
 } TmaOperand;
 
-INLINE void move_box(const BoxIterator *iterator, index_t n, const int modes, int at[TMA_RANK]) {
+// One of several GEMMs that share the launch.
+typedef struct {
+    Counts k_counts;
+    long out;
+    int origins[2][TMA_RANK];
+    long k_count;
+} TmaPhase;
+
+// A box of B is a patch of the columns' modes. A tile is one box, or several of 64 columns.
+typedef struct {
+    Divisor extents[MAX_MODES];
+    int lengths[MAX_MODES];
+    int pitches[MAX_MODES], strides[MAX_MODES];  // in columns, and in the output
+    int columns, store_width;
+} ColumnBoxes;
+
+// The boxes of B in local memory, `pitch` bytes apart. One with a halo serves several `taps`, each `shift` bytes on.
+typedef struct {
+    Divisor taps, steps;  // of a box, and once round the ring
+    int first, shift, pitch, unused;
+} Ring;
+
+typedef struct {
+    TmaOperand a, b;
+    ColumnBoxes columns;
+    Ring ring;
+    Divisor phase_count, rotation;
+    uint tiles, step_k;
+    TmaPhase phases[MOST_PHASES];
+} TmaArgument;
+
+// Takes a box's number apart into a coordinate for each mode, and each of those moves the box.
+INLINE void move_box(const Counts counts, const Moves moves, index_t n, const int modes, int at[TMA_RANK]) {
     UNROLL for (int i = 0; i < MAX_MODES; i++) {
         if (i >= modes) continue;
-        const int coordinate = i == modes - 1 ? n : divmod(&n, iterator->counts[i < MAX_MODES - 1 ? i : 0]);
-        UNROLL for (int axis = 0; axis < TMA_RANK; axis++) at[axis] += coordinate * iterator->moves[i][axis];
+        const int coordinate = i == modes - 1 ? n : divmod(&n, counts[i < MAX_MODES - 1 ? i : 0]);
+        UNROLL for (int axis = 0; axis < TMA_RANK; axis++) at[axis] += coordinate * moves[i][axis];
     }
+}
+
+// The phases of the same pixels run side by side, and so meet in the cache. They differ in length, so a work-group's
+// next tile is of another phase.
+INLINE Tile phased_tile(const Contraction *c, const TmaArgument *p, index_t n, int *phase) {
+    index_t turn = divmod(&n, p->phase_count);
+    turn += quotient(n, p->rotation);
+    *phase = divmod(&turn, p->phase_count);
+    Tile tile = tile_at(c, n);
+    tile.k_end = min(tile.k_end, (int)p->phases[*phase].k_count);
+    tile.out += (index_t)p->phases[*phase].out;
+    return tile;
+}
+
+// The offset or the number of the column at a place in a tile; -1 if there is none.
+INLINE int column_at(const TmaArgument *p, const Tile *tile, uint place, const bool as_offset) {
+    const ColumnBoxes *boxes = &p->columns;
+    const int own = p->b.boxes_in_tile == 1 ? 0 : place / 64;
+    index_t box = (uint)tile->column / TILE_N * p->b.boxes_in_tile + own, in_box = place - 64 * own;
+    bool exists = (own < p->b.boxes_in_tile) & (in_box < boxes->columns);
+    uint column = 0;
+    UNROLL for (int i = 0; i < B_MODES; i++) {
+        const bool is_last = i == B_MODES - 1;
+        const int corner = is_last ? box : divmod(&box, p->b.counts[is_last ? 0 : i]);
+        const uint at = corner * (uint)boxes->extents[i].value + (is_last ? in_box : divmod(&in_box, boxes->extents[i]));
+        exists &= at < boxes->lengths[i];
+        column += at * (as_offset ? boxes->strides[i] : boxes->pitches[i]);
+    }
+    return column | -(int)!exists;
 }

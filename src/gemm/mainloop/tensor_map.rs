@@ -1,9 +1,12 @@
 //! The host's side of `tensor_map.h`: a GEMM's operands as tensors of five axes, cut into boxes.
 
-use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
+use num_integer::gcd;
 
-use crate::gemm::contraction::{Contraction, Mode, A, B, COLUMNS, K, MAX_MODES, ROWS};
+use super::patch::{run, Extents, Patch, PixelMode, Search, Taps, LONGEST_BOX};
+use crate::gemm::contraction::{Contraction, Mode, A, B, COLUMNS, K, MAX_MODES, OUT, ROWS};
+use crate::gemm::phases::{Phase, MOST_PHASES};
+use crate::gemm::tile::Tile;
 use crate::kernel::index::{needs_64_bits, Divisor};
 
 const RANK: usize = 5;
@@ -13,17 +16,17 @@ const LINE: usize = 64;
 
 // TMA's limits.
 const ALIGNMENT: usize = 16;
-const LONGEST_BOX: usize = 256;
 const VECTOR: usize = ALIGNMENT / ELEMENT_BYTES;
 const WIDEST_SPACING: usize = 8;
 const STRIDE_BITS: u32 = 40;
 
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct BoxIterator {
-    counts: [Divisor; MAX_MODES - 1],
-    moves: [[i32; RANK]; MAX_MODES],
-}
+/// The depth of one of the MMA instructions that make up a step.
+const INSTRUCTION_K: usize = 16;
+/// The multiply-adds in a cycle, of the only architecture with TMA.
+const MMA_RATE: usize = 2048;
+
+type Counts = [Divisor; MAX_MODES - 1];
+type Moves = [[i32; RANK]; MAX_MODES];
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -40,92 +43,213 @@ struct TensorMap {
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct TmaOperand {
     map: TensorMap,
-    origin: [i32; RANK],
+    counts: Counts,
+    moves: Moves,
+    k_moves: Moves,
     group_moves: [i32; RANK],
     boxes_in_tile: u32,
     is_k_major: u32,
-    outer: BoxIterator,
-    k: BoxIterator,
+    unused: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct TmaPhase {
+    k_counts: Counts,
+    out: u64,
+    origins: [[i32; RANK]; 2],
+    k_count: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct ColumnBoxes {
+    extents: [Divisor; MAX_MODES],
+    lengths: [u32; MAX_MODES],
+    pitches: [u32; MAX_MODES],
+    strides: [i32; MAX_MODES],
+    columns: u32,
+    store_width: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Ring {
+    taps: Divisor,
+    steps: Divisor,
+    first: i32,
+    shift: i32,
+    pitch: i32,
+    unused: u32,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct TmaArgument {
     operands: [TmaOperand; 2],
-    boxes_in_run: Divisor,
-    run_columns: u32,
-    box_columns: u32,
-    boxes_in_tile: u32,
-    store_width: u32,
+    columns: ColumnBoxes,
+    ring: Ring,
+    phase_count: Divisor,
+    rotation: Divisor,
     tiles: u32,
-    has_short_steps: u32,
+    step_k: u32,
+    phases: [TmaPhase; MOST_PHASES],
 }
 
-/// How much of each of an index's modes a box takes.
-type Extents = ArrayVec<usize, MAX_MODES>;
+/// How the three indices are cut into boxes.
+struct Cut {
+    is_k_major: [bool; 2],
+    boxes_in_tile: [usize; 2],
+    /// The columns are the patch's.
+    extents: [Extents; 3],
+    /// The modes of each index, the fastest first. The taps that share a box are consecutive steps.
+    orders: [Extents; 3],
+    patch: Patch,
+}
+
+impl Cut {
+    fn counts(&self, index: usize, lengths: &[usize]) -> Counts {
+        let mut counts = self.orders[index].iter().map(|&it| lengths[it].div_ceil(self.extents[index][it]));
+        std::array::from_fn(|_| Divisor::new(counts.next().unwrap_or(1)))
+    }
+}
 
 pub struct Boxes {
-    operands: [TmaOperand; 2],
+    argument: TmaArgument,
     /// Rows, columns and K, with the space that boxes leave empty in their tiles and steps.
     pub padded_counts: [usize; 3],
-    run_columns: usize,
-    box_columns: usize,
     pub store_width: usize,
-    step_k: usize,
-    /// The lines of local memory that a step fills.
-    pub lines: usize,
-    /// Those of them that fill half a line or less, which TMA is slow over.
-    pub short_lines: usize,
+    /// The steps that one box of B serves.
+    pub taps: usize,
+    /// The cycles of a step's MMAs, and of its loads.
+    pub arithmetic: f64,
+    pub loading: f64,
 }
 
 impl Boxes {
-    /// `None` if TMA cannot read these operands. `tile` is its rows and columns.
-    pub fn of(c: &Contraction, tile: [usize; 2]) -> Option<Self> {
-        let is_k_major = [k_is_contiguous(c, A)?, k_is_contiguous(c, B)?];
-        let outer = |x: usize| outer_extents(&c.indices[x], is_k_major[x].then_some(tile[x]));
-        let extents = [outer(ROWS), outer(COLUMNS), k_extents(&c.indices[K], is_k_major.contains(&true))];
+    /// `None` if TMA cannot read these operands.
+    pub fn of(c: &Contraction, tile: &Tile) -> Option<Self> {
+        let (is_k_major, size) = ([k_is_contiguous(c, A)?, k_is_contiguous(c, B)?], [tile.rows, tile.columns]);
         if is_k_major.contains(&true) && movement(&c.indices[K][0]).is_some() {
             return None;
         }
-        let boxes = |index: usize| box_counts(&c.indices[index], &extents[index]).product::<usize>();
-        let in_tile = |x: usize| if is_k_major[x] { 1 } else { tile[x] / LINE };
-        let map = |x: usize| map(c, x, is_k_major[x], &extents, in_tile(x));
+        let k_extents = k_extents(&c.indices[K], is_k_major.contains(&true));
+        let step_k: usize = k_extents.iter().product();
+        let boxes_in_tile = [A, B].map(|x| if is_k_major[x] { 1 } else { size[x] / LINE });
+        let [rows, columns] = [A, B].map(|x| along_first_mode(&c.indices[x], is_k_major[x].then_some(size[x])));
+        let line = |x: usize| line_cycles(c, x, if is_k_major[x] { k_extents[0] } else { [&rows, &columns][x][0] });
+        let a_cycles = line(A) * if is_k_major[A] { rows[0] } else { boxes_in_tile[A] * step_k } as f64;
+        let (b_line, depth) = (line(B), step_k.next_multiple_of(INSTRUCTION_K).max(LINE / 2));
+        let arithmetic = (tile.rows * tile.columns * depth / MMA_RATE) as f64;
+        let patch = match is_k_major[B] {
+            true => best_patch(c, tile, arithmetic / b_line, a_cycles / b_line),
+            false => Patch { extents: columns, halo: None },
+        };
+        let b_lines = if is_k_major[B] { patch.columns() + patch.halo_lines() } else { boxes_in_tile[B] * step_k };
+        let (taps, loading) = (patch.taps(), a_cycles + b_line * b_lines as f64 / patch.taps() as f64);
+
+        let mut orders = [(0..rows.len()).collect(), patch.order(), (0..k_extents.len()).collect::<Extents>()];
+        patch.halo.iter().for_each(|(_, taps)| orders[K][..=taps.mode].rotate_right(1));
+        let cut = Cut { is_k_major, boxes_in_tile, extents: [rows, patch.extents.clone(), k_extents], orders, patch };
+        let boxes = |index: usize| box_count(&lengths(c, index), &cut.extents[index]);
         let padded_counts =
-            [c.counts()[ROWS], boxes(COLUMNS).div_ceil(in_tile(B)) * tile[B], boxes(K).checked_mul(LINE)?];
+            [c.counts()[ROWS], boxes(COLUMNS).div_ceil(boxes_in_tile[B]) * tile.columns, boxes(K).checked_mul(LINE)?];
         if padded_counts.into_iter().any(needs_64_bits) {
             return None;
         }
-        let modes = || c.indices[COLUMNS].iter().zip(&extents[COLUMNS]);
-        let whole = modes().take_while(|(mode, extent)| mode.length == **extent).count();
-        let run_columns: usize = modes().take(whole + 1).map(|(mode, _)| mode.length).product();
-        let box_columns: usize = extents[COLUMNS].iter().product();
-        let fits = |width: &usize| c.stored_index() == ROWS || (run_columns | box_columns).is_multiple_of(*width);
-        let store_width = [8, 4].into_iter().filter(|&width| width <= c.store_width()).find(fits).unwrap_or(1);
-        let [rows, _, step_k] = extents.each_ref().map(|extents| extents.iter().product::<usize>());
-        let lines = |x: usize| if is_k_major[x] { [rows, box_columns][x] } else { in_tile(x) * step_k };
-        let operands = [map(A)?, map(B)?];
-        let short_lines =
-            [A, B].into_iter().filter(|&x| operands[x].map.spans[0] as usize <= LINE / 2).map(lines).sum();
-        let lines = lines(A) + lines(B);
-        Some(Self { operands, padded_counts, run_columns, box_columns, store_width, step_k, lines, short_lines })
+        let mut argument = TmaArgument {
+            columns: column_boxes(c, &cut),
+            ring: ring(c, tile, &cut.patch),
+            phase_count: Divisor::new(c.phase_count()),
+            step_k: step_k as u32,
+            ..Zeroable::zeroed()
+        };
+        for (to, phase) in argument.phases.iter_mut().zip(c.each_phase()) {
+            (to.k_counts, to.out) = (cut.counts(K, &phase.lengths), phase.offsets[OUT] as u64);
+            to.k_count = (box_count(&phase.lengths, &cut.extents[K]) * LINE) as u64;
+        }
+        for operand in [A, B] {
+            argument.operands[operand] = map(c, operand, &cut, &mut argument.phases)?;
+        }
+        let store_width = argument.columns.store_width as usize;
+        Some(Self { argument, padded_counts, store_width, taps, arithmetic, loading })
     }
 
-    pub fn argument(&self, tiles: usize) -> TmaArgument {
-        TmaArgument {
-            operands: self.operands,
-            boxes_in_run: Divisor::new(self.run_columns.div_ceil(self.box_columns)),
-            run_columns: self.run_columns as u32,
-            box_columns: self.box_columns as u32,
-            tiles: tiles as u32,
-            store_width: self.store_width as u32,
-            boxes_in_tile: self.operands[B].boxes_in_tile,
-            has_short_steps: (self.step_k < LINE).into(),
-        }
+    pub fn argument(&self, c: &Contraction, tiles: usize, work_groups: usize) -> TmaArgument {
+        let rotation = Divisor::new(work_groups.div_ceil(c.phase_count()));
+        TmaArgument { tiles: tiles as u32, rotation, ..self.argument }
     }
 }
 
-fn box_counts<'a>(modes: &'a [Mode], extents: &'a Extents) -> impl Iterator<Item = usize> + 'a {
-    modes.iter().zip(extents).map(|(mode, extent)| mode.length.div_ceil(*extent))
+fn lengths(c: &Contraction, index: usize) -> Extents {
+    c.indices[index].iter().map(|mode| mode.length).collect()
+}
+
+fn box_count(lengths: &[usize], extents: &[usize]) -> usize {
+    lengths.iter().zip(extents).map(|(length, &extent)| length.div_ceil(extent)).product()
+}
+
+/// TMA takes its time for each line of the cache that it touches, and is slow over lines that are half empty.
+fn line_cycles(c: &Contraction, operand: usize, extent: usize) -> f64 {
+    let strides = c.indices.iter().flatten().map(|mode| mode.strides[operand].unsigned_abs());
+    let alignment = strides.map(|stride| if stride == 1 { extent } else { stride }).fold(LINE, gcd);
+    if extent <= LINE / 2 {
+        6.4
+    } else {
+        2.4 * (1.0 + (extent - alignment) as f64 / LINE as f64)
+    }
+}
+
+fn best_patch(c: &Contraction, tile: &Tile, arithmetic: f64, other_lines: f64) -> Patch {
+    let taps = |(axis, spacing): (usize, isize)| {
+        let mode = c.indices[K].iter().position(|mode| mode.moves[axis] != 0)?;
+        let Mode { length: count, moves, .. } = c.indices[K][mode];
+        let applies = moves[axis] % spacing == 0 && c.phases.iter().all(|phase| phase.lengths[mode] == count);
+        applies.then_some(Taps { mode, count, distance: (moves[axis] / spacing).unsigned_abs() })
+    };
+    let mode = |mode: &Mode| PixelMode {
+        length: mode.length,
+        spacing: movement(mode).map_or(1, |(_, moves)| moves.unsigned_abs()),
+        taps: movement(mode).and_then(taps),
+    };
+    let search = Search {
+        modes: c.indices[COLUMNS].iter().map(mode).collect(),
+        columns: tile.columns,
+        stages: tile.stages,
+        arithmetic: arithmetic as usize,
+        other_lines: other_lines as usize,
+        is_stored_along: c.stored_index() == COLUMNS,
+    };
+    search.best()
+}
+
+fn column_boxes(c: &Contraction, cut: &Cut) -> ColumnBoxes {
+    let (lengths, columns) = (lengths(c, COLUMNS), cut.patch.columns() as u32);
+    let [in_box, whole] = run(lengths.iter().copied(), &cut.patch);
+    let fits = |width: &usize| c.stored_index() == ROWS || (in_box | whole).is_multiple_of(*width);
+    let store_width = [8, 4].into_iter().filter(|&width| width <= c.store_width()).find(fits).unwrap_or(1) as u32;
+    let (extents, pitches, strides) = ([Divisor::new(1); MAX_MODES], [0; MAX_MODES], [0; MAX_MODES]);
+    let mut boxes = ColumnBoxes { extents, lengths: [1; MAX_MODES], pitches, strides, columns, store_width };
+    for (i, &number) in cut.orders[COLUMNS].iter().enumerate() {
+        (boxes.extents[i], boxes.lengths[i]) = (Divisor::new(cut.patch.extents[number]), lengths[number] as u32);
+        boxes.pitches[i] = lengths[..number].iter().product::<usize>() as u32;
+        boxes.strides[i] = c.indices[COLUMNS][number].strides[OUT] as i32;
+    }
+    boxes
+}
+
+fn ring(c: &Contraction, tile: &Tile, patch: &Patch) -> Ring {
+    let bytes = |lines: usize| (lines * LINE * ELEMENT_BYTES) as i32;
+    let boxes = patch.halo.map_or(tile.stages, |(_, taps)| taps.boxes_in_ring(tile.stages));
+    let steps_back = patch.halo.is_some_and(|(_, taps)| c.indices[K][taps.mode].strides[B] < 0);
+    Ring {
+        taps: Divisor::new(patch.taps()),
+        steps: Divisor::new(boxes * patch.taps()),
+        first: if steps_back { bytes(patch.halo_lines()) } else { 0 },
+        shift: bytes(patch.shift()) * if steps_back { -1 } else { 1 },
+        pitch: bytes(tile.columns + patch.halo_lines()),
+        unused: 0,
+    }
 }
 
 /// The axis along which a mode moves the window, and how far.
@@ -143,20 +267,11 @@ fn k_is_contiguous(c: &Contraction, operand: usize) -> Option<bool> {
     (is_k_major != along_outer).then_some(is_k_major)
 }
 
-/// A run of consecutive rows or columns: as many as fit `lines`, or with none, one line's elements.
-fn outer_extents(modes: &[Mode], lines: Option<usize>) -> Extents {
-    let (mut space, mut is_first) = (lines.unwrap_or(LINE), true);
-    let extent = |mode: &Mode| {
-        let most = space.min(LONGEST_BOX / movement(mode).map_or(1, |(_, moves)| moves.unsigned_abs())).max(1);
-        let extent = match lines {
-            None => space.min(mode.length.next_multiple_of(VECTOR)),
-            Some(_) if is_first => most.min(mode.length),
-            Some(_) => mode.length.div_ceil(mode.length.div_ceil(most)),
-        };
-        (space, is_first) = (if extent == mode.length && lines.is_some() { space / extent } else { 1 }, false);
-        extent
-    };
-    modes.iter().map(extent).collect()
+/// Consecutive rows or columns: as many as fit `lines`, or with none, one line's elements.
+fn along_first_mode(modes: &[Mode], lines: Option<usize>) -> Extents {
+    let length = modes[0].length;
+    let first = lines.map_or(LINE.min(length.next_multiple_of(VECTOR)), |lines| lines.min(length));
+    (0..modes.len()).map(|number| if number == 0 { first } else { 1 }).collect()
 }
 
 /// A step's K indices may be any that both operands agree on. Past the end of a mode both must read zeros, which they
@@ -188,40 +303,66 @@ struct Axis {
     spacing: usize,
 }
 
-fn map(
-    c: &Contraction,
-    operand: usize,
-    is_k_major: bool,
-    extents: &[Extents; 3],
-    boxes_in_tile: usize,
-) -> Option<TmaOperand> {
+/// Also sets the operand's origin in each phase.
+fn map(c: &Contraction, operand: usize, cut: &Cut, phases: &mut [TmaPhase]) -> Option<TmaOperand> {
     let (side, mut tma, mut axes) = (&c.tensors[operand], TmaOperand::zeroed(), Vec::<Axis>::new());
-    let [in_line, across] = if is_k_major { [K, operand] } else { [operand, K] };
-    let numbered = |index: usize| (0..c.indices[index].len()).map(move |number| (index, number));
+    let [in_line, across] = if cut.is_k_major[operand] { [K, operand] } else { [operand, K] };
+    let numbered = |index: usize| cut.orders[index].iter().enumerate().map(move |(at, &number)| (index, at, number));
+    let is_first = |&(_, _, number): &(usize, usize, usize)| number == 0;
+    // What moves the box only from one step or tile to the next shares the last axis.
+    let mut loose = Vec::new();
     // Lines lie in the order of the axes.
-    for (index, number) in numbered(in_line).take(1).chain(numbered(across)).chain(numbered(in_line).skip(1)) {
-        let (mode, extent) = (&c.indices[index][number], extents[index][number]);
+    let rest = numbered(across).chain(numbered(in_line).filter(|it| !is_first(it)));
+    for (index, at, number) in numbered(in_line).filter(is_first).chain(rest) {
+        let (mode, extent) = (&c.indices[index][number], cut.extents[index][number]);
         let movement = movement(mode).filter(|_| operand == c.pixels());
+        if movement.is_none() && extent == 1 && !axes.is_empty() && (index == K || cut.is_k_major[operand]) {
+            loose.push((index, at, number));
+            continue;
+        }
         let (windowed, moves) = (movement.map(|(axis, _)| axis), movement.map_or(1, |(_, moves)| moves));
         let slot = axes.iter().position(|axis| windowed.is_some() && axis.windowed == windowed).unwrap_or(axes.len());
         if slot == axes.len() {
+            let halo = cut.patch.halo.filter(|&(mode, _)| (index, number) == (COLUMNS, mode));
+            let extent = extent + halo.map_or(0, |(_, taps)| taps.halo());
             let length = windowed.map_or(mode.length, |axis| c.window.lengths[axis]);
             let spacing = if extent > 1 { usize::try_from(moves).ok()? } else { 1 };
             axes.push(Axis { windowed, length, stride: mode.strides[operand] / moves, extent, spacing });
         }
-        let iterator = if index == K { &mut tma.k } else { &mut tma.outer };
-        *iterator.moves[number].get_mut(slot)? = i32::try_from(moves.checked_mul(extent as isize)?).ok()?;
-    }
-    if c.groups > 1 {
-        *tma.group_moves.get_mut(axes.len())? = 1;
-        axes.push(Axis { windowed: None, length: c.groups, stride: side.group_stride as isize, extent: 1, spacing: 1 });
+        let all = if index == K { &mut tma.k_moves } else { &mut tma.moves };
+        *all[at].get_mut(slot)? = i32::try_from(moves.checked_mul(extent as isize)?).ok()?;
     }
     let is_mapped = |padded: usize| axes.iter().any(|axis| axis.windowed == Some(padded));
     if operand == c.pixels() && !c.padded_axes().all(is_mapped) {
         return None;
     }
 
-    let mut start = side.origin;
+    let (each_phase, mut start) = (c.each_phase(), side.origin);
+    let group_stride = if c.groups > 1 { side.group_stride as isize } else { 0 };
+    let stride_of = |&(index, _, number): &(usize, usize, usize)| c.indices[index][number].strides[operand];
+    let strides = loose.iter().map(stride_of).chain(each_phase.iter().map(|it| it.offsets[operand]));
+    let unit = strides.fold(group_stride as usize, |unit, stride| gcd(unit, stride.unsigned_abs())) as isize;
+    if unit > 0 {
+        let range = |phase: &Phase| {
+            let length = |index, number| if index == K { phase.lengths[number] } else { lengths(c, index)[number] };
+            let reaches = loose.iter().map(|it| stride_of(it) * (length(it.0, it.2) as isize - 1));
+            reaches.fold([phase.offsets[operand]; 2], |[least, most], it| [least + it.min(0), most + it.max(0)])
+        };
+        let least = each_phase.iter().map(|phase| range(phase)[0]).min()?;
+        let most = each_phase.iter().map(|phase| range(phase)[1]).max()? + (c.groups as isize - 1) * group_stride;
+        let (slot, in_units) = (axes.len(), |elements: isize| i32::try_from(elements / unit).ok());
+        *tma.group_moves.get_mut(slot)? = in_units(group_stride)?;
+        for it @ &(index, at, _) in &loose {
+            (if index == K { &mut tma.k_moves } else { &mut tma.moves })[at][slot] = in_units(stride_of(it))?;
+        }
+        for (to, phase) in phases.iter_mut().zip(&each_phase) {
+            to.origins[operand][slot] = in_units(phase.offsets[operand] - least)?;
+        }
+        let length = ((most - least) / unit + 1) as usize;
+        axes.push(Axis { windowed: None, length, stride: unit, extent: 1, spacing: 1 });
+        start += least;
+    }
+
     (tma.map.strides, tma.map.lengths, tma.map.spans, tma.map.spacings) =
         ([ALIGNMENT as u64; RANK], [1; RANK], [1; RANK], [1; RANK]);
     for (slot, axis) in axes.iter().enumerate() {
@@ -230,20 +371,22 @@ fn map(
         if !is_aligned || axis.spacing > WIDEST_SPACING || axis.extent * axis.spacing > LONGEST_BOX {
             return None;
         }
-        let origin = axis.windowed.map_or(0, |axis| c.window.origin[axis]);
-        start -= origin * axis.stride;
-        tma.origin[slot] = origin.try_into().ok()?;
+        if let Some(windowed) = axis.windowed {
+            start -= c.window.origin[windowed] * axis.stride;
+            // Where the taps step back, the box starts at the last.
+            let to_last = |taps: Taps| (taps.count as isize - 1) * c.indices[K][taps.mode].moves[windowed].min(0);
+            let origin = c.window.origin[windowed] + cut.patch.halo.map_or(0, |(_, taps)| to_last(taps));
+            for (to, phase) in phases.iter_mut().zip(&each_phase) {
+                to.origins[operand][slot] = (origin + phase.moves[windowed]).try_into().ok()?;
+            }
+        }
         tma.map.strides[slot] = stride as u64;
         tma.map.lengths[slot] = i32::try_from(axis.length).ok()? as u32;
         (tma.map.spans[slot], tma.map.spacings[slot]) = ((axis.extent * axis.spacing) as u32, axis.spacing as u32);
     }
     let start = usize::try_from(start).ok()? * ELEMENT_BYTES;
-    for (iterator, index) in [(&mut tma.outer, operand), (&mut tma.k, K)] {
-        let mut counts = box_counts(&c.indices[index], &extents[index]);
-        iterator.counts = std::array::from_fn(|_| Divisor::new(counts.next().unwrap_or(1)));
-    }
-    tma.map.start = start as u64;
+    (tma.map.start, tma.counts) = (start as u64, cut.counts(operand, &lengths(c, operand)));
     tma.map.box_bytes = (axes.iter().map(|axis| axis.extent).product::<usize>() * ELEMENT_BYTES) as u32;
-    (tma.boxes_in_tile, tma.is_k_major) = (boxes_in_tile as u32, is_k_major.into());
+    (tma.boxes_in_tile, tma.is_k_major) = (cut.boxes_in_tile[operand] as u32, cut.is_k_major[operand].into());
     (side.location.offset + start).is_multiple_of(ALIGNMENT).then_some(tma)
 }

@@ -1,9 +1,9 @@
 use super::half::{define_blocks, mma};
 use super::tensor_map::Boxes;
 use super::{Grid, Mainloop, WantsVectors};
-use crate::gemm::arch::{ComputeUnit, Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
+use crate::gemm::arch::{Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
 use crate::gemm::contraction::{Contraction, A, ROWS};
-use crate::gemm::cost::{Cost, Cycles};
+use crate::gemm::cost::{step_cycles, Cost, Cycles};
 use crate::gemm::source;
 use crate::gemm::tile::Tile;
 use crate::runtime::{DeviceProperties, Launch, Plan, Program, Source};
@@ -14,9 +14,9 @@ static SOURCE: Source = Source {
     parts: &[
         include_str!("../epilogue/staging.h"),
         include_str!("../epilogue/half.h"),
+        include_str!("tensor_map.h"),
         include_str!("../epilogue/half_chunks.h"),
         super::PIPELINE_H,
-        include_str!("tensor_map.h"),
         include_str!("warp_specialized.cl"),
     ],
 };
@@ -54,10 +54,6 @@ fn threads(tile: &Tile, device: &DeviceProperties) -> usize {
     }
 }
 
-fn boxes(c: &Contraction, tile: &Tile) -> Option<Boxes> {
-    Boxes::of(c, [tile.rows, tile.columns])
-}
-
 impl Mainloop for WarpSpecialized {
     fn solver(&self) -> (u64, &'static str) {
         (9, "Hopper")
@@ -83,6 +79,14 @@ impl Mainloop for WarpSpecialized {
         true
     }
 
+    fn takes_phases(&self) -> bool {
+        true
+    }
+
+    fn split_unit(&self, c: &Contraction, tile: &Tile) -> usize {
+        Boxes::of(c, tile).expect("it has padded counts").taps * tile.k
+    }
+
     fn tiles(&self, c: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
         let fits = |tile: &Tile| {
             let bytes = tile.stages * (tile.rows + tile.columns) * 128 + STAGING_BYTES;
@@ -94,15 +98,12 @@ impl Mainloop for WarpSpecialized {
     }
 
     fn padded_counts(&self, c: &Contraction, tile: &Tile) -> Option<[usize; 3]> {
-        boxes(c, tile).map(|boxes| boxes.padded_counts)
+        Boxes::of(c, tile).map(|boxes| boxes.padded_counts)
     }
 
-    fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {
-        let boxes = boxes(c, tile).expect("it has padded counts");
-        let area = (tile.rows * tile.columns) as f64;
-        let arithmetic = area * tile.k as f64 / ComputeUnit::of(device).mma;
-        let loading = 2.4 * boxes.lines as f64 + 4.0 * boxes.short_lines as f64;
-        let step = arithmetic.max(loading) + 0.15 * arithmetic.min(loading);
+    fn cost(&self, c: &Contraction, tile: &Tile, _: &DeviceProperties) -> Cost {
+        let boxes = Boxes::of(c, tile).expect("it has padded counts");
+        let step = step_cycles(boxes.arithmetic, boxes.loading);
         let is_raw = c.stores_raw() || c.true_type.is_some();
         let per_store = match boxes.store_width {
             1 if is_raw => 1.8,
@@ -134,7 +135,7 @@ impl Mainloop for WarpSpecialized {
         let groups = tiles.min(device.compute_units);
         program
             .launch(self.entry(), groups, threads(tile, device))
-            .value(boxes(c, tile).expect("it has padded counts").argument(tiles))
+            .value(Boxes::of(c, tile).expect("it has padded counts").argument(c, tiles, groups))
             .location(plan.scratch(2 * groups * DESCRIPTOR_BYTES))
     }
 }

@@ -151,6 +151,6 @@ pub fn run(
     let scalars = [("alpha", alpha.into()), ("beta", beta.into())];
     let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
     let mut choice = Choice::new(request, hint, WorkspaceLimit::of(workspace, engine));
-    choice.problem.accumulates = choice.problem.direction == Direction::BackwardWeights && beta != 0.0;
+    choice.problem.accumulates = choice.problem.direction != Direction::Forward && beta != 0.0;
     choice.run(engine, &call)
 }

@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::choice::{Choice, SolverHint, WorkspaceLimit};
 use super::descriptor::logical_lengths;
+use super::problem::Direction;
 use super::request::{Request, Workspace};
 use crate::error::{require, Result};
 use crate::gemm::epilogue::{Epilogue, Norm};
@@ -92,7 +93,9 @@ impl<'a> Fused<'a> {
         } else {
             WorkspaceLimit::of(workspace, engine)
         };
-        Choice::new(&self.request, hint, workspace_limit)
+        let mut choice = Choice::new(&self.request, hint, workspace_limit);
+        choice.problem.accumulates = choice.problem.direction != Direction::Forward;
+        choice
     }
 
     /// Builds what `run` will need, given no solver hint and no workspace.

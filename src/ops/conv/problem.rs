@@ -57,7 +57,7 @@ pub struct Problem {
     pub y: Storage,
     /// What follows the sum; plain for the gradient of the weights.
     pub epilogue: Epilogue,
-    /// It is a gradient of the weights, and beta is not 0.
+    /// It is a gradient, and beta may be other than 0.
     pub accumulates: bool,
 }
 

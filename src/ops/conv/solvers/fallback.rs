@@ -28,9 +28,9 @@ static SOURCE: Source = Source {
 };
 
 /// Elements for one work-item on a CPU: enough to hide the cost of starting it.
-const CPU_RUN: usize = 64;
+pub(super) const CPU_RUN: usize = 64;
 /// Keeps the grid within what every device takes.
-const MOST_WORK_ITEMS: usize = 1 << 30;
+pub(super) const MOST_WORK_ITEMS: usize = 1 << 30;
 
 pub fn candidate(problem: &Problem, device: &DeviceProperties) -> Candidate {
     let rates = Rates::of(device);

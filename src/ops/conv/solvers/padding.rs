@@ -1,21 +1,24 @@
 //! The tuned solvers read the padding as zeros. In a gradient of the weights, an Inf or NaN in dy times such a zero
 //! would put NaN into taps that do not depend on it. So a last pass looks for NaN, and sums those elements again.
 
-use super::fallback::{shape, DEFINITION_H};
+use super::fallback::{shape, CPU_RUN, DEFINITION_H, MOST_WORK_ITEMS};
+use super::implicit_gemm::lowering::Form;
 use super::lines::Grid;
 use super::Candidate;
-use crate::kernel::index::INDEX_H;
+use crate::kernel::index::{needs_64_bits, Divisor, INDEX_H};
 use crate::kernel::TYPES_H;
 use crate::ops::common::copy::copy;
-use crate::ops::common::elementwise::{launch_with, Vectors, ELEMENTWISE_H};
 use crate::ops::common::View;
 use crate::ops::conv::problem::{Direction, Problem};
-use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Launch, Program, Source};
+use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Program, Source};
 
 static SOURCE: Source = Source {
     name: "leave_out_padding",
-    parts: &[TYPES_H, INDEX_H, ELEMENTWISE_H, DEFINITION_H, include_str!("padding.cl")],
+    parts: &[TYPES_H, INDEX_H, DEFINITION_H, include_str!("padding.cl")],
 };
+
+/// Enough elements to keep a compute unit busy, should they all be NaN.
+const SCANNED_IN_UNIT: usize = 2048;
 
 /// The candidate with that pass, where the problem needs it.
 pub fn left_out(problem: &Problem, candidate: Candidate) -> Candidate {
@@ -43,16 +46,24 @@ fn view(problem: &Problem, location: BufferOffset) -> View {
 }
 
 fn launch(problem: &Problem, device: &DeviceProperties, old: BufferOffset) -> Launch {
-    let lengths = problem.w_lengths();
-    let mut slowest_first = [0, 1, 2, 3, 4];
-    slowest_first.sort_by_key(|&axis| std::cmp::Reverse(problem.w.strides[axis]));
-    let program = Program::new(&SOURCE)
+    let mut lengths = problem.w_lengths();
+    // Such a NaN is in every input channel, so a large filter needs only the first few scanned.
+    if problem.outputs > Form::MOST_MIRRORED_OUTPUTS {
+        let filters = lengths[0] * problem.taps();
+        lengths[1] = lengths[1].min((device.compute_units * SCANNED_IN_UNIT / filters).max(1));
+    }
+    let (count, threads) = (lengths.iter().product::<usize>(), device.group_size());
+    let run = if device.class == DeviceClass::Cpu { CPU_RUN } else { count.div_ceil(MOST_WORK_ITEMS) };
+    Program::new(&SOURCE)
         .define("DIRECTION", "BACKWARD_WEIGHTS")
         .define("DATA", problem.x.data_type.kernel_name())
-        .define("OUT", problem.w.data_type.kernel_name());
-    launch_with(Vectors::Ragged, program, "leave_out_padding", device, &lengths, &[view(problem, "w".into())])
-        .bytes(shape(problem, lengths, 1))
-        .value(slowest_first.into_iter().fold(0, |order, axis| order << 4 | axis as u32))
+        .define("OUT", problem.w.data_type.kernel_name())
+        .define("THREADS", threads)
+        .flag("INDEX_64", needs_64_bits(count))
+        .launch("leave_out_padding", count.div_ceil(run * threads), threads)
+        .bytes(shape(problem, lengths, run))
+        .value([1, 4, 3, 2].map(|axis| Divisor::new(lengths[axis])))
+        .buffer("w")
         .buffer("x")
         .buffer("y")
         .location(old)

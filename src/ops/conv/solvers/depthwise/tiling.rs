@@ -33,6 +33,7 @@ impl fmt::Display for Block {
 
 /// A rolling work-item's columns. Image sizes are often multiples of it.
 const STRIP_WIDTH: usize = 7;
+const WIDE_FILTER: usize = 9;
 /// Registers that a rolling work-item needs beside its values.
 const INDEX_REGISTERS: usize = 28;
 
@@ -40,7 +41,7 @@ impl Block {
     pub fn all(geometry: &Geometry, device: &DeviceProperties) -> Vec<Self> {
         let is_cpu = device.class == DeviceClass::Cpu;
         let along_channels = geometry.target.is_contiguous(CHANNELS);
-        let (lanes, shapes): (usize, Vec<[usize; 2]>) = match (along_channels, is_cpu) {
+        let (lanes, mut shapes): (usize, Vec<[usize; 2]>) = match (along_channels, is_cpu) {
             (true, true) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2], [7, 1]]),
             (true, false) if geometry.window(2, 2).step > 2 => (channel_lanes(geometry, device), vec![[2, 2], [1, 2]]),
             (true, false) => (channel_lanes(geometry, device), vec![[2, 2], [4, 2]]),
@@ -55,6 +56,13 @@ impl Block {
                 (1, rows.map(|rows| [rows, columns]).to_vec())
             }
         };
+        // A wide filter needs a wide block to pay for its loads. Rows of odd length make every access a single element.
+        match (is_cpu, along_channels) {
+            (false, true) if geometry.axes[2].filter >= WIDE_FILTER => shapes.extend([[1, 8], [1, 2 * STRIP_WIDTH]]),
+            (false, false) if geometry.axes[2].filter >= WIDE_FILTER => shapes.extend([[1, 4], [1, 8]]),
+            (false, false) if geometry.target.vector(COLUMNS, 2) == 1 => shapes.push([4, 2]),
+            _ => {}
+        }
         let mut blocks = Vec::new();
         for [rows, columns] in shapes {
             let whole = |length: usize, axis| match geometry.period(axis) {

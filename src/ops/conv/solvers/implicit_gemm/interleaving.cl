@@ -1,5 +1,5 @@
 // Interleaves the phases of a strided data gradient, and finishes them through the epilogue.
-// Compile time: THREADS; PLANES, which a work-item has a part in.
+// Compile time: THREADS; PHASE, their type; PLANES, which a work-item has a part in.
 typedef struct {
     Divisor vectors, channels;  // in a plane, and in an image
     Divisor lengths[3], strides[3];
@@ -37,21 +37,21 @@ KERNEL(THREADS) interleave(Shape shape, BUFFER_OFFSET(phases), EPILOGUE_PARAMETE
     for (index_t number = first_plane; number < end; number++) {
         index_t image = number;
         const index_t channel = divmod(&image, shape.channels), start = plane_offset(&shape, image, channel);
-        global const float *plane = AT(float, phases) + number * (index_t)shape.phase_plane;
+        global const STORAGE(PHASE) *plane = AT(STORAGE(PHASE), phases) + number * (index_t)shape.phase_plane;
         for (index_t row = 0; row < positions; row += width) {
 #if OUT_VEC == 8
             const index_t even = source_of(&shape, row), odd = source_of(&shape, row + 1);
             _Pragma("nounroll") for (index_t column = 0; column < woven; column += 8) {
                 float8 values;
-                values.even = even < 0 ? (float4)0.0f : LOAD(f32, 4, plane + even + (column >> 1));
-                values.odd = odd < 0 ? (float4)0.0f : LOAD(f32, 4, plane + odd + (column >> 1));
+                values.even = even < 0 ? (float4)0.0f : LOAD(PHASE, 4, plane + even + (column >> 1));
+                values.odd = odd < 0 ? (float4)0.0f : LOAD(PHASE, 4, plane + odd + (column >> 1));
                 finish(&epilogue, values, start + row + column, channel, row + column);
             }
 #endif
             for (index_t first = woven; first < min(woven + stride, width); first++) {
                 const index_t source = source_of(&shape, row + first);
                 _Pragma("nounroll") for (index_t column = first, i = 0; column < width; column += stride, i++)
-                    finish_one(&epilogue, source < 0 ? 0.0f : plane[source + i], start + row + column, channel,
+                    finish_one(&epilogue, source < 0 ? 0.0f : LOAD(PHASE, 1, plane + source + i), start + row + column, channel,
                                row + column);
             }
         }
@@ -72,8 +72,8 @@ KERNEL(THREADS) interleave(Shape shape, BUFFER_OFFSET(phases), EPILOGUE_PARAMETE
         float values[BATCH][OUT_VEC];
         UNROLL for (int i = 0; i < BATCH; i++) {
             const index_t number = min(first_plane + done + i, (index_t)shape.planes - 1);
-            global const float *plane = AT(float, phases) + number * (index_t)shape.phase_plane;
-            UNROLL for (int lane = 0; lane < OUT_VEC; lane++) values[i][lane] = plane[max(sources[lane], (index_t)0)];
+            global const STORAGE(PHASE) *plane = AT(STORAGE(PHASE), phases) + number * (index_t)shape.phase_plane;
+            UNROLL for (int lane = 0; lane < OUT_VEC; lane++) values[i][lane] = LOAD(PHASE, 1, plane + max(sources[lane], (index_t)0));
         }
         UNROLL for (int i = 0; i < BATCH; i++) {
             index_t image = first_plane + done + i;

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::lowering::reached_phases;
 use crate::gemm::arch::Rates;
-use crate::gemm::epilogue::EPILOGUE_H;
+use crate::gemm::epilogue::{Epilogue, EPILOGUE_H};
 use crate::kernel::activation::ACTIVATION_H;
 use crate::kernel::index::{needs_64_bits, Divisor, INDEX_H};
 use crate::kernel::TYPES_H;
@@ -39,7 +39,7 @@ struct Shape {
 
 #[derive(Clone, Copy)]
 pub struct Interleaving {
-    /// How each phase lies, as floats.
+    /// How each phase lies: as float sums, or finished if nothing more would be added to them.
     pub storage: Storage,
     pub phase_bytes: usize,
     reached: u64,
@@ -57,20 +57,27 @@ impl Interleaving {
         }
         let [d, h, w] = problem.axes.map(|axis| axis.input.div_ceil(axis.stride));
         let strides = packed_strides(&[n, c, d, h, w])[..].try_into().ok()?;
+        let is_finished = !problem.accumulates && problem.epilogue == Epilogue::default();
+        let data_type = if is_finished { problem.x.data_type } else { DataType::Float };
         Some(Self {
-            storage: Storage { data_type: DataType::Float, strides, channel_vector: 1 },
-            phase_bytes: n * strides[0] * size_of::<f32>(),
+            storage: Storage { data_type, strides, channel_vector: 1 },
+            phase_bytes: n * strides[0] * data_type.bytes(),
             reached: reached_phases(&problem.axes).map(|phase| 1 << phase).sum(),
         })
     }
 
-    pub fn workspace_bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         self.reached.count_ones() as usize * self.phase_bytes
+    }
+
+    /// Enough for floats, since the query does not know beta.
+    pub fn workspace_bytes(&self) -> usize {
+        self.bytes() / self.storage.data_type.bytes() * size_of::<f32>()
     }
 
     pub fn microseconds(&self, problem: &Problem, device: &DeviceProperties) -> f64 {
         let output_bytes = problem.x_lengths().iter().product::<usize>() * problem.x.data_type.bytes();
-        Rates::of(device).pass(self.workspace_bytes() + output_bytes)
+        Rates::of(device).pass(self.bytes() + output_bytes)
     }
 
     pub fn launch(&self, problem: &Problem, device: &DeviceProperties, phases: BufferOffset) -> Launch {
@@ -90,7 +97,7 @@ impl Interleaving {
             strides: problem.axes.map(|axis| Divisor::new(axis.stride)),
             phase_strides: [2, 3, 4].map(|axis| self.storage.strides[axis] as u64),
             phase_plane: self.storage.strides[1] as u64,
-            phase_size: (self.phase_bytes / size_of::<f32>()) as u64,
+            phase_size: (self.phase_bytes / self.storage.data_type.bytes()) as u64,
             channel_stride: x.strides[1] as u64,
             image_stride: x.strides[0] as u64,
             planes: planes as u64,
@@ -104,11 +111,16 @@ impl Interleaving {
             .flag("INDEX_64", needs_64_bits(reach))
             .define("THREADS", threads)
             .define("PLANES", PLANES)
+            .define("PHASE", self.storage.data_type.kernel_name())
             .define("OUT_VEC", width)
             .flag("OUT_ALONG_CHANNELS", false)
             .launch("interleave", (planes.div_ceil(PLANES) * items_in_plane).div_ceil(threads), threads)
             .value(shape)
             .location(phases);
-        problem.epilogue.append_to(launch, "x".into(), [Factor::Scalar("alpha"), Factor::Scalar("beta")], plane)
+        let factors = match self.storage.data_type {
+            DataType::Float => ["alpha", "beta"].map(Factor::Scalar),
+            _ => [1.0, 0.0].map(Factor::Constant),
+        };
+        problem.epilogue.append_to(launch, "x".into(), factors, plane)
     }
 }

@@ -5,26 +5,76 @@
 //! | Forward          | w: k x (c, taps) | x: (c, taps) x pixels | y      |
 //! | Backward data    | w: c x (k, taps) | y: (k, taps) x pixels | x      |
 //! | Backward weights | y: k x pixels    | x: pixels x (c, taps) | w      |
+//! | The same, mirrored | x: c x pixels  | y: pixels x (k, taps) | w      |
 
 use crate::gemm::contraction::{Contraction, Index, Mode, Side, Window, A, B, COLUMNS, OUT, ROWS};
+use crate::gemm::phases::stacked;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
 use crate::runtime::Factor;
 use crate::runtime::{Buffer, BufferOffset};
+use crate::tensor::DataType;
 
 /// The locations of x, w and y.
 pub type BufferOffsets = [BufferOffset; 3];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    /// Several phases to a GEMM.
+    Stacked,
+    /// A gradient of the weights whose window lies on y.
+    Mirrored,
+}
+
+impl Form {
+    /// A layer of so few outputs leaves most rows of a tile empty, and would read x once for each tap.
+    pub const MOST_MIRRORED_OUTPUTS: usize = 32;
+
+    pub fn all(problem: &Problem, takes_phases: bool) -> impl Iterator<Item = Self> {
+        // The mirror pads y with zeros. Only with padding does a last pass undo what those make of an Inf in x.
+        let mirrors = problem.outputs <= Self::MOST_MIRRORED_OUTPUTS.min(problem.inputs - 1)
+            && problem.axes.iter().all(|axis| axis.stride == 1)
+            && problem.axes.iter().any(|axis| axis.pad > 0);
+        let other = match problem.direction {
+            Direction::BackwardWeights => mirrors.then_some(Self::Mirrored),
+            _ => takes_phases.then_some(Self::Stacked),
+        };
+        [Self::Plain].into_iter().chain(other)
+    }
+
+    /// A prefix for a configuration's name.
+    pub fn name(self) -> &'static str {
+        ["", "stacked-", "mirrored-"][self as usize]
+    }
+
+    fn finish(self, gemms: Vec<Contraction>) -> Option<Vec<Contraction>> {
+        let gemms = if self == Self::Stacked { stacked(gemms) } else { gemms };
+        let gemms: Vec<_> = gemms.into_iter().map(Contraction::simplified).collect::<Option<_>>()?;
+        match &gemms[..] {
+            _ if self != Self::Stacked || gemms.iter().any(|gemm| !gemm.phases.is_empty()) => Some(gemms),
+            [only] => Some(vec![only.without_padded_taps()?]),
+            _ => None,
+        }
+    }
+}
+
 /// One GEMM; or, for backward data, one for each remainder of the position by the stride, so that no GEMM
 /// multiplies the zeros between strides. A GEMM with no K stands for positions that no tap reaches.
 pub fn lower(problem: &Problem, locations: BufferOffsets) -> Option<Vec<Contraction>> {
+    lower_as(Form::Plain, problem, locations)
+}
+
+/// `None` also if the form would change nothing.
+pub fn lower_as(form: Form, problem: &Problem, locations: BufferOffsets) -> Option<Vec<Contraction>> {
     let gemms = match problem.direction {
         Direction::Forward => vec![forward(problem, locations)],
         Direction::BackwardData => {
             joined(phases(&problem.axes).iter().map(|phase| backward_data(problem, locations, phase)).collect())
         }
+        Direction::BackwardWeights if form == Form::Mirrored => vec![mirrored(problem, locations)],
         Direction::BackwardWeights => vec![backward_weights(problem, locations)],
     };
-    gemms.into_iter().map(Contraction::simplified).collect()
+    form.finish(gemms)
 }
 
 /// With channels last, neighbouring phases that read the same window are further rows of one GEMM.
@@ -46,8 +96,9 @@ fn joined(mut gemms: Vec<Contraction>) -> Vec<Contraction> {
     gemms
 }
 
-/// The GEMMs of the phases that have taps, each writing plain sums to a packed tensor, the first at `places[0]`.
+/// The GEMMs of the phases that have taps, each writing to a packed tensor, the first at `locations[0]`.
 pub fn lower_apart(
+    form: Form,
     problem: &Problem,
     locations: BufferOffsets,
     storage: Storage,
@@ -58,9 +109,13 @@ pub fn lower_apart(
         phase.iter_mut().for_each(|axis| axis.outputs = Series { first: 0, step: 1, ..axis.inputs });
         let gemm =
             backward_data(&problem, [locations[0].after(number * phase_bytes), locations[1], locations[2]], &phase);
-        gemm.unscaled().simplified()
+        if storage.data_type == DataType::Float {
+            gemm.unscaled()
+        } else {
+            gemm
+        }
     };
-    phases(&problem.axes).into_iter().filter(|phase| is_reached(phase)).enumerate().map(gemm).collect()
+    form.finish(phases(&problem.axes).into_iter().filter(|phase| is_reached(phase)).enumerate().map(gemm).collect())
 }
 
 /// The phases that have taps, numbered by their remainders with the width's changing fastest.
@@ -122,6 +177,7 @@ fn gemm(
         positions: out_lengths[2..].iter().product(),
         skip: Buffer::Null.into(),
         true_type: None,
+        phases: Default::default(),
     }
 }
 
@@ -165,6 +221,24 @@ fn backward_weights(problem: &Problem, locations: BufferOffsets) -> Contraction 
     ];
     let [x_side, w_side, y_side] = sides(problem, locations);
     gemm(problem, [y_side, x_side, w_side], indices, (x, problem.x_lengths()), axes.map(|axis| -(axis.pad as isize)))
+}
+
+/// For a stride of 1.
+fn mirrored(problem: &Problem, locations: BufferOffsets) -> Contraction {
+    let Problem { x, w, y, axes, .. } = problem;
+    let indices = [
+        [Mode::new(problem.inputs, [x.strides[1], 0, w.strides[1]])].into_iter().collect(),
+        taps(
+            |a| moving(axes[a].filter, [0, 0, w.strides[2 + a]], y, a, -(axes[a].dilation as isize)),
+            Mode::new(problem.outputs, [0, y.strides[1], w.strides[0]]),
+        ),
+        pixels(
+            |a| moving(axes[a].input, [x.strides[2 + a], 0, 0], y, a, 1),
+            Mode::new(problem.batch, [x.strides[0], y.strides[0], 0]),
+        ),
+    ];
+    let [x_side, w_side, y_side] = sides(problem, locations);
+    gemm(problem, [x_side, y_side, w_side], indices, (y, problem.y_lengths()), axes.map(|axis| axis.pad as isize))
 }
 
 /// Evenly spaced positions or taps.

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use col2im::Col2im;
 use interleaving::Interleaving;
-use lowering::{lower, lower_apart};
+use lowering::{lower, lower_apart, lower_as, Form};
 use merging::Merging;
 use repacking::{Repacking, W, X, Y};
 
@@ -46,7 +46,9 @@ pub fn rounding_solver() -> Solver {
         for &mainloop in MAINLOOPS.iter().filter(|it| it.counts_in_16_bits() && it.takes(DataType::Half, device)) {
             applies(problem, mainloop)?;
             all.extend(
-                Route::all(problem, &[Repacking::rounded(problem)]).flat_map(|it| it.candidates(device, mainloop)),
+                Route::all(problem, &[Repacking::rounded(problem)], mainloop)
+                    .into_iter()
+                    .flat_map(|it| it.candidates(device, mainloop)),
             );
         }
         (!all.is_empty()).then_some(all).ok_or("the summed channels are not a multiple of 4")
@@ -112,22 +114,27 @@ fn cost_of_all<'a>(
 struct Route {
     repacking: Repacking,
     interleaving: Option<Interleaving>,
-    /// It goes with neither of those.
+    form: Form,
+    /// It goes with none of those.
     merging: Option<Merging>,
 }
 
 impl Route {
-    fn all<'a>(problem: &Problem, repackings: &'a [Repacking]) -> impl Iterator<Item = Self> + 'a {
-        let interleavings = [Some(None), Interleaving::of(problem).map(Some)];
-        repackings.iter().flat_map(move |repacking| {
-            let route = |interleaving| Self { repacking: repacking.clone(), interleaving, merging: None };
-            interleavings.into_iter().flatten().map(route)
-        })
+    fn all(problem: &Problem, repackings: &[Repacking], mainloop: &dyn Mainloop) -> Vec<Self> {
+        let mut all = Vec::new();
+        for repacking in repackings {
+            for interleaving in [Some(None), Interleaving::of(problem).map(Some)].into_iter().flatten() {
+                let forms = Form::all(problem, mainloop.takes_phases());
+                let forms = forms.filter(|&form| form != Form::Mirrored || repacking.tensors().next().is_none());
+                all.extend(forms.map(|form| Self { repacking: repacking.clone(), interleaving, form, merging: None }));
+            }
+        }
+        all
     }
 
     fn name(&self) -> String {
         let merged = self.merging.as_ref().map(Merging::name).unwrap_or_default();
-        merged + &self.repacking.name() + if self.interleaving.is_some() { "woven-" } else { "" }
+        merged + &self.repacking.name() + if self.interleaving.is_some() { "woven-" } else { "" } + self.form.name()
     }
 
     fn workspace_bytes(&self) -> usize {
@@ -143,12 +150,16 @@ impl Route {
         let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.locations(workspace));
         match self.interleaving {
             None if self.repacking.holds_output() => {
-                Some(lower(problem, [x, w, y])?.into_iter().map(Contraction::unscaled).collect())
+                Some(lower_as(self.form, problem, [x, w, y])?.into_iter().map(Contraction::unscaled).collect())
             }
-            None => lower(problem, [x, w, y]),
-            Some(Interleaving { storage, phase_bytes, .. }) => {
-                lower_apart(problem, [workspace.after(self.repacking.workspace_bytes), w, y], storage, phase_bytes)
-            }
+            None => lower_as(self.form, problem, [x, w, y]),
+            Some(Interleaving { storage, phase_bytes, .. }) => lower_apart(
+                self.form,
+                problem,
+                [workspace.after(self.repacking.workspace_bytes), w, y],
+                storage,
+                phase_bytes,
+            ),
         }
     }
 
@@ -232,11 +243,12 @@ fn candidates(
         repackings.extend(Repacking::with_transposed_filter(problem));
         repackings.extend(Repacking::padded(problem));
     }
-    let routes = Route::all(problem, &repackings);
+    let routes = Route::all(problem, &repackings, mainloop).into_iter();
     let mergings = Merging::all(problem).into_iter().filter(|_| mainloop.uses_matrix_units());
     let routes = routes.chain(mergings.map(|it| Route {
         repacking: Repacking::none(problem),
         interleaving: None,
+        form: Form::Plain,
         merging: Some(it),
     }));
     let mut all: Vec<Candidate> = routes.flat_map(|route| route.candidates(device, mainloop)).collect();
