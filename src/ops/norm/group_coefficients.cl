@@ -20,7 +20,9 @@
 #define FROM_ORIGIN(part, i) ((SUM(part, 4, 1, i) - origin) + SUM(part, 4, 2, i))
 KERNEL(GROUP_SIZE) group_norm_forward(int team, NORM_PARAMETERS, BUFFER_OFFSET(sums), float epsilon) {
     BEGIN_GROUP();
-    const float origin = SUM(0, 4, 1, first);
+    // Loaded early, so that the wait for them overlaps that for the sums.
+    const index_t own = first + TEAM_MEMBER(team) < end ? first + TEAM_MEMBER(team) : 0;
+    const float origin = SUM(0, 4, 1, first), own_weight = weight_at(norm, own), own_bias = bias_at(norm, own);
     Pair sums = 0.0f;
     FOR_EACH_PART(part, i) sums += (Pair)(COUNT(part, i) * FROM_ORIGIN(part, i), SUM(part, 4, 3, i));
     const Pair means = team_sum(sums, team, exchange) / shape.count;
@@ -32,7 +34,8 @@ KERNEL(GROUP_SIZE) group_norm_forward(int team, NORM_PARAMETERS, BUFFER_OFFSET(s
     const float rstd = 1.0f / sqrt(means.y + team_sum(sums, team, exchange).x / shape.count + epsilon);
     const float mean = origin + means.x, rest = means.x - (mean - origin);
     FOR_EACH_CHANNEL(i) {
-        const float gain = rstd * weight_at(norm, i), shift = bias_at(norm, i) - rest * gain;
+        const float gain = rstd * (i == own ? own_weight : weight_at(norm, i));
+        const float shift = (i == own ? own_bias : bias_at(norm, i)) - rest * gain;
         ARRAY(norm, ORIGINS)[i] = mean;
         ARRAY(norm, GAINS)[i] = gain;
         ARRAY(norm, SHIFTS)[i] = shift;

@@ -121,21 +121,23 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
     prepare(&constants, arguments, &coordinate);
     State state = empty_state();
     Batch batch;
-    if (stage->gathers) {
-        _Pragma("nounroll") for (index_t index = first + ((slice - 1) & -team); index >= first; index -= team) {
+    // A launch that only applies loads its first batch here too, so that this overlaps the reading of the states.
+    if (stage->gathers || (APPLIES && stage->finishes)) {
+        const index_t last = first + (stage->gathers ? (slice - 1) & -team : 0);
+        _Pragma("nounroll") for (index_t index = last; index >= first; index -= team) {
             if (index >= end) continue;
             const Step step = step_at(stage, &coordinate, index);
             load_batch(&batch, stage, memory, step);
             if (DEVICE_PTX && ACROSS && index - team >= first) prefetch_batch(stage, memory, step_at(stage, &coordinate, index - team));
-            // Never true. Without a branch here, NVIDIA's scheduler waits for the first loads before issuing the last.
-            if (stage->partials) continue;
+            // Without a branch here, NVIDIA's scheduler waits for the first loads before issuing the last.
+            if (APPLIES ? !stage->gathers : stage->partials) continue;
             UNROLL for (int i = 0; i < BATCH; i++) {
                 if (i >= step.count) continue;
                 state = absorb(state, element_of(&batch, i, stage, step), &constants, arguments);
             }
         }
-        state = fold(state, arguments);
     }
+    if (stage->gathers) state = fold(state, arguments);
     const bool shares = stage->gathers || stage->partials > 1;
     for (int earlier = shares ? member : 0; exists && earlier < stage->partials; earlier += team)
         state = merge(state, read_partial(stage, memory, earlier, output), arguments);
@@ -149,7 +151,7 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
 #if APPLIES
     _Pragma("nounroll") for (index_t index = first; index < end; index += team) {
         const Step step = step_at(stage, &coordinate, index);
-        if (index != first || !stage->gathers) load_batch(&batch, stage, memory, step);
+        if (index != first) load_batch(&batch, stage, memory, step);
         const index_t stride = batch_stride(stage, OUTPUT);
         global STORAGE(DATA) *to = memory->output + step.at.of[OUTPUT];
         UNROLL for (int i = 0; i < BATCH; i++, to += stride) {

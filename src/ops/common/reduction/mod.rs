@@ -203,6 +203,10 @@ impl Reduction<'_> {
         }
     }
 
+    fn only_maps(&self) -> bool {
+        matches!(self.elements, Elements::OnlyApplied(_)) && self.inputs.len() == 1
+    }
+
     /// The reduced axes or the kept ones, with the operands of `reduction.h`.
     fn iterator(&self, reduced: bool) -> TensorIterator {
         let is_walked = |axis: usize| (self.reduced_axes >> axis & 1 == 1) == reduced;
@@ -231,8 +235,9 @@ impl Reduction<'_> {
             };
             row.length.is_multiple_of(width) && inputs.clone().chain(self.output().zip(Some(2))).all(takes_vectors)
         };
-        // Each lane across has constants of its own, and eight sets of them would leave no registers for the data.
-        let most = if across && self.output().is_some() { 4 } else { 8 };
+        // Each lane across has sums and constants of its own. Eight sets of many would leave no registers for the data.
+        let is_light = self.fields == 1 && (self.output().is_none() || self.only_maps());
+        let most = if across && !is_light { 4 } else { 8 };
         let widest = (GPU_VECTOR_BYTES / self.inputs[0].data_type.bytes()).min(most);
         [8, 4, 2].into_iter().filter(|&width| width <= widest).find(fits).unwrap_or(1)
     }

@@ -150,15 +150,19 @@ impl Tiling {
 
     fn streaming(work: &Work, device: &DeviceProperties) -> Self {
         let group_size = fitting_group_size(device.group_size(), work, device);
-        let batch = batch_within(STREAMING_REGISTERS, 16, work, device);
+        // Work-groups that only map have little to set up or to merge, so more of them hide the latency best.
+        let is_short = work.across && !work.gathers && work.inputs == 1;
+        let (registers, least_batches) = if is_short { (STREAMING_REGISTERS / 2, 1) } else { (STREAMING_REGISTERS, 2) };
+        let batch = batch_within(registers, 16, work, device);
         let team = team_for(work, batch, group_size / least_columns(work, 256).min(group_size), group_size, device);
         let tiles = work.outputs.div_ceil(group_size / team);
         // Wide states are slow to merge, so they come from few work-groups, which all run at once.
-        let has_wide_states = work.gathers && work.partial_bytes >= 64;
+        let wide_bytes = if work.applies { 64 } else { 64 / work.inputs };
+        let has_wide_states = work.gathers && work.partial_bytes >= wide_bytes;
         let per_unit = if has_wide_states { 2 << usize::from(work.applies) } else { GPU_GROUPS_PER_UNIT };
         let groups = per_unit * device.compute_units;
         let splits = if 2 * tiles >= groups { 1 } else { groups / tiles };
-        let splits = match splits.min(work.steps(batch).div_ceil(2 * team)) {
+        let splits = match splits.min(work.steps(batch).div_ceil(least_batches * team)) {
             // Each compute unit gets as many.
             splits if work.across && splits > 1 => (splits * tiles).next_multiple_of(device.compute_units) / tiles,
             splits => splits,
