@@ -21,8 +21,8 @@ def calls(monkeypatch):
     names, planned = [], _plans.Plan.step
 
     def noted(plan, name, *arguments):
-        run = planned(plan, name, *arguments)
-        return lambda tensors: (names.append(name), run(tensors))
+        planned(plan, name, *arguments)
+        plan.steps.append(partial(names.append, name))
 
     monkeypatch.setattr(_plans.Plan, "step", noted)
     return names

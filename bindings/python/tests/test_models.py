@@ -19,7 +19,8 @@ def of_torchvision(name, shape=(3, 64, 64), **options):
 
 class Outputs(torch.nn.Sequential):
     def forward(self, x):
-        return self[0](x).last_hidden_state
+        # wav2vec2 refuses an input that needs a gradient.
+        return self[0](x.detach()).last_hidden_state
 
 
 def of_transformers(name, shape=None, part=None, **options):

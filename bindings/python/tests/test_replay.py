@@ -6,7 +6,7 @@ import random as host_random
 import pytest
 import torch
 from common import DEVICE, Block, check, error, images, network, step
-from miopen_rs.torch import _recording, accelerate
+from miopen_rs.torch import _arena, _convolution, _plans, _race, _recording, accelerate
 from torch import nn
 
 
@@ -167,3 +167,40 @@ def test_a_part_that_is_fused_with_what_follows_is_no_chain(replays):
     for _ in range(3):
         outer(images())
     assert not replays
+
+
+@pytest.mark.parametrize("is_lost", [True, False])
+@pytest.mark.parametrize("trains", [True, False])
+def test_either_side_of_a_race_gives_the_result(is_lost, trains, monkeypatch):
+    held = []
+
+    def hold(race, ours, theirs, _device):
+        ours(), theirs(), ours(), held.append(race)
+        race.is_lost = is_lost
+
+    monkeypatch.setattr(_convolution, "_switches", lambda *_: _plans.Switches(races=True))
+    monkeypatch.setattr(_race.Race, "is_due", lambda race, _: _race.Steps.count != race.first_step)
+    monkeypatch.setattr(_race.Race, "hold", hold)
+    model = nn.Sequential(nn.Conv2d(8, 8, 1), Inverted(), *network())
+    check(model.train(trains), images(), trains=trains, steps=4)
+    assert len(held) == len(set(held)) > 8
+
+
+def test_a_block_that_comes_twice_counts_both_batches(replays):
+    block = Block().to(DEVICE)
+    model = accelerate(nn.Sequential(block, block, *network(), nn.Linear(5, 5).to(DEVICE)))
+    for _ in range(3):
+        model(images())
+    assert replays and [int(it.body[1].num_batches_tracked) for it in model[1:3]] == [6, 3]
+
+
+def test_tensors_share_memory_only_at_different_times():
+    draw = host_random.Random(1).randrange
+    for _ in range(200):
+        needs = {it: _arena.Need(draw(1, 2000), first := draw(6), first + draw(3)) for it in range(draw(2, 9))}
+        offsets, size = _arena.lay_out(needs)
+        for call in range(8):
+            live = sorted((offsets[it], need.size) for it, need in needs.items() if need.first <= call <= need.last)
+            ends = [0, *map(sum, live)]
+            assert all(end <= start for end, (start, _) in zip(ends, [*live, (size, 0)], strict=True))
+    assert _arena.lay_out({0: _arena.Need(256, 0, 1), 1: _arena.Need(256, 2, 2)}) == ({0: 0, 1: 0}, 256)

@@ -41,12 +41,10 @@ class Link:
 
 @dataclass(eq=False)
 class Chain(Layer):
-    """Its result is the last link's. Its other outputs are the results that links keep for their gradients, and then
-    bytes for all else that they keep, which is small."""
+    """Its result is the last link's. Its other output is bytes, for all that links keep for their gradients."""
 
     links: Sequence[Link]
     inputs: Sequence[int]
-    kept: Sequence[int]
     # The offsets in those bytes.
     parts: dict[int, int]
     # The inputs after these are running statistics.
@@ -61,38 +59,31 @@ class Chain(Layer):
     def keeps_result(self, has_residual: bool) -> bool:
         return self.links[-1].keeps_result()
 
-    def _numbered(self, inputs: Tensors, outputs: Tensors) -> dict[int | None, Any]:
-        numbers = (*self.inputs[: len(inputs)], self.links[-1].outputs[0], *self.kept)
-        return dict(zip(numbers, (*inputs, *outputs), strict=False))
-
-    def _outputs(self, plan: Plan, link: Link, read: Tensors, outputs: Tensors) -> list[Tensor]:
-        numbered = zip(link.outputs, link.layer.outputs(*read), strict=True)
-        return [
-            plan.part(outputs[-1], self.parts[number], it) if number in self.parts else it for number, it in numbered
-        ]
+    def _numbered(self, plan: Plan, inputs: Tensors, outputs: Tensors) -> dict[int | None, Any]:
+        tensors: dict[int | None, Any] = dict(zip(self.inputs, inputs, strict=False))
+        for link in self.links:
+            for number, it in zip(link.outputs, link.layer.outputs(*map(tensors.get, link.inputs)), strict=True):
+                tensors[number] = plan.part(outputs[1], self.parts[number], it) if number in self.parts else it
+        return tensors | ({} if outputs[0] is None else {self.links[-1].outputs[0]: outputs[0]})
 
     def forward(self, plan: Plan, inputs: Tensors, outputs: Tensors) -> None:
-        tensors = self._numbered(inputs, outputs)
-        for index, link in enumerate(self.links):
-            read = [tensors.get(it) for it in link.inputs]
-            written = [
-                tensors.setdefault(*it)
-                for it in zip(link.outputs, self._outputs(plan, link, read, outputs), strict=True)
-            ]
-            link.layer.forward(plan, read, written)
-            plan.free_all_but([tensors.get(it) for later in self.links[index + 1 :] for it in later.inputs])
+        tensors = self._numbered(plan, inputs, outputs)
+        for link in self.links:
+            link.layer.forward(plan, [tensors.get(it) for it in link.inputs], [tensors[it] for it in link.outputs])
 
     def backward(self, plan: Plan, inputs: Tensors, outputs: Tensors, dy: Tensor, needs: Sequence[bool]) -> Tensors:
-        tensors, needed = self._numbered(inputs, outputs), set(compress(self.inputs, needs))
+        tensors, needed = self._numbered(plan, inputs, outputs), set(compress(self.inputs, needs))
         needed |= {link.outputs[0] for link in with_gradients(self.links, needed)}
         gradients: dict[int | None, Tensor] = {self.links[-1].outputs[0]: dy}
         for link in reversed([it for it in self.links if it.outputs[0] in needed]):
             layer, numbers = link.layer, link.layer.history(link.inputs)
             read, wanted = [tensors.get(it) for it in numbers], [it in needed for it in numbers]
-            given, (like, *others) = gradients.pop(link.outputs[0]), self._outputs(plan, link, read, outputs)
+            if layer.TAKES_RESIDUAL:
+                read[RESIDUAL] = None
+            given, (like, *others) = gradients.pop(link.outputs[0]), (tensors[it] for it in link.outputs)
             if (given.dtype, given.stride()) != (like.dtype, like.stride()):
-                given = plan.copy(given, like)
-            arguments = plan, read, (tensors[link.outputs[0]] if link.keeps_result() else None, *others), given, wanted
+                given = plan.copy(given, torch.empty_like(like))
+            arguments = plan, read, (like if link.keeps_result() else None, *others), given, wanted
             earlier = gradients.get(numbers[0])
             if (
                 isinstance(layer, Convolution)
@@ -106,7 +97,6 @@ class Chain(Layer):
             for number, gradient in zip(numbers, found, strict=True):
                 if number in needed:
                     gradients[number] = _sum(plan, gradients[number], gradient) if number in gradients else gradient
-            plan.free_all_but(list(gradients.values()))
         return [gradients.get(number) for number in self.inputs[: len(inputs)]]
 
     def plain(self, *inputs: Any) -> Tensor:

@@ -13,7 +13,7 @@ from torch.nn import functional
 from .._library import Object, ints, invoke, query
 from ._descriptors import ACTIVATIONS, KEPT, ONE, ZERO, activation, described, empty, memory_format, pair, per_channel
 from ._layer import RESIDUAL, Layer, Tensors, activation_gradient, writing
-from ._plans import Plan, Switches, allocator
+from ._plans import Plan, Switches
 
 _FORWARD, _DATA, _WEIGHTS = "Forward", "BackwardData", "BackwardWeights"
 _DETERMINISTIC, _SPATIAL = 1, 1
@@ -134,20 +134,18 @@ class Convolution(Layer):
             )
             plan.call("ConvolutionBiasActivationForward", *operands, *workspace, ONE, *pair(residual), *rest)
         *read, written = map(plan.slot, (x, w, bias, residual, *norm, y))
-        allocate, strides = allocator(y, plan.device), y.stride()
 
-        def theirs(tensors: list[Any]) -> None:
-            with writing(tensors[read[0]] if tensors[written] is None else tensors[written]):
-                found = self.as_usual([tensors[it] for it in read])
-                found = found if found.stride() == strides else allocate().copy_(found)
-                if tensors[written] is None:
-                    tensors[written] = found
-                elif self.activation:
-                    tensors[written].data.copy_(found)  # autograd may have saved its memory
+        def theirs() -> None:
+            result = plan.tensor(written)
+            with writing(result):
+                found = self.as_usual(list(map(plan.tensor, read)))
+                # With an activation, autograd may have saved the result's memory.
+                if self.activation or plan.is_part(written) or found.stride() != y.stride():
+                    result.data.copy_(found)
                 else:
-                    tensors[written].data = found
+                    result.data = found
 
-        plan.race(first_step, theirs, read)
+        plan.race(first_step, theirs)
 
     def _forward_with_norm(
         self, plan: Plan, x: Tensor, w: Tensor, bias: Tensor | None, norm: Tensors, y: Tensor
@@ -160,7 +158,7 @@ class Convolution(Layer):
 
         def append(created: str, described_by: Sequence[Any], set_by: str, *values: Any) -> None:
             invoke(f"CreateOp{created}", fused, byref(op := c_void_p()), *described_by)
-            plan.steps.append(plan.step(f"SetOpArgs{set_by}", arguments, op, ONE, ZERO, *values))
+            plan.step(f"SetOpArgs{set_by}", arguments, op, ONE, ZERO, *values)
 
         append(
             "ConvForward", (_describe(self.geometry(), plan.switches.is_deterministic), described(w)), "ConvForward", w
@@ -184,17 +182,17 @@ class Convolution(Layer):
         first_step, mask = len(plan.steps), [direction is _DATA, direction is _WEIGHTS, False]
         self._call(plan, direction, dy, w if direction is _DATA else x, result, ONE if adds else ZERO)
         *read, written = map(plan.slot, (dy, x, w, result))
-        allocate = allocator(result, plan.device)
 
-        def theirs(tensors: list[Any]) -> None:
-            found = _by_pytorch(*(tensors[it] for it in read), None, *self.geometry(), mask)[mask[1]]
+        def theirs() -> None:
+            found = _by_pytorch(*map(plan.tensor, read), None, *self.geometry(), mask)[mask[1]]
             if adds:
-                tensors[written].add_(found)
+                plan.tensor(written).add_(found)
+            elif plan.is_part(written) or (found.dtype, found.stride()) != (result.dtype, result.stride()):
+                plan.tensor(written).copy_(found)
             else:
-                is_alike = (found.dtype, found.stride()) == (result.dtype, result.stride())
-                tensors[written] = found if is_alike else allocate().copy_(found)
+                plan.real[written] = found
 
-        plan.race(first_step, theirs, read, result if adds else None)
+        plan.race(first_step, theirs, result if adds else None)
         return result
 
     def backward(

@@ -1,6 +1,7 @@
 """A layer's pass is worked out once, on meta tensors. After that it costs only its allocations and its calls."""
 
 from collections.abc import Callable, Sequence
+from ctypes import c_void_p
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,13 +9,14 @@ import torch
 from torch import Tensor
 
 from .._library import check, function, word
+from ._arena import Need, lay_out
 from ._descriptors import KEPT, ONE, ZERO, pair
 from ._handles import Handle, handle
 from ._progress import show_builds
 from ._race import Race
 
-# It reads the real tensors, and puts those that it makes among them.
-Step = Callable[[list[Any]], None]
+# It gives a status, or None.
+Step = Callable[[], int | None]
 
 
 class Switches(NamedTuple):
@@ -29,105 +31,131 @@ def allocator(like: Tensor, device: torch.device) -> Callable[[], Tensor]:
     return partial(torch.empty_strided, tuple(like.shape), like.stride(), dtype=like.dtype, device=device)
 
 
+def bytes_allocator(size: int, device: torch.device) -> Callable[[], Tensor]:
+    return partial(torch.empty_strided, (size,), (1,), dtype=torch.uint8, device=device)
+
+
+def _run(steps: Sequence[Step]) -> None:
+    for step in steps:
+        if status := step():
+            check(status)
+
+
 class Plan:
-    """It belongs to one handle, and so to one thread."""
+    """Each meta tensor has a slot, which holds the real one during a run. It belongs to one handle, and so to one
+    thread."""
 
     def __init__(self, on: Handle, device: torch.device, switches: Switches, given: Sequence[Any]) -> None:
         self.handle, self.device, self.switches = on, device, switches
         self.steps: list[Step] = []
-        self.results: list[int] = []
         self.races: list[Race] = []
+        self.real: list[Any] = []
         # The last of those given stands for every tensor that is left out.
-        self._tensors, self._given = [*given, None], len(given)
-        self._freed: set[int] = set()
+        self._metas: list[Any] = [*given, None]
+        self._given = len(self._metas)
         # For a tensor that lies within another, that one's slot and the offset.
         self._parts: dict[int, tuple[int, int]] = {}
+        self._pointers: dict[int, c_void_p] = {}
+        self._needs: dict[int, Need] = {}
+        self._calls = 0
+        self._kept_alive: list[Any] = []
         self._is_new = True
 
     def slot(self, tensor: Tensor | None) -> int:
-        return next(index for index, it in enumerate(self._tensors) if it is tensor)
+        if not any(it is tensor for it in self._metas):
+            self._metas.append(tensor)
+        return next(index for index, it in enumerate(self._metas) if it is tensor)
 
     def part(self, whole: Tensor, offset: int, like: Tensor) -> Tensor:
         """Gives `like` its memory within a tensor of bytes."""
-        self._parts[len(self._tensors)] = self.slot(whole), offset
-        self._tensors.append(like)
+        self._parts[self.slot(like)] = self.slot(whole), offset
         return like
 
-    def step(self, name: str, *arguments: Any) -> Step:
-        """Calls miopen<name>. A tensor stands for its memory, and is allocated where it first comes."""
-        words, call = [word(None if isinstance(it, Tensor) else it) for it in arguments], function(name)
-        new, pointers = [], []
-        for argument, pointer in zip(arguments, words, strict=True):
-            if isinstance(argument, Tensor):
-                if not any(it is argument for it in self._tensors):
-                    new.append((len(self._tensors), allocator(argument, self.device)))
-                    self._tensors.append(argument)
-                slot = self.slot(argument)
-                pointers.append((pointer, *self._parts.get(slot, (slot, 0))))
+    def _pointer(self, tensor: Tensor) -> c_void_p:
+        slot = self.slot(tensor)
+        if slot >= self._given and slot not in self._parts:
+            self._needs[slot] = self._needs.get(slot, Need(tensor.nbytes, self._calls))._replace(last=self._calls)
+        return self._pointers.setdefault(slot, c_void_p())
 
-        def run(tensors: list[Any], _kept_alive: Any = arguments) -> None:
-            for slot, allocate in new:
-                tensors[slot] = allocate()
-            for pointer, slot, offset in pointers:
-                pointer.value = tensors[slot].data_ptr() + offset
-            if status := call(*words):
-                check(status)
-
-        return run
+    def step(self, name: str, *arguments: Any) -> None:
+        """Calls miopen<name>. A tensor stands for its memory, which lasts at least until the next `call` has run."""
+        self._kept_alive.append(arguments)
+        self.steps.append(
+            partial(function(name), *(self._pointer(it) if isinstance(it, Tensor) else word(it) for it in arguments))
+        )
 
     def call(self, name: str, *arguments: Any) -> None:
-        """Adds a call whose first argument is the handle."""
-        self.steps.append(self.step(name, self.handle, *arguments))
+        """Its first argument is the handle."""
+        self.step(name, self.handle, *arguments)
+        self._calls += 1
 
     def copy(self, source: Tensor, target: Tensor) -> Tensor:
         self.call("TransformTensor", ONE, *pair(source), ZERO, *pair(target))
         return target
 
-    def race(self, first_step: int, theirs: Step, read: Sequence[int], added_to: Tensor | None = None) -> None:
+    def finish(self, results: Sequence[Tensor | None]) -> None:
+        """Each result gets an allocation of its own, and all else that was not given shares one."""
+        self._results, arena = list(map(self.slot, results)), len(self._metas)
+        made = {slot for slot in self._results if slot >= self._given}
+        offsets, size = lay_out({slot: need for slot, need in self._needs.items() if slot not in made})
+        self._parts |= {slot: (arena, offset) for slot, offset in offsets.items()}
+        self._allocators = [(slot, allocator(self._metas[slot], self.device)) for slot in made]
+        self._allocators += [(arena, bytes_allocator(size, self.device))] if offsets else []
+        self._empty_slots = [None] * (arena + 2 - self._given)
+        self._places = [(pointer, *self._parts.get(slot, (slot, 0))) for slot, pointer in self._pointers.items()]
+
+    def is_part(self, slot: int) -> bool:
+        return slot in self._parts
+
+    def tensor(self, slot: int) -> Any:
+        """During a run."""
+        if slot not in self._parts:
+            return self.real[slot]
+        like, (whole, offset) = self._metas[slot], self._parts[slot]
+        return self.real[whole].data[offset:].view(like.dtype).as_strided(like.shape, like.stride())
+
+    def _point(self) -> None:
+        real = self.real
+        for pointer, slot, offset in self._places:
+            pointer.value = real[slot].data_ptr() + offset
+
+    def race(self, first_step: int, theirs: Callable[[], None], added_to: Tensor | None = None) -> None:
         """In benchmark mode, PyTorch's kernels stand in for the steps from this one on if they prove faster."""
         if not self.switches.races:
             return
-        ours, race, device, changed = self.steps[first_step:], Race(), self.device, self.slot(added_to)
-        parts: list[Any] = [(slot, self._tensors[slot], *self._parts[slot]) for slot in read if slot in self._parts]
+        ours, race, changed = self.steps[first_step:], Race(), self.slot(added_to)
 
-        def faster(tensors: list[Any]) -> None:
-            for slot, like, whole, offset in parts if race.is_lost is not False else ():
-                tensors[slot] = tensors[whole][offset:].view(like.dtype).as_strided(like.shape, like.stride())
-            if race.is_lost is None and race.is_due(device):
-                copies = [it.clone() if slot == changed and it is not None else it for slot, it in enumerate(tensors)]
-                race.hold(lambda: [step(copies) for step in ours], partial(theirs, copies), device)
-            for step in [theirs] if race.is_lost else ours:
-                step(tensors)
+        def by_pytorch() -> None:
+            theirs()
+            # Its result may have taken the place of ours.
+            self._point()
+
+        def faster() -> None:
+            if race.is_due(self.device):
+                saved = None if added_to is None else self.tensor(changed).clone()
+                race.hold(partial(_run, ours), by_pytorch, self.device)
+                if saved is not None:
+                    self.tensor(changed).copy_(saved)
+                winner = [by_pytorch] if race.is_lost else ours
+                self.steps = [it for step in self.steps for it in (winner if step is faster else [step])]
+            _run([by_pytorch] if race.is_lost else ours)
 
         self.steps[first_step:] = [faster]
         self.races.append(race)
 
-    def free_all_but(self, needed: Sequence[Any]) -> None:
-        """Of the tensors that the plan has made."""
-        slots = [
-            slot
-            for slot, it in enumerate(self._tensors)
-            if slot > self._given
-            and slot not in self._freed
-            and slot not in self._parts
-            and not any(it is other for other in needed)
-        ]
-        self._freed.update(slots)
-
-        def free(tensors: list[Any]) -> None:
-            for slot in slots:
-                tensors[slot] = None
-
-        self.steps += [free] if slots else []
-
     def run(self, given: Sequence[Any]) -> list[Any]:
-        tensors = [*given, *[None] * (len(self._tensors) - self._given)]
-        for step in self.steps:
-            step(tensors)
+        real = self.real = [*given, *self._empty_slots]
+        try:
+            for slot, allocate in self._allocators:
+                real[slot] = allocate()
+            self._point()
+            _run(self.steps)
+        finally:
+            self.real = []
         if self._is_new:
             self._is_new = False
             show_builds()
-        return [tensors[slot] for slot in self.results]
+        return [real[slot] for slot in self._results]
 
 
 def plan_for(
@@ -154,8 +182,7 @@ def plan_for(
     plan, own = Plan(on, x.device, switches, metas), (metas[: len(inputs)], metas[len(inputs) : -1])
     if dy is None:
         layer.forward(plan, *own)
-    else:
-        plan.results = [plan.slot(it) for it in layer.backward(plan, *own, metas[-1], needs)]
+    plan.finish(() if dy is None else layer.backward(plan, *own, metas[-1], needs))
     if len(on.plans) >= KEPT:
         on.plans.clear()
     on.plans[key] = plan

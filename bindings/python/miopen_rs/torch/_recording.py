@@ -4,7 +4,6 @@ import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import _plans
+from ._arena import Need, lay_out
 from ._autograd import Record, apply
 from ._chain import Chain, Link, with_gradients
 from ._convolution import convolution_switches
@@ -21,7 +21,6 @@ from ._purity import is_constant
 from ._routes import ACTIVATION_ROUTES, ADDITIONS, ROUTES
 from ._scope import saved_tensor_hooks
 
-_ALIGNMENT = 256
 # How their results lie depends only on how their arguments do.
 _REPEATABLE = {
     *(
@@ -110,8 +109,6 @@ class Replay:
             call.run(values)
             for number in call.spent:
                 del values[number]
-        if self.counters:
-            torch._foreach_add_([tensors[it] for it in self.counters], 1)
         return values[self.result]
 
 
@@ -159,9 +156,10 @@ class Recording:
     def note(self, job: Job) -> None:
         if job not in self.jobs:
             inputs = [it if it is None else self._number(it) for it in job.inputs]
-            outputs = [self._add(job.result()), *(next(self._fresh) for _ in job.others)]
-            self._allocators.update(zip(outputs, job.allocators, strict=True))
-            self._bytes.update(zip(outputs[1:], (it.nbytes for it in job.others), strict=True))
+            tensors: list[Any] = [job.result(), *job.others]
+            outputs = [self._add(tensors[0]), *(next(self._fresh) for _ in job.others)]
+            self._allocators[outputs[0]] = job.allocators[0]
+            self._bytes.update(zip(outputs, (it.nbytes for it in tensors), strict=True))
             self._calls.append(self.jobs.setdefault(job, Link(job.record.layer, inputs, outputs)))
         self.jobs[job].layer = job.record.layer
 
@@ -199,16 +197,10 @@ class Recording:
         given = [it for link in links for it in link.layer.history(link.inputs) if it is not None and it not in made]
         inputs = [*dict.fromkeys(given), *(it for link in links for it in link.running())]
         trained, result = with_gradients(links, self._trained.intersection(given)), links[-1].outputs[0]
-        small = [it for link in trained for it in link.outputs[1:]]
-        kept = sorted({it for link in trained for it in link.kept() if it in made} - {result, *small})
-        *offsets, size = itertools.accumulate(
-            (-(-self._bytes[it] // _ALIGNMENT) * _ALIGNMENT for it in small), initial=0
-        )
-        chain = Chain(links, inputs, kept, dict(zip(small, offsets, strict=True)), len(set(given)))
-        allocators = [self._allocators[it] for it in (result, *kept)]
-        allocators += (
-            [partial(torch.empty_strided, (size,), (1,), dtype=torch.uint8, device=self._x.device)] if small else []
-        )
+        kept = {it for link in trained for it in link.kept() if it in made} - {result}
+        offsets, size = lay_out({it: Need(self._bytes[it]) for it in sorted(kept)})
+        chain = Chain(links, inputs, offsets, len(set(given)))
+        allocators = [self._allocators[result], *([_plans.bytes_allocator(size, self._x.device)] if kept else [])]
         return _ChainCall(inputs, [result], chain, allocators, bool(trained))
 
     def replay(self, y: Any) -> Replay | None:

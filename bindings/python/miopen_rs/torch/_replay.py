@@ -19,6 +19,7 @@ from ._scope import Scope, saved_tensor_hooks, transformed
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _GLOBAL_HOOKS = [getattr(nn.modules.module, f"_global{name}") for name in _HOOKS]
 _MOST_SHAPES = 64
+_form, _is_trained = operator.attrgetter("dtype", "shape", "device"), operator.attrgetter("requires_grad")
 
 
 class Block:
@@ -30,6 +31,7 @@ class Block:
         self._globals: list[tuple[dict[str, Any], str]] = []
         self._values: list[Any] = [None]
         self._tensors: list[Tensor] = []
+        self._forms: list[Any] = []
         self._replays: dict[Hashable, Replay | None] | None = None
 
     def __reduce__(self) -> Any:
@@ -76,8 +78,18 @@ class Block:
         return (
             torch.is_grad_enabled(),
             autocast_type(x),
-            *[(it.dtype, it.shape, it.stride(), it.device, it.requires_grad) for it in (x, *self._tensors)],
+            _form(x),
+            x.stride(),
+            x.requires_grad,
+            *map(_is_trained, self._tensors),
         )
+
+    def _check_forms(self, replays: dict[Hashable, Replay | None]) -> None:
+        """`Module.to` changes these in place. They are not in the key, whose hash would take as long again."""
+        forms = [*map(_form, self._tensors), *map(Tensor.stride, self._tensors)]
+        if forms != self._forms:
+            self._forms = forms
+            replays.clear()
 
     def run(self, scope: Scope, forward: Any, x: Tensor) -> Any:
         if scope.recording or scope.explains or torch._C._len_torch_function_stack() != 1:
@@ -86,11 +98,14 @@ class Block:
             self._look(forward.__self__)
             if (replays := self._replays) is not None:
                 scope.lift_net()
+                self._check_forms(replays)
                 key = self._key(x)
                 if key and replays.get(key, len(replays) < _MOST_SHAPES):
                     scope.launch_all()
                     if replay := replays.get(key):
-                        return replay.run((x, *self._tensors))
+                        y = replay.run(tensors := (x, *self._tensors))
+                        scope.count_later([tensors[it] for it in replay.counters])
+                        return y
                     scope.recording = Recording((x, *self._tensors))
                 scope.spread_net()
         if replays is None or not (recording := scope.recording):

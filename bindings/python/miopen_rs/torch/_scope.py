@@ -116,6 +116,7 @@ class Scope(TorchFunctionMode):
         self.net, self.has_net = _Net(self), False
         self.defers, self.changes_layout = True, False
         self.recording: Any = None
+        self.counters: dict[int, Tensor] = {}
 
     def run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         outer, active.scope = active.scope, self
@@ -126,6 +127,18 @@ class Scope(TorchFunctionMode):
             active.scope = outer
             self.lift_net()
             self.launch_all()
+            self._count()
+
+    def count_later(self, counters: list[Tensor]) -> None:
+        """Each gets 1 added before PyTorch's next call, so that a run of blocks needs only one launch for them."""
+        if not self.counters.keys().isdisjoint(map(id, counters)):
+            self._count()
+        self.counters.update(zip(map(id, counters), counters, strict=True))
+
+    def _count(self) -> None:
+        if self.counters:
+            torch._foreach_add_(list(self.counters.values()), 1)
+            self.counters.clear()
 
     def note(self, func: Any, job: Job) -> None:
         """A call has become this job, or the end of it."""
@@ -177,6 +190,7 @@ class Scope(TorchFunctionMode):
         if func in _METADATA:
             return func(*args, **kwargs)
         self.lift_net()
+        self._count()
         if types in _PLAIN_TYPES or func not in ROUTES:
             result = self._serve(func, args, kwargs)
         else:
