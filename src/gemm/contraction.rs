@@ -171,10 +171,12 @@ impl Contraction {
     /// The traffic that gaps between the output's elements add: their cache lines are read and written back.
     pub fn gap_bytes(&self) -> usize {
         let spacing = self.nearest(OUT, ROWS).min(self.nearest(OUT, COLUMNS));
-        if (2..=8).contains(&spacing) {
-            2 * spacing * self.output_bytes()
-        } else {
-            0
+        match spacing {
+            0 | 1 | usize::MAX => 0,
+            // The other phases fill the gaps while the lines are still in the cache.
+            _ if !self.phases.is_empty() => spacing.min(16) * self.outputs() / 4,
+            2..=8 => 2 * spacing * self.output_bytes(),
+            _ => 20 * self.outputs(),
         }
     }
 

@@ -34,7 +34,7 @@ impl Cost {
 
 /// Loads and MMAs overlap, but both use local memory.
 pub fn step_cycles(arithmetic: f64, loading: f64) -> f64 {
-    arithmetic.max(loading) + 0.15 * arithmetic.min(loading)
+    arithmetic.max(loading) + 0.3 * arithmetic.min(loading)
 }
 
 /// The time of two things that go on at once, but hinder each other when they are nearly equal.

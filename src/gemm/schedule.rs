@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::arch::{Arch, Mma, Rates, Shapes};
 use super::contraction::{Contraction, A, B, K, OUT};
-use super::cost::{overlapped, with_compile_time_penalty};
+use super::cost::{overlapped, with_compile_time_penalty, Cycles};
 use super::mainloop::{Grid, Mainloop, PORTABLE};
 use super::probe;
 use super::split_k::{into_parts, reduce_split_k};
@@ -25,11 +25,14 @@ pub struct Schedule {
     counts: [usize; 3],
     /// The K that each work-group takes.
     split_k: usize,
+    /// The last split is short, and is shared by the compute units that the others leave idle. That fills the device as
+    /// stream-K would, while all tiles still go through K together, and so share their loads in the cache.
+    has_tail: bool,
 }
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}-k{}", self.tile, self.splits())
+        write!(f, "{}-k{}{}", self.tile, self.splits(), if self.has_tail { "-tail" } else { "" })
     }
 }
 
@@ -41,7 +44,14 @@ impl Schedule {
         for tile in mainloop.tiles(&contraction, device) {
             let Some(counts) = mainloop.padded_counts(&contraction, &tile) else { continue };
             let steps = counts[K].div_ceil(tile.k);
-            let whole = Self { contraction: Rc::clone(&contraction), mainloop, tile, counts, split_k: steps * tile.k };
+            let whole = Self {
+                contraction: Rc::clone(&contraction),
+                mainloop,
+                tile,
+                counts,
+                split_k: steps * tile.k,
+                has_tail: false,
+            };
             // Splits that fill every compute unit for one, two or three waves.
             let occupancy = mainloop.cost(&contraction, &tile, device).occupancy;
             let locations = [0, 1, occupancy, 2 * occupancy, 3 * occupancy].map(|each| each * device.compute_units);
@@ -56,8 +66,33 @@ impl Schedule {
             let mut ks = splits.map(|splits| (steps.div_ceil(splits) * tile.k).next_multiple_of(unit)).to_vec();
             ks.dedup_by_key(|k| (steps * tile.k).div_ceil(*k));
             all.extend(ks.into_iter().map(|split_k| Self { split_k, ..whole.clone() }));
+            all.extend(whole.with_tail(device).filter(|it| it.splits() <= most));
         }
         all
+    }
+
+    fn with_tail(&self, device: &DeviceProperties) -> Option<Self> {
+        const MOST_ROUNDS: usize = 8;
+        let (c, tiles) = (&*self.contraction, self.work_groups());
+        let (splits, spare) = (device.compute_units / tiles, device.compute_units % tiles);
+        if !self.mainloop.takes_tails() || c.groups > 1 || splits == 0 || spare * MOST_ROUNDS < tiles {
+            return None;
+        }
+        let Cycles { step, ends } = self.mainloop.cost(&into_parts(c, Buffer::Null.into()), &self.tile, device).busy;
+        // A long split takes as long as a spare unit's rounds of short ones.
+        let (rounds, steps) = (tiles.div_ceil(spare) as f64, self.counts[K].div_ceil(self.tile.k) as f64);
+        let long = (rounds * steps + (rounds - 1.0) * ends / step) / (rounds * splits as f64 + 1.0);
+        let split_k = (long.ceil() as usize * self.tile.k).next_multiple_of(self.mainloop.split_unit(c, &self.tile));
+        Some(Self { split_k, has_tail: true, ..self.clone() }).filter(|it| it.splits() == splits + 1)
+    }
+
+    fn long_tiles(&self, device: &DeviceProperties) -> usize {
+        let count = self.work_groups() / self.splits() * (self.splits() - 1);
+        if self.has_tail && count < device.compute_units {
+            count
+        } else {
+            0
+        }
     }
 
     /// The same tile, and splits as long, for a GEMM that differs a little.
@@ -109,7 +144,14 @@ impl Schedule {
             _ => self.mainloop.cost(&into_parts(c, Buffer::Null.into()), &self.tile, device),
         };
         let steps = self.split_k.min(self.counts[K]).div_ceil(self.tile.k) as f64 * c.share_of_k();
-        let cycles = cost.cycles(self.work_groups().div_ceil(device.compute_units), steps);
+        let cycles = match self.long_tiles(device) {
+            0 => cost.cycles(self.work_groups().div_ceil(device.compute_units), steps),
+            long => {
+                let rounds = (self.work_groups() - long).div_ceil(device.compute_units - long);
+                let tail = (self.counts[K] - (self.splits() - 1) * self.split_k).div_ceil(self.tile.k);
+                cost.cycles(1, steps).max(cost.cycles(rounds, tail as f64))
+            }
+        };
         let preparing = if self.prepared_bytes() > 0 { rates.pass(2 * self.prepared_bytes()) } else { 0.0 };
         overlapped(cycles / rates.cycles, least_bytes(c) as f64 / rates.bytes) + rates.pass(c.gap_bytes()) + preparing
     }
@@ -175,8 +217,8 @@ impl Schedule {
         let parts = self.splits() * split_stride * if split_stride == c.outputs() { 1 } else { c.groups };
         let program = c.define(mainloop.program(c, tile, device), mainloop.serves_every_class(), parts);
         plan.with_temporaries(|plan| {
-            let launch =
-                self.launch(program, c, Grid { device, tiles: self.work_groups(), prepared }, plan, split_stride);
+            let grid = Grid { device, tiles: self.work_groups(), long_tiles: self.long_tiles(device), prepared };
+            let launch = self.launch(program, c, grid, plan, split_stride);
             if !(mainloop.uses_matrix_units() && Mma::is_untried(device)) {
                 return plan.push(launch);
             }
@@ -210,8 +252,10 @@ fn probe_of(
         tile,
         counts,
         split_k: counts[K].next_multiple_of(tile.k),
+        has_tail: false,
     };
-    let grid = Grid { device, tiles: ours.work_groups(), prepared: plans[0].scratch(ours.prepared_bytes()) };
+    let grid =
+        Grid { device, tiles: ours.work_groups(), long_tiles: 0, prepared: plans[0].scratch(ours.prepared_bytes()) };
     let launch = ours.launch(program, &small, grid, &mut plans[0], 0);
     plans[0].push(launch);
     let small = small.in_true_type();

@@ -77,22 +77,28 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
 #endif
 #define K_MAJOR(n, acc, k, a, b) \
     "add.u64 a, " a ", " k "; add.u64 b, " b ", " k "; wgmma.mma_async.sync.aligned.m64n" n TYPED(acc)
-#define THREE(n, acc, a, b) K_MAJOR(n, acc, "0", a, b) K_MAJOR(n, acc, "2", a, b) K_MAJOR(n, acc, "4", a, b)
+#define TWO(n, acc, a, b) K_MAJOR(n, acc, "0", a, b) K_MAJOR(n, acc, "2", a, b)
+#define THREE(n, acc, a, b) TWO(n, acc, a, b) K_MAJOR(n, acc, "4", a, b)
 #define VARIANTS(n, acc, a, b, variant, unused, spare, idle)                                                      \
-    "{.reg .pred p; .reg .b64 a, b; " GO_TO("three", "5", variant)                                                \
-    VARIANT("four", THREE(n, acc, a, b) K_MAJOR(n, acc, "6", a, b)) VARIANT("three", THREE(n, acc, a, b)) "done: }"
+    "{.reg .pred p; .reg .b64 a, b; " GO_TO("four", "3", variant) GO_TO("three", "5", variant)                    \
+    VARIANT("two", TWO(n, acc, a, b)) VARIANT("three", THREE(n, acc, a, b))                                       \
+    VARIANT("four", THREE(n, acc, a, b) K_MAJOR(n, acc, "6", a, b)) "done: }"
 #else
-#define THREE(n, acc, a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "0", a, a_step, b, b_step, transposes) \
-    WGMMA_K16(n, acc, "1", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "2", a, a_step, b, b_step, transposes)
+#define TWO(n, acc, a, a_step, b, b_step, transposes) \
+    WGMMA_K16(n, acc, "0", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "1", a, a_step, b, b_step, transposes)
+#define THREE(n, acc, a, a_step, b, b_step, transposes) \
+    TWO(n, acc, a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "2", a, a_step, b, b_step, transposes)
 #define FOUR(n, acc, a, a_step, b, b_step, transposes) \
     THREE(n, acc, a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "3", a, a_step, b, b_step, transposes)
+#define B_K_MAJOR_VARIANTS(name, count, n, acc, a, b) \
+    VARIANT(name "both", count(n, acc, a, "2", b, "2", "0, 0")) VARIANT(name "b_only", count(n, acc, a, "128", b, "2", "1, 0"))
 #define VARIANTS(n, acc, a, b, variant, unused, spare, idle)                                                      \
     "{.reg .pred p; .reg .b64 a, b; " GO_TO("both", "3", variant) GO_TO("b_only", "2", variant)                   \
-    GO_TO("neither", "0", variant) GO_TO("a_only", "1", variant) GO_TO("three_b_only", "4", variant)              \
-    VARIANT("three_both", THREE(n, acc, a, "2", b, "2", "0, 0"))                                                  \
-    VARIANT("three_b_only", THREE(n, acc, a, "128", b, "2", "1, 0"))                                              \
-    VARIANT("neither", FOUR(n, acc, a, "128", b, "128", "1, 1")) VARIANT("a_only", FOUR(n, acc, a, "2", b, "128", "0, 1")) \
-    VARIANT("b_only", FOUR(n, acc, a, "128", b, "2", "1, 0")) VARIANT("both", FOUR(n, acc, a, "2", b, "2", "0, 0")) "done: }"
+    GO_TO("neither", "0", variant) GO_TO("a_only", "1", variant) GO_TO("three_both", "5", variant)                \
+    GO_TO("three_b_only", "4", variant) GO_TO("two_b_only", "6", variant)                                         \
+    B_K_MAJOR_VARIANTS("two_", TWO, n, acc, a, b) B_K_MAJOR_VARIANTS("three_", THREE, n, acc, a, b)               \
+    B_K_MAJOR_VARIANTS("", FOUR, n, acc, a, b) VARIANT("neither", FOUR(n, acc, a, "128", b, "128", "1, 1"))       \
+    VARIANT("a_only", FOUR(n, acc, a, "2", b, "128", "0, 1")) "done: }"
 #endif
 // clang-format on
 #define WGMMA(width)                                                                                                 \
@@ -101,7 +107,8 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
                  : "l"(matrix_descriptor(a.panels + block * PANEL_BYTES, 64)), "l"(matrix_descriptor(b.panels, 64)), \
                    "r"(a.is_k_major + (!b.is_k_major ? 0                                                             \
                                        : depth > 48  ? 2                                                             \
-                                                     : 4))                                                            \
+                                       : depth > 32  ? 4                                                             \
+                                                     : 6))                                                            \
                  : "memory")
 
 INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {

@@ -36,6 +36,8 @@ pub struct Grid<'a> {
     pub device: &'a DeviceProperties,
     /// Of all groups and splits.
     pub tiles: usize,
+    /// The first so many have a work-group each. Only a loop that `takes_tails` gets any.
+    pub long_tiles: usize,
     /// Where `Mainloop::prepared_bytes` lie.
     pub prepared: BufferOffset,
 }
@@ -70,6 +72,10 @@ pub trait Mainloop: Sync {
     }
 
     fn takes_phases(&self) -> bool {
+        false
+    }
+
+    fn takes_tails(&self) -> bool {
         false
     }
 

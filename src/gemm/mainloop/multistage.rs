@@ -88,30 +88,27 @@ impl Mainloop for Multistage {
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {
         let area = (tile.rows * tile.columns) as f64;
-        let arithmetic = area * tile.k as f64 / ComputeUnit::of(device).mma;
-        let is_sparse = [c.pixels(), K].into_iter().any(|index| (2..8).contains(&c.nearest(c.pixels(), index)));
-        let per_line = |access: Access| match access.width {
-            8 if c.is_padded() => 2.8,
-            8 => 2.3,
-            4 => 5.4,
-            // Taps that overlap find the skipped elements in the cache.
-            _ if is_sparse && c.is_padded() => 9.5,
-            _ if is_sparse => 17.0,
-            _ => 8.0,
+        let arithmetic = 1.16 * area * tile.k as f64 / ComputeUnit::of(device).mma;
+        let per_line = |operand: usize| match accesses(c)[operand].width {
+            8 => 2.9,
+            4 => 3.5,
+            // Each of a filter's elements then comes from a sector of its own.
+            _ if operand == c.channels && c.nearest(operand, operand).min(c.nearest(operand, K)) > 1 => 28.0,
+            _ => 10.0,
         };
         let [a, b] = accesses(c);
-        let loading = tile.rows as f64 * per_line(a) + tile.columns as f64 * per_line(b);
+        let loading = tile.rows as f64 * per_line(A) + tile.columns as f64 * per_line(B);
         // `mma.sync` loads its fragments through the same pipe as the copies: 64 columns and some rows for each warp.
         let fragment_lines = tile.threads / 32 * 64 + tile.rows * tile.columns / 64;
         let is_direct = Arch::of(device).mma.as_ref().is_some_and(|mma| mma.tma.is_some());
-        let step = step_cycles(arithmetic, loading + if is_direct { 0.0 } else { fragment_lines as f64 });
-        let per_store = if c.store_width() == 1 { 0.2 } else { 0.03 * c.tensors[OUT].data_type.bytes() as f64 };
-        let ends = 200.0 + area * per_store;
-        let waiting = if a.width == 1 || b.width == 1 { 1500.0 } else { 1200.0 / (tile.stages - 1) as f64 };
+        let step = step_cycles(arithmetic, if is_direct { loading } else { 0.5 * loading + fragment_lines as f64 });
+        let per_store = if c.store_width() == 1 { 0.18 } else { 0.028 * c.tensors[OUT].data_type.bytes() as f64 };
+        let ends = 120.0 + area * per_store;
+        let waiting = if a.width == 1 || b.width == 1 { 1850.0 } else { 1800.0 / (tile.stages - 1) as f64 };
         Cost {
             occupancy: occupancy(tile, device),
             busy: Cycles { step, ends },
-            alone: Cycles { step: (1.1 * step + 100.0).max(waiting + 0.5 * step), ends: 3500.0 + 2.0 * ends },
+            alone: Cycles { step: (1.15 * step + 60.0).max(waiting + 0.5 * step), ends: 2200.0 + 2.0 * ends },
             start: 0.0,
         }
     }

@@ -148,6 +148,7 @@ impl Search {
         let step = step_cycles(self.arithmetic as f64, loading);
         let stores = match run(self.modes.iter().map(|mode| mode.length), patch) {
             _ if !self.is_stored_along => 1.0,
+            [in_box, _] if in_box < self.modes[0].length.min(16) => 8.0,
             [in_box, _] if in_box < 16 => 2.0,
             [in_box, whole] if !(in_box | whole).is_multiple_of(4) => 1.3,
             [in_box, whole] if !(in_box | whole).is_multiple_of(8) => 1.15,

@@ -22,7 +22,7 @@ INLINE void advance_by(Pipeline *pipeline, uint steps) {
 #define WAIT_EMPTY(pipeline) MBARRIER_WAIT((pipeline).empty + (pipeline).stage, (pipeline).phase ^ 1)
 
 // A persistent work-group takes tile after tile.
-#define FOR_EACH_TILE(n, tiles) _Pragma("nounroll") for (uint n = get_group_id(0); n < (tiles); n += get_num_groups(0))
+#define FOR_EACH_TILE(n, tiles, stride) _Pragma("nounroll") for (uint n = get_group_id(0); n < (tiles); n += (stride))
 
 #if HAS_PRODUCER_WARPS
 // The whole work-group calls this, with the numbers of warps that fill a stage and that read it.

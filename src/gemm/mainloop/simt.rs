@@ -72,8 +72,8 @@ impl Mainloop for Simt {
     fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
         let unit = ComputeUnit::of(device);
         let fits = |tile: &Tile| {
-            // Each value that is loaded has an offset and coordinates too.
-            let registers = (tile.rows * tile.columns + 3 * (tile.rows + tile.columns) * tile.k) / tile.threads;
+            // With their addresses and fragments, accumulators and loaded values take about two registers each.
+            let registers = 2 * (tile.rows * tile.columns + (tile.rows + tile.columns) * tile.k) / tile.threads;
             let spills = unit.has_few_registers && registers > unit.item_registers;
             tile.threads <= device.max_group_size && local_bytes(tile) <= device.local_memory_bytes && !spills
         };

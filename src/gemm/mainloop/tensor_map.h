@@ -38,7 +38,8 @@ typedef struct {
     ColumnBoxes columns;
     Ring ring;
     Divisor phase_count, rotation;
-    uint tiles, step_k;
+    uint tiles, long_tiles;  // so many work-groups take one tile each, and the others share the rest
+    long step_k;
     TmaPhase phases[MOST_PHASES];
 } TmaArgument;
 

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use num_integer::gcd;
 
 use super::patch::{run, Extents, Patch, PixelMode, Search, Taps, LONGEST_BOX};
+use super::Grid;
 use crate::gemm::contraction::{Contraction, Mode, A, B, COLUMNS, K, MAX_MODES, OUT, ROWS};
 use crate::gemm::phases::{Phase, MOST_PHASES};
 use crate::gemm::tile::Tile;
@@ -24,6 +25,9 @@ const STRIDE_BITS: u32 = 40;
 const INSTRUCTION_K: usize = 16;
 /// The multiply-adds in a cycle, of the only architecture with TMA.
 const MMA_RATE: usize = 2048;
+
+/// The least that a consumer takes over a step.
+const ISSUE_CYCLES: f64 = 370.0;
 
 type Counts = [Divisor; MAX_MODES - 1];
 type Moves = [[i32; RANK]; MAX_MODES];
@@ -92,7 +96,8 @@ pub struct TmaArgument {
     phase_count: Divisor,
     rotation: Divisor,
     tiles: u32,
-    step_k: u32,
+    long_tiles: u32,
+    step_k: u64,
     phases: [TmaPhase; MOST_PHASES],
 }
 
@@ -133,14 +138,16 @@ impl Boxes {
         if is_k_major.contains(&true) && movement(&c.indices[K][0]).is_some() {
             return None;
         }
-        let k_extents = k_extents(&c.indices[K], is_k_major.contains(&true));
+        let k = &c.indices[K];
+        let k_extents = if is_k_major.contains(&true) { k_in_line(k) } else { k_across_lines(k, LINE).1 };
         let step_k: usize = k_extents.iter().product();
         let boxes_in_tile = [A, B].map(|x| if is_k_major[x] { 1 } else { size[x] / LINE });
         let [rows, columns] = [A, B].map(|x| along_first_mode(&c.indices[x], is_k_major[x].then_some(size[x])));
         let line = |x: usize| line_cycles(c, x, if is_k_major[x] { k_extents[0] } else { [&rows, &columns][x][0] });
         let a_cycles = line(A) * if is_k_major[A] { rows[0] } else { boxes_in_tile[A] * step_k } as f64;
-        let (b_line, depth) = (line(B), step_k.next_multiple_of(INSTRUCTION_K).max(LINE / 2));
-        let arithmetic = (tile.rows * tile.columns * depth / MMA_RATE) as f64;
+        let depth = if is_k_major[B] { step_k.next_multiple_of(INSTRUCTION_K).max(LINE / 2) } else { LINE };
+        let (arithmetic, b_line) =
+            ((1.06 * (tile.rows * tile.columns * depth / MMA_RATE) as f64).max(ISSUE_CYCLES), line(B));
         let patch = match is_k_major[B] {
             true => best_patch(c, tile, arithmetic / b_line, a_cycles / b_line),
             false => Patch { extents: columns, halo: None },
@@ -161,7 +168,7 @@ impl Boxes {
             columns: column_boxes(c, &cut),
             ring: ring(c, tile, &cut.patch),
             phase_count: Divisor::new(c.phase_count()),
-            step_k: step_k as u32,
+            step_k: step_k as u64,
             ..Zeroable::zeroed()
         };
         for (to, phase) in argument.phases.iter_mut().zip(c.each_phase()) {
@@ -175,9 +182,9 @@ impl Boxes {
         Some(Self { argument, padded_counts, store_width, taps, arithmetic, loading })
     }
 
-    pub fn argument(&self, c: &Contraction, tiles: usize, work_groups: usize) -> TmaArgument {
+    pub fn argument(&self, c: &Contraction, grid: &Grid, work_groups: usize) -> TmaArgument {
         let rotation = Divisor::new(work_groups.div_ceil(c.phase_count()));
-        TmaArgument { tiles: tiles as u32, rotation, ..self.argument }
+        TmaArgument { tiles: grid.tiles as u32, long_tiles: grid.long_tiles as u32, rotation, ..self.argument }
     }
 }
 
@@ -189,15 +196,11 @@ fn box_count(lengths: &[usize], extents: &[usize]) -> usize {
     lengths.iter().zip(extents).map(|(length, &extent)| length.div_ceil(extent)).product()
 }
 
-/// TMA takes its time for each line of the cache that it touches, and is slow over lines that are half empty.
+/// TMA takes its time for each line of the cache that it touches.
 fn line_cycles(c: &Contraction, operand: usize, extent: usize) -> f64 {
     let strides = c.indices.iter().flatten().map(|mode| mode.strides[operand].unsigned_abs());
     let alignment = strides.map(|stride| if stride == 1 { extent } else { stride }).fold(LINE, gcd);
-    if extent <= LINE / 2 {
-        6.4
-    } else {
-        2.4 * (1.0 + (extent - alignment) as f64 / LINE as f64)
-    }
+    2.0 * (1.0 + extent.saturating_sub(alignment) as f64 / LINE as f64)
 }
 
 fn best_patch(c: &Contraction, tile: &Tile, arithmetic: f64, other_lines: f64) -> Patch {
@@ -274,24 +277,29 @@ fn along_first_mode(modes: &[Mode], lines: Option<usize>) -> Extents {
     (0..modes.len()).map(|number| if number == 0 { first } else { 1 }).collect()
 }
 
-/// A step's K indices may be any that both operands agree on. Past the end of a mode both must read zeros, which they
-/// do unless it moves a window; so such a mode is cut without remainder.
-fn k_extents(modes: &[Mode], is_in_line: bool) -> Extents {
-    let mut space = LINE;
-    let extent = |(number, mode): (usize, &Mode)| {
-        let is_last = is_in_line || number + 1 == modes.len() || mode.length >= 4 * space;
-        if !is_last || movement(mode).is_some() {
-            let extent = space.min(1 << mode.length.trailing_zeros());
-            space /= extent;
-            return extent;
-        }
-        // TMA is slow to fill in zeros, so the steps are made equal.
-        let even = mode.length.div_ceil(mode.length.div_ceil(space));
-        let extent = if is_in_line && number == 0 { even.next_multiple_of(VECTOR) } else { even };
-        space = 1;
-        extent
+/// A step's K indices, where they lie along a line.
+fn k_in_line(modes: &[Mode]) -> Extents {
+    // TMA is slow to fill in zeros, so the steps are made equal.
+    let even = modes[0].length.div_ceil(modes[0].length.div_ceil(LINE)).next_multiple_of(VECTOR);
+    (0..modes.len()).map(|number| if number == 0 { even } else { 1 }).collect()
+}
+
+/// Otherwise they may be any that fit `space`: these give the fewest steps. Past the end of a mode both operands must
+/// read zeros, which they do unless it moves a window; so such a mode is cut without remainder.
+fn k_across_lines(modes: &[Mode], space: usize) -> (usize, Extents) {
+    let Some((mode, rest)) = modes.split_first() else { return (1, Extents::new()) };
+    let (length, spacing) = (mode.length, movement(mode).map(|(_, moves)| moves.unsigned_abs()));
+    let is_fit = |&extent: &usize| match spacing {
+        Some(spacing) => length.is_multiple_of(extent) && (extent == 1 || extent * spacing <= LONGEST_BOX),
+        None => extent == length.div_ceil(length.div_ceil(extent)),
     };
-    modes.iter().enumerate().map(extent).collect()
+    let with = |extent: usize| {
+        let (steps, mut extents) = k_across_lines(rest, space / extent);
+        extents.insert(0, extent);
+        (steps.saturating_mul(length.div_ceil(extent)), extents)
+    };
+    let extents = (1..=space.min(length)).rev().filter(is_fit).take(if rest.is_empty() { 1 } else { LINE });
+    extents.map(with).min_by_key(|(steps, _)| *steps).expect("an extent of 1 fits")
 }
 
 struct Axis {

@@ -23,7 +23,7 @@ INLINE void prefetch_a(const Contraction *c, const Tile *tile, int k, global con
 INLINE void produce(const Contraction *c, uint tiles, global const uchar *images, global const Element *a,
                     Pipeline pipeline) {
     long held = -1;
-    FOR_EACH_TILE(n, tiles) {
+    FOR_EACH_TILE(n, tiles, get_num_groups(0)) {
         const Tile tile = tile_at(c, n);
         long image = IMAGE(tile, tile.k);
         _Pragma("nounroll") for (int k = tile.k; k < tile.k_end; k += TILE_K, image++) {

@@ -7,6 +7,8 @@
 #define STAGE_BYTES (TILE_M * LINE_BYTES)  // of A
 #define OPERAND_BYTES (STAGES * (TILE_M + TILE_N) * LINE_BYTES)
 
+#define TILE_STRIDE (get_group_id(0) < p->long_tiles ? p->tiles : (uint)get_num_groups(0) - p->long_tiles)
+
 INLINE int steps_of(const Tile *tile) { return (uint)(tile->k_end - tile->k) / MMA_K; }
 
 // The coordinates of a tile's box number `box`, but for its K.
@@ -37,7 +39,7 @@ INLINE int steps_of(const Tile *tile) { return (uint)(tile->k_end - tile->k) / M
     INLINE void produce_##x(const Contraction *c, const TmaArgument *p, global const uchar *descriptor,   \
                             Pipeline pipeline) {                                                          \
         int held_row = -1, held_k = 0, lap = 0, phase;                                                    \
-        FOR_EACH_TILE(n, p->tiles) {                                                                      \
+        FOR_EACH_TILE(n, p->tiles, TILE_STRIDE) {                                                         \
             const Tile tile = phased_tile(c, p, n, &phase);                                               \
             const int row = (tile.group * (int)p->phase_count.value + phase) * c->rows.count + tile.row;  \
             int outer[TMA_RANK];                                                                          \
@@ -76,7 +78,7 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
                     local uchar *staging) {
     const int row = PING_PONG ? 0 : warpgroup * BLOCKS * 64;
     int turn = 0, lap = 0, phase;
-    FOR_EACH_TILE(n, p->tiles) {
+    FOR_EACH_TILE(n, p->tiles, TILE_STRIDE) {
         const Tile tile = phased_tile(c, p, n, &phase);
         const int steps = steps_of(&tile);
         if (PING_PONG && HAS_PRODUCER_WARPS && turn++ % 2 != warpgroup) {
@@ -98,13 +100,13 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
             WAIT_FULL(pipeline);
             const Operand left = {A_LINES + row * LINE_BYTES, p->a.is_k_major};
             const Operand right = {B_LINES + p->ring.first + TAP * p->ring.shift, p->b.is_k_major};
-            mma(left, right, acc, BLOCKS, TILE_N, p->step_k);
+            mma(left, right, acc, BLOCKS, TILE_N, (int)p->step_k);
             MMA_WAIT(BLOCKS);
             if (LANE == 0 && step > 0) MBARRIER_ARRIVE(pipeline.empty + previous);
             previous = pipeline.stage;
             NEXT_STEP();
         } while (++step < steps);
-        if (PING_PONG && n + get_num_groups(0) < p->tiles) PASS_TURN(warpgroup);
+        if (PING_PONG && n + TILE_STRIDE < p->tiles) PASS_TURN(warpgroup);
         MMA_WAIT(0);
         if (LANE == 0) MBARRIER_ARRIVE(pipeline.empty + previous);
         UNROLL for (int block = 0; block < BLOCKS; block++) mma_hold(acc + block * ACCUMULATORS, TILE_N);

@@ -83,6 +83,10 @@ impl Mainloop for WarpSpecialized {
         true
     }
 
+    fn takes_tails(&self) -> bool {
+        true
+    }
+
     fn split_unit(&self, c: &Contraction, tile: &Tile) -> usize {
         Boxes::of(c, tile).expect("it has padded counts").taps * tile.k
     }
@@ -106,17 +110,17 @@ impl Mainloop for WarpSpecialized {
         let step = step_cycles(boxes.arithmetic, boxes.loading);
         let is_raw = c.stores_raw() || c.true_type.is_some();
         let per_store = match boxes.store_width {
-            1 if is_raw => 1.8,
-            1 => 0.7,
-            _ if is_raw => 0.28,
-            4 => 0.4,
-            _ if c.stored_index() == ROWS => 0.2,
-            _ => 0.12,
+            1 if is_raw => 1.2,
+            1 => 0.35,
+            _ if is_raw => 0.16,
+            _ if c.stored_index() == ROWS => 0.12,
+            _ => 0.14,
         };
         // Where they are fewer, the rows past the edge are not stored.
         let stored = tile.rows.min(c.counts()[ROWS].next_multiple_of(64)) * tile.columns;
-        let alone = Cycles { step, ends: 200.0 + stored as f64 * per_store };
-        Cost { occupancy: 2 / team(tile), busy: Cycles { step, ends: 200.0 }, alone, start: 5000.0 }
+        // Ping-pong hides little of the stores, which need local memory as the MMAs do.
+        let [busy, alone] = [0.75, 1.0].map(|share| Cycles { step, ends: 60.0 + share * stored as f64 * per_store });
+        Cost { occupancy: 2 / team(tile), busy, alone, start: 7000.0 }
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program {
@@ -135,7 +139,7 @@ impl Mainloop for WarpSpecialized {
         let groups = tiles.min(device.compute_units);
         program
             .launch(self.entry(), groups, threads(tile, device))
-            .value(Boxes::of(c, tile).expect("it has padded counts").argument(c, tiles, groups))
+            .value(Boxes::of(c, tile).expect("it has padded counts").argument(c, &grid, groups))
             .location(plan.scratch(2 * groups * DESCRIPTOR_BYTES))
     }
 }

@@ -122,7 +122,7 @@ fn first(entries: &[Entry]) -> Vec<&Entry> {
 
 #[test]
 fn a_first_pass_builds_few_kernels() {
-    for (workload, most) in [(RESNET_50, [16, 14]), (MOBILENET_V2, [45, 45])] {
+    for (workload, most) in [(RESNET_50, [15, 17]), (MOBILENET_V2, [45, 45])] {
         for (data_type, most) in [DataType::Float, DataType::Half].into_iter().zip(most) {
             let count = kernels(&problems(workload, data_type, 128), first).len();
             assert!(count <= most, "{data_type}: {count} kernels");

@@ -12,10 +12,8 @@ use crate::ops::common::View;
 use crate::ops::conv::problem::{Direction, Problem};
 use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Program, Source};
 
-static SOURCE: Source = Source {
-    name: "leave_out_padding",
-    parts: &[TYPES_H, INDEX_H, DEFINITION_H, include_str!("padding.cl")],
-};
+static SOURCE: Source =
+    Source { name: "leave_out_padding", parts: &[TYPES_H, INDEX_H, DEFINITION_H, include_str!("padding.cl")] };
 
 /// Enough elements to keep a compute unit busy, should they all be NaN.
 const SCANNED_IN_UNIT: usize = 2048;

@@ -125,7 +125,7 @@ impl Route {
         for repacking in repackings {
             for interleaving in [Some(None), Interleaving::of(problem).map(Some)].into_iter().flatten() {
                 let forms = Form::all(problem, mainloop.takes_phases());
-                let forms = forms.filter(|&form| form != Form::Mirrored || repacking.tensors().next().is_none());
+                let forms = forms.filter(|&form| form != Form::Mirrored || repacking.workspace_bytes == 0);
                 all.extend(forms.map(|form| Self { repacking: repacking.clone(), interleaving, form, merging: None }));
             }
         }
@@ -149,7 +149,7 @@ impl Route {
         }
         let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.locations(workspace));
         match self.interleaving {
-            None if self.repacking.holds_output() => {
+            None if self.repacking.holds_sums() => {
                 Some(lower_as(self.form, problem, [x, w, y])?.into_iter().map(Contraction::unscaled).collect())
             }
             None => lower_as(self.form, problem, [x, w, y]),
@@ -240,6 +240,7 @@ fn candidates(
         repackings.extend(Repacking::all(problem, repackable));
     }
     if repackable.contains(&X) {
+        repackings.extend(repackings.iter().filter_map(Repacking::with_gradient).collect::<Vec<_>>());
         repackings.extend(Repacking::with_transposed_filter(problem));
         repackings.extend(Repacking::padded(problem));
     }

@@ -48,7 +48,8 @@ pub struct Repacking {
     /// The problem on the copies.
     pub problem: Problem,
     copies: Vec<Copied>,
-    /// A gradient of the weights with added channels: plain float sums, from which the real ones are taken at the end.
+    /// A gradient of the weights with its channels last, from which the real one is taken at the end. As floats it
+    /// holds plain sums.
     gradient: Option<Copied>,
     form: Form,
     pub workspace_bytes: usize,
@@ -124,6 +125,22 @@ impl Repacking {
         choices.iter().map(repacking).filter(is_copyable).collect()
     }
 
+    /// Where x has its channels last and w has not, the gradient of w would be stored an element to a sector.
+    pub fn with_gradient(&self) -> Option<Self> {
+        let Problem { direction, x, w, accumulates, .. } = self.problem;
+        let is_scattered = x.strides[1] == 1 && w.strides[1] != 1 && self.problem.inputs >= FEW_CHANNELS;
+        if direction != Direction::BackwardWeights || self.form != Form::Plain || !is_scattered {
+            return None;
+        }
+        // The room is for floats, since the workspace query does not know beta.
+        let mut repacking = self.clone();
+        let mut gradient = repacking.reserve(&self.problem, W, DataType::Float);
+        if !accumulates {
+            (gradient.to.data_type, repacking.problem.w.data_type) = (w.data_type, w.data_type);
+        }
+        Some(Self { gradient: Some(gradient), ..repacking })
+    }
+
     /// A copy of the weights with their outputs last, so that a data gradient reads them as the forward pass does.
     pub fn with_transposed_filter(problem: &Problem) -> Option<Self> {
         (problem.direction == Direction::BackwardData && problem.w.strides[0] != 1).then(|| Self::turned(problem))
@@ -176,14 +193,15 @@ impl Repacking {
     }
 
     /// True if the GEMMs write plain sums to the workspace.
-    pub fn holds_output(&self) -> bool {
-        self.gradient.is_some()
+    pub fn holds_sums(&self) -> bool {
+        self.gradient.is_some_and(|gradient| gradient.to.data_type == DataType::Float)
     }
 
     /// A prefix for a configuration's name, such as "xw-".
     pub fn name(&self) -> String {
         let tensors: String = self.copies.iter().map(Copied::role).collect();
         match self.form {
+            Form::Plain if self.gradient.is_some() => tensors + "w-",
             Form::Plain if tensors.is_empty() => tensors,
             Form::Plain => tensors + "-",
             Form::Padded => tensors + "-padded-",
@@ -226,7 +244,10 @@ impl Repacking {
     pub fn append_gradient(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
         if let Some(gradient) = &self.gradient {
             let [sums, w] = gradient.views(workspace);
-            plan.push(blend(device, &gradient.lengths, &w, &sums, "alpha", "beta"));
+            plan.push(match self.holds_sums() {
+                true => blend(device, &gradient.lengths, &w, &sums, "alpha", "beta"),
+                false => copy(device, &gradient.lengths, &w, &sums),
+            });
         }
     }
 }
