@@ -11,8 +11,7 @@ static long heap_bytes(void) {
 }
 
 // The smallest leak, one block of the heap, is 32 bytes a call.
-static void check_flat(long before, long calls) {
-    const long growth = heap_bytes() - before;
+static void check_flat(long growth, long calls) {
     CHECK(growth < 16 * calls, "the heap grew by %ld bytes in %ld calls", growth, calls);
 }
 
@@ -30,7 +29,7 @@ static void a_hundred_thousand_profiled_calls(void) {
 #if MIOPEN_BACKEND_OPENCL
     CHECK_REFERENCES(held);
 #endif
-    check_flat(before, CALLS);
+    check_flat(heap_bytes() - before, CALLS);
     CHECK_OK(miopenEnableProfiling(handle, false));
     job_free(job);
 }
@@ -51,9 +50,13 @@ static void check_ten_thousand_shapes(Job *job, int channels, int width) {
 #if MIOPEN_BACKEND_OPENCL
     const long builds = shim.from_source;
 #endif
+    // A leak shows in both halves. A hash table, whose removals leave marks, may grow once in either.
     const long before = heap_bytes();
-    run_shapes(job, channels, width, 5001, 10001);
-    check_flat(before, 5000);
+    run_shapes(job, channels, width, 5001, 7501);
+    const long between = heap_bytes();
+    run_shapes(job, channels, width, 7501, 10001);
+    const long after = heap_bytes();
+    check_flat(between - before < after - between ? between - before : after - between, 2500);
 #if MIOPEN_BACKEND_OPENCL
     CHECK_EQUAL(shim.from_source, builds);
 #endif

@@ -36,6 +36,8 @@ static const Case CASES[] = {
     {"rank 2", BATCH, miopenFloat, SHAPE(33, 20), .activation = miopenExtActivationHARDSWISH},
     {"a residual block's end", BATCH_ADD, miopenBFloat16, SHAPE(4, 64, 14, 14), 0, CHANNELS_LAST,
      .activation = miopenActivationRELU},
+    {"a residual block's end in parts", BATCH_ADD, miopenHalf, SHAPE(3, 16, 61, 70), 0, CHANNELS_LAST,
+     .activation = miopenActivationRELU, .in_place = true, .offset = 20},
     {"rank 3", BATCH_ADD, miopenFloat, SHAPE(5, 6, 40), .activation = miopenExtActivationGELU},
     {"no rows", LAYER, miopenFloat, SHAPE(0, 8), .number = 1},
     {"no images", GROUP, miopenFloat, SHAPE(0, 8, 3, 3), .number = 2},

@@ -4,7 +4,6 @@ use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
 
 use super::epilogue::Epilogue;
-use super::phases::{Phase, MOST_PHASES};
 use crate::kernel::index::{needs_64_bits, Divisor};
 use crate::runtime::{BufferOffset, Factor, Program};
 use crate::tensor::DataType;
@@ -55,6 +54,19 @@ pub struct Window {
     pub lengths: [usize; 3],
     /// Elements from the operand's start that may be read.
     pub span: usize,
+}
+
+pub const MOST_PHASES: usize = 8;
+
+/// What sets one of several stacked GEMMs apart from the `Contraction` that holds them all.
+#[derive(Clone, Debug, Default)]
+pub struct Phase {
+    /// Added to the origins of A, B and the output, in elements.
+    pub offsets: [isize; 3],
+    /// Added to the window's origin.
+    pub moves: [isize; 3],
+    /// Of K's modes. The contraction has the longest of each.
+    pub lengths: ArrayVec<usize, MAX_MODES>,
 }
 
 #[derive(Clone, Debug)]

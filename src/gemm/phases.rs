@@ -2,20 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::contraction::{Contraction, Mode, A, COLUMNS, K, MAX_MODES, OUT};
-
-pub const MOST_PHASES: usize = 8;
-
-/// What sets one of the GEMMs apart from the `Contraction` that holds them all.
-#[derive(Clone, Debug, Default)]
-pub struct Phase {
-    /// Added to the origins of A, B and the output, in elements.
-    pub offsets: [isize; 3],
-    /// Added to the window's origin.
-    pub moves: [isize; 3],
-    /// Of K's modes. The contraction has the longest of each.
-    pub lengths: ArrayVec<usize, MAX_MODES>,
-}
+use super::contraction::{Contraction, Mode, Phase, A, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT};
 
 fn k_lengths(c: &Contraction) -> ArrayVec<usize, MAX_MODES> {
     c.indices[K].iter().map(|mode| mode.length).collect()

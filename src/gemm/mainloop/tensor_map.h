@@ -1,19 +1,16 @@
 // Where each TMA box of an operand lies, and where its columns go. tensor_map.rs works the numbers out.
 #define MOST_PHASES 8
 
-typedef Divisor Counts[MAX_MODES - 1];
-typedef int Moves[MAX_MODES][TMA_RANK];
-
 typedef struct {
     TensorMap map;
-    Counts counts;  // of the boxes along the outer index's modes
-    Moves moves, k_moves;
+    Divisor counts[MAX_MODES - 1];  // of the boxes along the outer index's modes
+    int moves[MAX_MODES][TMA_RANK], k_moves[MAX_MODES][TMA_RANK];
     int group_moves[TMA_RANK], boxes_in_tile, is_k_major, unused;
 } TmaOperand;
 
 // One of several GEMMs that share the launch.
 typedef struct {
-    Counts k_counts;
+    Divisor k_counts[MAX_MODES - 1];
     long out;
     int origins[2][TMA_RANK];
     long k_count;
@@ -44,7 +41,8 @@ typedef struct {
 } TmaArgument;
 
 // Takes a box's number apart into a coordinate for each mode, and each of those moves the box.
-INLINE void move_box(const Counts counts, const Moves moves, index_t n, const int modes, int at[TMA_RANK]) {
+INLINE void move_box(const Divisor counts[MAX_MODES - 1], const int moves[MAX_MODES][TMA_RANK], index_t n,
+                     const int modes, int at[TMA_RANK]) {
     UNROLL for (int i = 0; i < MAX_MODES; i++) {
         if (i >= modes) continue;
         const int coordinate = i == modes - 1 ? n : divmod(&n, counts[i < MAX_MODES - 1 ? i : 0]);

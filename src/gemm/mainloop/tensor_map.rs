@@ -5,8 +5,7 @@ use num_integer::gcd;
 
 use super::patch::{run, Extents, Patch, PixelMode, Search, Taps, LONGEST_BOX};
 use super::Grid;
-use crate::gemm::contraction::{Contraction, Mode, A, B, COLUMNS, K, MAX_MODES, OUT, ROWS};
-use crate::gemm::phases::{Phase, MOST_PHASES};
+use crate::gemm::contraction::{Contraction, Mode, Phase, A, B, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT, ROWS};
 use crate::gemm::tile::Tile;
 use crate::kernel::index::{needs_64_bits, Divisor};
 
@@ -29,9 +28,6 @@ const MMA_RATE: usize = 2048;
 /// The least that a consumer takes over a step.
 const ISSUE_CYCLES: f64 = 370.0;
 
-type Counts = [Divisor; MAX_MODES - 1];
-type Moves = [[i32; RANK]; MAX_MODES];
-
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct TensorMap {
@@ -47,9 +43,9 @@ struct TensorMap {
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct TmaOperand {
     map: TensorMap,
-    counts: Counts,
-    moves: Moves,
-    k_moves: Moves,
+    counts: [Divisor; MAX_MODES - 1],
+    moves: [[i32; RANK]; MAX_MODES],
+    k_moves: [[i32; RANK]; MAX_MODES],
     group_moves: [i32; RANK],
     boxes_in_tile: u32,
     is_k_major: u32,
@@ -59,7 +55,7 @@ struct TmaOperand {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct TmaPhase {
-    k_counts: Counts,
+    k_counts: [Divisor; MAX_MODES - 1],
     out: u64,
     origins: [[i32; RANK]; 2],
     k_count: u64,
@@ -113,7 +109,7 @@ struct Cut {
 }
 
 impl Cut {
-    fn counts(&self, index: usize, lengths: &[usize]) -> Counts {
+    fn counts(&self, index: usize, lengths: &[usize]) -> [Divisor; MAX_MODES - 1] {
         let mut counts = self.orders[index].iter().map(|&it| lengths[it].div_ceil(self.extents[index][it]));
         std::array::from_fn(|_| Divisor::new(counts.next().unwrap_or(1)))
     }

@@ -1,12 +1,16 @@
 // The gradients of batch norm. The inputs are x, dy and perhaps y.
+// If it PASSES, it writes the gradient before the activation, and the coefficients for a kernel that applies them.
 // Compile time: PARAMETER, SAVED (else the statistics are computed in the same pass), and those of reduction.h and
 // activation.h.
 KEPT_ACCESSORS(parameter, PARAMETER)
+KEPT_ACCESSORS(coefficient, f32)
 
 struct Arguments {
     global const STORAGE(PARAMETER) *scale, *bias;
     global const STORAGE(KEPT) *saved_mean, *saved_inverse;
     global STORAGE(PARAMETER) *scale_gradient, *bias_gradient;
+    global float *coefficients;
+    index_t coefficient_stride;
     float count, epsilon;
     Activation activation;
     float alpha, beta, parameter_alpha, parameter_beta;
@@ -21,6 +25,10 @@ struct Constants {
 INLINE realv dy_of(Element element, const Constants *constants, const Arguments *arguments) {
 #if ACTIVATION == ACTIVATION_PASS_THROUGH
     return element.of[1];
+#elif PASSES
+    // The activation is ReLU, whose output tells as much as its input, which had a residual added.
+    const realv y = element.of[2];
+    return GRADIENT(realv, arguments->activation, y, y, element.of[1]);
 #else
     const realv normalised = (element.of[0] - constants->mean) * constants->gain + constants->bias;
     const realv y = INPUTS == 3 ? element.of[INPUTS - 1] : ACTIVATE(realv, arguments->activation, normalised);
@@ -90,6 +98,16 @@ INLINE void finish(Constants *constants, State state, const Arguments *a, const 
     if (!writes) return;
     blend_parameter(scale_gradient, a->parameter_alpha, a->parameter_beta, a->scale_gradient, coordinate);
     blend_parameter(state.of[SUM_DY], a->parameter_alpha, a->parameter_beta, a->bias_gradient, coordinate);
+#if PASSES
+    const realv gain = constants->gain;
+    const realv all[SUMS] = {constants->mean, gain, (realv)0.0f, -gain * constants->slope, -gain * constants->mean_dy};
+    UNROLL for (int i = 0; i < SUMS; i++)
+        blend_coefficient(all[i], 1.0f, 0.0f, a->coefficients + i * a->coefficient_stride, coordinate);
+#endif
+}
+
+INLINE realv pass(Element element, const Constants *c, const Arguments *arguments) {
+    return dy_of(element, c, arguments);
 }
 
 INLINE realv apply(Element element, const Constants *c, const Arguments *arguments) {
@@ -99,14 +117,17 @@ INLINE realv apply(Element element, const Constants *c, const Arguments *argumen
 KERNEL(GROUP_SIZE)
 batch_norm_backward(REDUCTION_PARAMETERS, global STORAGE(PARAMETER) *scale, global STORAGE(PARAMETER) *bias,
                     BUFFER_OFFSET(saved_mean), BUFFER_OFFSET(saved_inverse), global STORAGE(PARAMETER) *scale_gradient,
-                    global STORAGE(PARAMETER) *bias_gradient, float count, float epsilon, Activation activation,
-                    float alpha, float beta, float parameter_alpha, float parameter_beta) {
+                    global STORAGE(PARAMETER) *bias_gradient, BUFFER_OFFSET(coefficients), long coefficient_stride,
+                    float count, float epsilon, Activation activation, float alpha, float beta, float parameter_alpha,
+                    float parameter_beta) {
     const Arguments arguments = {scale,
                                  bias,
                                  AT(STORAGE(KEPT), saved_mean),
                                  AT(STORAGE(KEPT), saved_inverse),
                                  scale_gradient,
                                  bias_gradient,
+                                 AT(float, coefficients),
+                                 coefficient_stride,
                                  count,
                                  epsilon,
                                  activation,

@@ -8,11 +8,13 @@ use super::activation::Mode::{PassThrough, Relu};
 use super::activation::{self, ACTIVATION_H};
 use super::common::reduction::{Elements, Reduction, MOMENTS_H, REDUCTION_H, REDUCTION_LOOPS_H};
 use super::common::{copy, View};
-use super::norm::{Coefficients, Data};
+use super::norm::{Coefficients, Data, COEFFICIENTS_H};
 use crate::error::{require, Result};
 use crate::kernel::index::INDEX_H;
 use crate::kernel::TYPES_H;
-use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Factor, Launch, Operation, Plan, Program, Source};
+use crate::runtime::{
+    Buffer, BufferOffset, DeviceClass, DeviceProperties, Factor, Launch, Operation, Plan, Program, Source,
+};
 use crate::tensor::{DataType, Dims, Tensor};
 
 static FORWARD: Source = Source {
@@ -22,7 +24,16 @@ static FORWARD: Source = Source {
 
 static BACKWARD: Source = Source {
     name: "batch_norm_backward",
-    parts: &[TYPES_H, INDEX_H, REDUCTION_H, ACTIVATION_H, MOMENTS_H, include_str!("backward.cl"), REDUCTION_LOOPS_H],
+    parts: &[
+        TYPES_H,
+        INDEX_H,
+        REDUCTION_H,
+        ACTIVATION_H,
+        MOMENTS_H,
+        COEFFICIENTS_H,
+        include_str!("backward.cl"),
+        REDUCTION_LOOPS_H,
+    ],
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -119,10 +130,7 @@ impl Normalisation {
             _ if is_given => (self.parameters.lengths(), Elements::Dropped, PassThrough),
             _ => (self.x.lengths(), Elements::Dropped, PassThrough),
         };
-        let (coefficients, stride) = match result {
-            Outcome::Coefficients(it) => (it.view.location, it.stride),
-            _ => (Buffer::Null.into(), 0),
-        };
+        let (coefficients, stride) = result.coefficients();
         let kernel = (activation.define(Program::new(&FORWARD)), "batch_norm_forward");
         self.reduce(plan, device, kernel, (lengths, &[View::of("x", &self.x)], elements, 4), |launch| {
             let places = statistics.pair.into_iter().chain(statistics.saved).chain([coefficients]);
@@ -130,6 +138,33 @@ impl Normalisation {
             let launch = launch.value(stride as u64).value(statistics.origin as u32).value(self.count());
             statistics.factor.append_to(launch).scalar("epsilon").scalar("activation").scalar("alpha").scalar("beta")
         });
+    }
+
+    /// Runs `backward.cl`. It writes dx, or with coefficients the gradient before the activation.
+    fn differentiate(
+        &self,
+        plan: &mut Plan,
+        device: &DeviceProperties,
+        (inputs, saved): (&[View], Option<[BufferOffset; 2]>),
+        (output, coefficients): (&View, Option<&Coefficients>),
+        activation: activation::Mode,
+    ) {
+        let program = activation.define(Program::new(&BACKWARD)).flag("SAVED", saved.is_some());
+        let elements = if coefficients.is_some() { Elements::Passed(output) } else { Elements::Applied(output) };
+        let (coefficients, stride) = coefficients.map_or(Outcome::Statistics, Outcome::Coefficients).coefficients();
+        let work = (self.x.lengths(), inputs, elements, if saved.is_some() { 2 } else { 6 });
+        self.reduce(plan, device, (program, "batch_norm_backward"), work, |launch| {
+            let launch =
+                launch.buffer("scale").buffer(if activation == PassThrough { Buffer::Null } else { "bias".into() });
+            let launch = saved.unwrap_or(Places::NULL).into_iter().fold(launch, Launch::location);
+            let launch = launch.buffer("scale_gradient").buffer("bias_gradient").location(coefficients);
+            let scalars = ["epsilon", "activation", "alpha", "beta", "parameter_alpha", "parameter_beta"];
+            scalars.into_iter().fold(launch.value(stride as u64).value(self.count()), Launch::scalar)
+        });
+    }
+
+    fn coefficients(&self, plan: &mut Plan) -> Coefficients {
+        Coefficients::new(plan, &View::of("scale", &self.parameters).strides, self.parameters.span())
     }
 
     /// Writes y, the first of the views, with the second added before the activation.
@@ -141,8 +176,7 @@ impl Normalisation {
         [y, residual]: [View; 2],
         activation: activation::Mode,
     ) {
-        let coefficients =
-            Coefficients::new(plan, &View::of("scale", &self.parameters).strides, self.parameters.span());
+        let coefficients = self.coefficients(plan);
         self.normalise(plan, device, statistics, Outcome::Coefficients(&coefficients));
         let data = Data::Forward([y, View::of("x", &self.x)], Some(residual));
         coefficients.apply(plan, device, self.x.lengths(), activation, data);
@@ -184,6 +218,16 @@ enum Outcome<'a> {
     Applied(&'a View, activation::Mode),
     Coefficients(&'a Coefficients),
     Statistics,
+}
+
+impl Outcome<'_> {
+    /// Where they lie, and the stride from one array to the next.
+    fn coefficients(self) -> (BufferOffset, usize) {
+        match self {
+            Self::Coefficients(it) => (it.view.location, it.stride),
+            _ => (Buffer::Null.into(), 0),
+        }
+    }
 }
 
 /// Where a forward call gets its mean and variance.
@@ -305,6 +349,16 @@ impl Backward {
         Ok(Self { residual: Some(residual), ..self })
     }
 
+    /// Where the sums need a pass of their own, that one can also write the residual's gradient.
+    fn passes_while_summing(&self, device: &DeviceProperties) -> bool {
+        let (views, mut plain) =
+            ([("x", &self.input.x), ("dy", &self.dy)].map(|(role, it)| View::of(role, it)), Plan::default());
+        let saved = Some(Places::saved());
+        self.input.differentiate(&mut plain, device, (&views, saved), (&View::of("dx", &self.dx), None), PassThrough);
+        let reads_y = self.activation == Relu && self.kept.y.as_ref().is_some_and(|y| y.lies_like(&self.dy));
+        device.class == DeviceClass::Gpu && reads_y && plain.programs().count() > 1
+    }
+
     /// Writes the gradient before the activation, which is the residual's.
     fn residual_gradient(
         &self,
@@ -348,7 +402,15 @@ impl Operation for Backward {
             saved = Some(made);
         }
         let (mut inputs, mut activation) = (vec![View::of("x", &input.x), View::of("dy", &self.dy)], self.activation);
-        if let Some(residual) = &self.residual {
+        let dx = View::of("dx", &self.dx);
+        if let Some(residual) = self.residual.as_ref().filter(|_| self.passes_while_summing(device)) {
+            let (passed, coefficients) = (View::of("dresidual", &residual.gradient), input.coefficients(&mut plan));
+            inputs.push(View::of("y", &self.dy));
+            input.differentiate(&mut plan, device, (&inputs, saved), (&passed, Some(&coefficients)), Relu);
+            let data = Data::Backward([dx, inputs.swap_remove(0)], passed);
+            coefficients.apply(&mut plan, device, self.dy.lengths(), PassThrough, data);
+            return Ok(plan);
+        } else if let Some(residual) = &self.residual {
             let this = Self { input: input.clone(), ..self.clone() };
             inputs[1] = this.residual_gradient(&mut plan, device, residual, saved.unwrap_or(Places::NULL));
             activation = PassThrough;
@@ -356,17 +418,7 @@ impl Operation for Backward {
             inputs.push(View::of("y", &self.dy));
         }
         let activation = if saved.is_some() { activation } else { PassThrough };
-        let (dx, program) =
-            (View::of("dx", &self.dx), activation.define(Program::new(&BACKWARD)).flag("SAVED", saved.is_some()));
-        let work = (self.dy.lengths(), &inputs[..], Elements::Applied(&dx), if saved.is_some() { 2 } else { 6 });
-        input.reduce(&mut plan, device, (program, "batch_norm_backward"), work, |launch| {
-            let launch =
-                launch.buffer("scale").buffer(if activation == PassThrough { Buffer::Null } else { "bias".into() });
-            let launch = saved.unwrap_or(Places::NULL).into_iter().fold(launch, Launch::location);
-            let launch = launch.buffer("scale_gradient").buffer("bias_gradient").value(input.count());
-            let scalars = ["epsilon", "activation", "alpha", "beta", "parameter_alpha", "parameter_beta"];
-            scalars.into_iter().fold(launch, Launch::scalar)
-        });
+        input.differentiate(&mut plan, device, (&inputs, saved), (&dx, None), activation);
         Ok(plan)
     }
 }

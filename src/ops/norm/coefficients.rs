@@ -8,7 +8,7 @@ use crate::ops::common::View;
 use crate::runtime::{BufferOffset, DeviceProperties, Plan, Program, Source};
 use crate::tensor::DataType;
 
-pub(super) const COEFFICIENTS_H: &str = include_str!("coefficients.h");
+pub const COEFFICIENTS_H: &str = include_str!("coefficients.h");
 const SUMS: usize = 5;
 const ARRAYS: usize = SUMS + 4;
 

@@ -4,7 +4,7 @@ mod coefficients;
 mod group;
 mod layer;
 
-pub use coefficients::{Coefficients, Data};
+pub use coefficients::{Coefficients, Data, COEFFICIENTS_H};
 pub use group::{GroupBackward, GroupForward};
 pub use layer::{LayerBackward, LayerForward};
 

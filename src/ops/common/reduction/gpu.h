@@ -133,7 +133,12 @@ INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *ar
             if (APPLIES ? !stage->gathers : stage->partials) continue;
             UNROLL for (int i = 0; i < BATCH; i++) {
                 if (i >= step.count) continue;
-                state = absorb(state, element_of(&batch, i, stage, step), &constants, arguments);
+                const Element element = element_of(&batch, i, stage, step);
+                state = absorb(state, element, &constants, arguments);
+#if PASSES
+                global STORAGE(DATA) *to = memory->output + step.at.of[OUTPUT] + i * batch_stride(stage, OUTPUT);
+                STORE(DATA, VEC, pass(element, &constants, arguments), to);
+#endif
             }
         }
     }

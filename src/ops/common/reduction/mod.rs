@@ -33,6 +33,8 @@ pub enum Elements<'a> {
     Applied(&'a View),
     /// The same, and the operation needs no sums for it.
     OnlyApplied(&'a View),
+    /// Each gives an element of this view as it is gathered. Only a GPU's loops do that.
+    Passed(&'a View),
 }
 
 pub struct Reduction<'a> {
@@ -124,7 +126,7 @@ impl Reduction<'_> {
             held_words: if held_words > 0 { held_words } else { width * real_bytes / 4 },
             partial_bytes: self.fields * real_bytes * if across { width } else { 1 },
             gathers: !matches!(self.elements, Elements::OnlyApplied(_)),
-            applies: self.output().is_some(),
+            applies: matches!(self.elements, Elements::Applied(_) | Elements::OnlyApplied(_)),
         };
         let tiling = Tiling::new(&work, device);
         let rank = kept.axes.len().max(reduced.axes.len()).next_multiple_of(2);
@@ -135,6 +137,7 @@ impl Reduction<'_> {
             .define("INPUTS", work.inputs)
             .define("FIELDS", self.fields)
             .flag("APPLIES", work.applies)
+            .flag("PASSES", matches!(self.elements, Elements::Passed(_)))
             .flag("IN_DOUBLE", self.in_double)
             .flag("ACROSS", across)
             .define("VEC", width)
@@ -198,7 +201,7 @@ impl Reduction<'_> {
 
     fn output(&self) -> Option<&View> {
         match self.elements {
-            Elements::Applied(output) | Elements::OnlyApplied(output) => Some(output),
+            Elements::Applied(output) | Elements::OnlyApplied(output) | Elements::Passed(output) => Some(output),
             Elements::Dropped | Elements::Numbered => None,
         }
     }

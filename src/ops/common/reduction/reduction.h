@@ -8,7 +8,7 @@
 //     }
 // gpu.h and cpu.h follow it in the source, and hold the loops. One kernel serves every stage of a split reduction.
 // Compile time, set by mod.rs: DATA, KEPT (the type of tensors with one value for each output), INPUTS, FIELDS,
-// APPLIES, IN_DOUBLE, ACROSS, VEC, GROUP_SIZE, and those of gpu.h or cpu.h.
+// APPLIES, PASSES, IN_DOUBLE, ACROSS, VEC, GROUP_SIZE, and those of gpu.h or cpu.h.
 #if IN_DOUBLE
 #define REAL double
 #define WHOLE long
@@ -178,6 +178,8 @@ INLINE State merge(State a, State b, const Arguments *arguments);
 INLINE void finish(Constants *constants, State state, const Arguments *arguments, const Coordinate *coordinate, bool writes);
 #if APPLIES
 INLINE realv apply(Element element, const Constants *constants, const Arguments *arguments);
+#elif PASSES
+INLINE realv pass(Element element, const Constants *constants, const Arguments *arguments);
 #endif
 
 INLINE void reduce(const Stage *stage, const Memory *memory, const Arguments *arguments, local Partial *exchange);

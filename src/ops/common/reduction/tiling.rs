@@ -152,14 +152,15 @@ impl Tiling {
         let group_size = fitting_group_size(device.group_size(), work, device);
         // Work-groups that only map have little to set up or to merge, so more of them hide the latency best.
         let is_short = work.across && !work.gathers && work.inputs == 1;
-        let (registers, least_batches) = if is_short { (STREAMING_REGISTERS / 2, 1) } else { (STREAMING_REGISTERS, 2) };
-        let batch = batch_within(registers, 16, work, device);
-        let team = team_for(work, batch, group_size / least_columns(work, 256).min(group_size), group_size, device);
-        let tiles = work.outputs.div_ceil(group_size / team);
         // Wide states are slow to merge, so they come from few work-groups, which all run at once.
         let wide_bytes = if work.applies { 64 } else { 64 / work.inputs };
         let has_wide_states = work.gathers && work.partial_bytes >= wide_bytes;
-        let per_unit = if has_wide_states { 2 << usize::from(work.applies) } else { GPU_GROUPS_PER_UNIT };
+        let (registers, least_batches) = if is_short { (STREAMING_REGISTERS / 2, 1) } else { (STREAMING_REGISTERS, 2) };
+        let most_batch = if has_wide_states && !work.applies { 8 / work.inputs.min(2) } else { 16 };
+        let batch = batch_within(registers, most_batch, work, device);
+        let team = team_for(work, batch, group_size / least_columns(work, 256).min(group_size), group_size, device);
+        let tiles = work.outputs.div_ceil(group_size / team);
+        let per_unit = if has_wide_states { 3 + usize::from(work.applies) } else { GPU_GROUPS_PER_UNIT };
         let groups = per_unit * device.compute_units;
         let splits = if 2 * tiles >= groups { 1 } else { groups / tiles };
         let splits = match splits.min(work.steps(batch).div_ceil(least_batches * team)) {
