@@ -69,6 +69,8 @@ pub struct Tiling {
     pub splits: usize,
     /// Vectors in a step.
     pub batch: usize,
+    /// The work-groups that must fit a GPU's compute unit together.
+    occupancy: usize,
 }
 
 impl Tiling {
@@ -83,7 +85,8 @@ impl Tiling {
         let program = program.define("GROUP_SIZE", self.group_size);
         match device.class {
             DeviceClass::Cpu => program.define("MOST_COLUMNS", CPU_MOST_COLUMNS),
-            DeviceClass::Gpu => program.define("BATCH", self.batch),
+            DeviceClass::Gpu if self.occupancy == 1 => program.define("BATCH", self.batch),
+            DeviceClass::Gpu => program.define("BATCH", self.batch).with_occupancy(self.occupancy),
         }
     }
 
@@ -107,7 +110,7 @@ impl Tiling {
         let slice = steps.div_ceil(splits.max(1)).clamp(1, team * LONGEST_CHAIN / batch);
         // Along a row, the items of a team read whole cache lines together.
         let slice = if work.across { slice } else { slice.next_multiple_of(team) };
-        Self { group_size, columns, slice, splits: steps.div_ceil(slice).max(1), batch }
+        Self { group_size, columns, slice, splits: steps.div_ceil(slice).max(1), batch, occupancy: 1 }
     }
 
     fn on_cpu(work: &Work, device: &DeviceProperties) -> Self {
