@@ -162,12 +162,15 @@ static void check_every_solution(const Conv *conv, ConvData data) {
     }
     if (count == 0) return;
 
-    test_case("%s, no Find, alpha 0.5, beta 2", conv->text);
     const Buffer *workspace = conv_workspace(conv);
-    tensor_random_integers(conv->out, -9, 9);
-    Expected *want = conv_expected(conv, reference, data, solutions[0].solution_id);
-    CHECK_OK(conv_run(conv, 0, 0.5f, 2, workspace));
-    CHECK_TENSOR(conv->out, expected_blend(want, conv->out, 0.5f, 2));
+    // With beta 1, a data gradient leaves alone the elements that its strides skip.
+    for (float beta = conv->direction == BACKWARD_DATA ? 1 : 2; beta <= 2; beta++) {
+        test_case("%s, no Find, alpha 0.5, beta %g", conv->text, beta);
+        tensor_random_integers(conv->out, -9, 9);
+        Expected *want = conv_expected(conv, reference, data, solutions[0].solution_id);
+        CHECK_OK(conv_run(conv, 0, 0.5f, beta, workspace));
+        CHECK_TENSOR(conv->out, expected_blend(want, conv->out, 0.5f, beta));
+    }
     CHECK_GUARDS(workspace);
     CHECK_UNCHANGED(conv->a);
     CHECK_UNCHANGED(conv->b);

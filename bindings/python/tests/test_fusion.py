@@ -21,7 +21,7 @@ def test_residual_blocks(trains):
     check(network().train(trains), images(), trains=trains)
 
 
-@pytest.mark.parametrize("autocast", [None, torch.bfloat16])
+@pytest.mark.parametrize("autocast", [None, pytest.param(torch.bfloat16, marks=pytest.mark.long)])
 def test_channels_last(autocast):
     model, x = (
         network()[:3].to(memory_format=torch.channels_last),
@@ -133,6 +133,7 @@ def test_a_group_norm_in_channels_last_can_be_viewed():
     check(Function(lambda m, x: model(x).view(4, -1) if DEVICE == "cuda" else model(x)), x)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("used_twice", [False, True])
 def test_a_norm_under_autocast_writes_16_bits_for_a_linear_layer(monkeypatch, used_twice):
     monkeypatch.setattr(_routes, "widens_norms", lambda x: torch.is_autocast_enabled(DEVICE))

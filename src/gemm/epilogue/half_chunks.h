@@ -17,12 +17,10 @@ INLINE void fill_column_table(const TmaArgument *p, const Tile *tile, int warpgr
 }
 
 // Brings the old values of a tile into L2 while its main loop runs.
-INLINE void prefetch_old(const Contraction *c, const Tile *tile, const Epilogue *epilogue, int first_row, int warpgroup,
-                         local const int *table) {
+INLINE void prefetch_old(const Contraction *c, const Tile *tile, const Epilogue *epilogue, int first_row, local const int *table) {
     const int rows = 64 * BLOCKS;
     const Staged staged = {first_row, 0, c->rows.count, 0, OUT_ALONG_ROWS ? TABLE_LENGTH : rows, OUT_ALONG_ROWS ? rows : TABLE_LENGTH, 0, 128, ITEM % 128, table};
-    SYNC_WARPGROUP(warpgroup);
-    FOR_EACH_STORE(staged, 32, "nounroll", PREFETCH_L2(epilogue->old + offset))
+    FOR_EACH_STORE(staged, 16, "nounroll", PREFETCH_L2(epilogue->old + offset))
 }
 
 // A line along the rows is the work of the whole warpgroup. With lines along the columns, each warp stores its own.
@@ -32,13 +30,22 @@ INLINE void prefetch_old(const Contraction *c, const Tile *tile, const Epilogue 
     if (OUT_ALONG_ROWS) SYNC_WARPGROUP(warpgroup); \
     else SYNC_WARP()
 
+#define STAGED_CHUNK(columns, type) \
+    {row + chunk / CHUNKS(columns) * 64 + TEAM_ROW, 0, c->rows.count, 0, OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), TEAM, ITEM % TEAM, table + chunk % CHUNKS(columns) * columns}
+
+// Old values that are read chunk by chunk cost a trip to L2 each, behind the other consumer's stores. Where registers
+// are spare, they all wait in those through the main loop.
+#define HOLDS_OLD (CAN_STORE_NARROW && BLOCKS * ACCUMULATORS <= 128)
+typedef struct {
+    uint4 of[BLOCKS * CHUNKS(64)][4];
+} OldValues;
+#define OLD_VECTOR old->of[chunk][done / step]
+
 // A rolled loop takes some 600 cycles for each chunk. Registers have no run-time index, so it picks a chunk's by a
 // branch. That tests a bit, since the compiler would turn a test for equality back into such an index.
 #define FOR_EACH_CHUNK(columns, type, is_rolled, unroll, load_chunk, stage_chunk, store_chunk)                                 \
     _Pragma(unroll) for (uint chunk = 0; chunk < BLOCKS * CHUNKS(columns); chunk++) {                              \
-        const Staged staged = {row + chunk / CHUNKS(columns) * 64 + TEAM_ROW, 0, c->rows.count, 0,                 \
-                               OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), \
-                               TEAM, ITEM % TEAM, table + chunk % CHUNKS(columns) * columns};                      \
+        const Staged staged = STAGED_CHUNK(columns, type);                      \
         if (HAS_PRODUCER_WARPS && staged.row >= staged.row_end) break;                                                      \
         if (HAS_PRODUCER_WARPS && is_rolled && chunk % CHUNKS(columns) * columns >= used_columns) continue;                                               \
         if (chunk > 0) { SYNC_TEAM(); }                                                                            \
@@ -88,6 +95,7 @@ INLINE void stage_narrow(const Epilogue *epilogue, const float acc[ACCUMULATORS]
 
 // The old values come the opposite way.
 #define COPY_IN copy_async((local uchar *)(values + at), epilogue->old + offset, true, 16, false)
+#define STAGE_OLD *(local uint4 *)(values + (done + (uint)staged.member / lanes) * staged.pitch + along) = OLD_VECTOR;
 
 INLINE void add_staged(float acc[ACCUMULATORS], const int first, float beta, local const uchar *staging) {
     UNROLL for (int i = 0; i < 16; i += 4) {
@@ -105,7 +113,24 @@ INLINE void add_staged(float acc[ACCUMULATORS], const int first, float beta, loc
 #define STAGE_NARROW stage_narrow(epilogue, acc + block * ACCUMULATORS, first, channels[block], staging)
 #endif
 
-INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float *acc,
+// Before the main loop, if beta is not 0.
+INLINE void fetch_old(const Contraction *c, const Tile *tile, const Epilogue *epilogue, OldValues *old, int row, int warpgroup,
+                      local const int *table) {
+    SYNC_WARPGROUP(warpgroup);  // for the table
+#if HOLDS_OLD
+    if (c->store_width == 8 && !c->stores_raw) {
+        const int warp = warp_uniform(WARP);
+        UNROLL for (uint chunk = 0; chunk < BLOCKS * CHUNKS(64); chunk++) {
+            const Staged staged = STAGED_CHUNK(64, Element);
+            FOR_EACH_STORE(staged, 8, "unroll", OLD_VECTOR = *(global const uint4 *)(epilogue->old + offset))
+        }
+        return;
+    }
+#endif
+    if (HAS_PRODUCER_WARPS) prefetch_old(c, tile, epilogue, row, table);
+}
+
+INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float *acc, const OldValues *old,
                        int row, int used_columns, int warpgroup, local const int *table, local uchar *staging) {
     const int warp = warp_uniform(WARP);
     SYNC_WARPGROUP(warpgroup);  // for the table
@@ -113,7 +138,10 @@ INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilog
     if (STORES_NARROW(c, epilogue) || (c->store_width == 8 && !c->stores_raw)) {
         if (epilogue->alpha != 1.0f)
             UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] *= epilogue->alpha;
-        if (epilogue->beta != 0.0f)
+        if (epilogue->beta != 0.0f && HOLDS_OLD)
+            FOR_EACH_CHUNK(64, Element, false, "unroll", FOR_EACH_BATCH(staged, 8, 1, "unroll", STAGE_OLD) SYNC_TEAM(),
+                           add_staged(acc + block * ACCUMULATORS, first, epilogue->beta, staging), )
+        else if (epilogue->beta != 0.0f)
             FOR_EACH_CHUNK(64, Element, true, "nounroll", FOR_EACH_STORE(staged, 8, "unroll", COPY_IN) COMMIT_COPIES(); WAIT_COPIES(0); SYNC_TEAM(),
                            add_staged(acc + block * ACCUMULATORS, first, epilogue->beta, staging), )
         int channels[BLOCKS][2];

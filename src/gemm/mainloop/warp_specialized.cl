@@ -88,8 +88,8 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
             continue;
         }
         fill_column_table(p, &tile, warpgroup, table);
-        if (HAS_PRODUCER_WARPS && epilogue->beta != 0.0f)
-            prefetch_old(c, &tile, epilogue, tile.row + row, warpgroup, table);
+        OldValues old;
+        if (epilogue->beta != 0.0f) fetch_old(c, &tile, epilogue, &old, tile.row + row, warpgroup, table);
         Accumulator acc[BLOCKS * ACCUMULATORS];
     UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0;
         if (PING_PONG && turn > 1) WAIT_FOR_TURN(warpgroup);
@@ -112,7 +112,7 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
         UNROLL for (int block = 0; block < BLOCKS; block++) mma_hold(acc + block * ACCUMULATORS, TILE_N);
         AS_FLOATS(sums, acc, BLOCKS * ACCUMULATORS);
         const int used_columns = p->b.boxes_in_tile == 1 ? p->columns.columns : 64 * p->b.boxes_in_tile;
-        store_in_chunks(c, &tile, epilogue, sums, tile.row + row, used_columns, warpgroup, table, staging);
+        store_in_chunks(c, &tile, epilogue, sums, &old, tile.row + row, used_columns, warpgroup, table, staging);
     }
 }
 

@@ -6,7 +6,7 @@ use crate::gemm::contraction::{Contraction, A, ROWS};
 use crate::gemm::cost::{step_cycles, Cost, Cycles};
 use crate::gemm::source;
 use crate::gemm::tile::Tile;
-use crate::runtime::{DeviceProperties, Launch, Plan, Program, Source};
+use crate::runtime::{DeviceProperties, Factor, Launch, Plan, Program, Source};
 use crate::tensor::DataType;
 
 static SOURCE: Source = Source {
@@ -26,6 +26,9 @@ const THREADS: usize = 3 * WARPGROUP_SIZE;
 
 /// A consumer's work-item has 240 registers, and needs 40 of them beside its accumulators.
 const MOST_ACCUMULATORS: usize = 200;
+
+/// With so few it can also hold the output's old values (`HOLDS_OLD` in `half_chunks.h`).
+const ACCUMULATORS_BESIDE_OLD: usize = 128;
 
 /// The first is the largest that can run in ping-pong.
 const TILES: [Tile; 5] = [
@@ -116,6 +119,16 @@ impl Mainloop for WarpSpecialized {
             _ if c.stored_index() == ROWS => 0.12,
             _ => 0.14,
         };
+        let adds_old = matches!(c.factors[1], Factor::Constant(beta) if beta != 0.0);
+        let holds_old = tile.rows * tile.columns <= team(tile) * WARPGROUP_SIZE * ACCUMULATORS_BESIDE_OLD;
+        let per_store = per_store
+            + if !adds_old {
+                0.0
+            } else if holds_old {
+                0.03
+            } else {
+                0.25
+            };
         // Where they are fewer, the rows past the edge are not stored.
         let stored = tile.rows.min(c.counts()[ROWS].next_multiple_of(64)) * tile.columns;
         // Ping-pong hides little of the stores, which need local memory as the MMAs do.

@@ -152,5 +152,6 @@ pub fn run(
     let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
     let mut choice = Choice::new(request, hint, WorkspaceLimit::of(workspace, engine));
     choice.problem.accumulates = choice.problem.direction != Direction::Forward && beta != 0.0;
+    choice.problem.only_adds = choice.problem.accumulates && beta == 1.0;
     choice.run(engine, &call)
 }

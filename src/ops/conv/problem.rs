@@ -59,6 +59,8 @@ pub struct Problem {
     pub epilogue: Epilogue,
     /// It is a gradient, and beta may be other than 0.
     pub accumulates: bool,
+    /// It is a gradient, and beta is 1, so elements that get no term need not be touched.
+    pub only_adds: bool,
 }
 
 impl Problem {

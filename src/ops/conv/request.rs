@@ -92,6 +92,7 @@ impl<'a> Request<'a> {
             y,
             epilogue: Epilogue::default(),
             accumulates: false,
+            only_adds: false,
         };
         Ok(Self {
             problem,

@@ -96,6 +96,7 @@ fn problems_in(workload: &str, data_type: DataType, batch: usize, is_channels_la
             y: packed(batch, k, axes.map(|axis| axis.output)),
             epilogue: Default::default(),
             accumulates: false,
+            only_adds: false,
         };
         problems.extend([Direction::Forward, Direction::BackwardWeights].map(problem));
         problems.extend((c > 4).then(|| problem(Direction::BackwardData)));

@@ -65,7 +65,8 @@ class Node(torch.autograd.Function):
         inputs, outputs, found = saved[: ctx.count], saved[ctx.count :], None
         if not (record.has_failed or torch.is_grad_enabled()) and type(dy) is Tensor and torch._C._has_storage(dy):
             try:
-                found = _plans.run(record.layer, inputs, outputs, lying_like(dy, ctx.strides), needs)
+                dy = dy if record.layer.COPIES_GRADIENT and all(dy.stride()) else lying_like(dy, ctx.strides)
+                found = _plans.run(record.layer, inputs, outputs, dy, needs)
             except MIOpenError as error:
                 report(error)
         return None, None, None, *(found or gradients_by_pytorch(record.layer, inputs, outputs[0], dy, needs))

@@ -43,6 +43,7 @@ class Link:
 class Chain(Layer):
     """Its result is the last link's. Its other output is bytes, for all that links keep for their gradients."""
 
+    COPIES_GRADIENT = True
     links: Sequence[Link]
     inputs: Sequence[int]
     # The offsets in those bytes.
@@ -71,11 +72,16 @@ class Chain(Layer):
         for link in self.links:
             link.layer.forward(plan, [tensors.get(it) for it in link.inputs], [tensors[it] for it in link.outputs])
 
+    def _comes_last(self, link: Link) -> bool:
+        """A strided gradient that is added to an earlier one need not write the elements that it skips."""
+        is_strided = isinstance(link.layer, Convolution) and max(link.layer.stride) > 1
+        return is_strided and all(it is None or it in self.inputs for it in link.inputs)
+
     def backward(self, plan: Plan, inputs: Tensors, outputs: Tensors, dy: Tensor, needs: Sequence[bool]) -> Tensors:
         tensors, needed = self._numbered(plan, inputs, outputs), set(compress(self.inputs, needs))
         needed |= {link.outputs[0] for link in with_gradients(self.links, needed)}
         gradients: dict[int | None, Tensor] = {self.links[-1].outputs[0]: dy}
-        for link in reversed([it for it in self.links if it.outputs[0] in needed]):
+        for link in sorted(reversed([it for it in self.links if it.outputs[0] in needed]), key=self._comes_last):
             layer, numbers = link.layer, link.layer.history(link.inputs)
             read, wanted = [tensors.get(it) for it in numbers], [it in needed for it in numbers]
             if layer.TAKES_RESIDUAL:

@@ -55,6 +55,8 @@ class Layer:
     INPUTS: ClassVar[str]
     OUTPUTS: ClassVar[int] = 1
     TAKES_RESIDUAL: ClassVar[bool] = False
+    # Its backward pass takes a gradient that lies otherwise than its result.
+    COPIES_GRADIENT: ClassVar[bool] = False
     activation: str = ""
     slope: float = 0.0
 

@@ -186,17 +186,15 @@ impl Reduction<'_> {
         if tiling.splits == 1 || !work.gathers {
             return push(&tiling, None, true);
         }
-        let mut partials = push(&tiling, None, false);
+        let partials = push(&tiling, None, false);
         if is_in_order && tiling.splits <= most_parts {
             return partials;
         }
-        if !work.applies || !tiling.merges_while_applying(device) {
-            partials = push(&tiling.for_merging(&work, device), partials, !work.applies);
+        if work.applies && tiling.merges_while_applying(device) {
+            return push(&tiling, partials, true);
         }
-        if work.applies {
-            push(&tiling, partials, true);
-        }
-        None
+        let merged = push(&tiling.for_merging(&work, device), partials, !work.applies);
+        merged.and_then(|merged| push(&tiling.for_applying(&work, device), Some(merged), true))
     }
 
     fn output(&self) -> Option<&View> {

@@ -9,9 +9,8 @@ const LONGEST_CHAIN: usize = 4096;
 
 /// A GPU's work-group size, and the registers in which each of its items holds data, from the smallest pair up.
 const RESIDENT_GROUPS: [(usize, usize); 3] = [(256, 32), (256, 64), (512, 64)];
-const STREAMING_REGISTERS: usize = 32;
-/// Work-groups for each compute unit of a GPU: a few waves, so that the last one matters little.
-const GPU_GROUPS_PER_UNIT: usize = 16;
+/// The most of one input that a GPU's work-group rewrites. The stores of longer ones drift apart in memory.
+const GPU_APPLIED_BYTES: usize = 256 << 10;
 
 const CPU_MOST_COLUMNS: usize = 64;
 const CPU_ITEMS_PER_UNIT: usize = 4;
@@ -59,6 +58,40 @@ impl Work {
     }
 }
 
+/// How a GPU goes through more than its registers hold.
+struct Streaming {
+    /// For the data of one batch.
+    registers: usize,
+    occupancy: usize,
+    groups_per_unit: usize,
+    /// Of each work-item.
+    least_batches: usize,
+    /// That a work-group reads side by side, across.
+    run_bytes: usize,
+}
+
+impl Streaming {
+    /// The best of a sweep over ResNet-50's norms and those of diffusion models, on an H100.
+    fn of(work: &Work) -> Self {
+        // A few waves, so that the last one matters little.
+        let plain = Self { registers: 32, occupancy: 1, groups_per_unit: 16, least_batches: 2, run_bytes: 256 };
+        let (is_alone, is_wide) = (work.inputs == 1, work.partial_bytes >= 64);
+        // Across, states are slow to merge, so they come from few work-groups.
+        match (work.gathers, work.applies) {
+            _ if !work.across => plain,
+            (false, _) => {
+                let run_bytes = if is_alone { 128 } else { 256 };
+                Self { registers: 16, occupancy: 4, groups_per_unit: 64, least_batches: 1, run_bytes }
+            }
+            (_, true) if is_alone || is_wide => Self { occupancy: 2, groups_per_unit: 2, ..plain },
+            (_, true) => Self { registers: 16, occupancy: 3, groups_per_unit: 3, ..plain },
+            _ if !is_alone => Self { registers: 24, occupancy: 2, groups_per_unit: 4, ..plain },
+            _ if is_wide => Self { registers: 16, occupancy: 3, groups_per_unit: 3, run_bytes: 128, ..plain },
+            _ => plain,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
     pub group_size: usize,
@@ -102,6 +135,13 @@ impl Tiling {
             DeviceClass::Gpu => self.group_size / self.splits.div_ceil(2).next_power_of_two().min(self.group_size),
         };
         Self { columns, splits: 1, ..*self }
+    }
+
+    /// For a launch that only applies states which have been merged.
+    pub fn for_applying(&self, work: &Work, device: &DeviceProperties) -> Self {
+        let bytes = self.slice * self.batch * self.columns * work.vector_bytes;
+        let parts = if device.class == DeviceClass::Gpu { bytes.div_ceil(GPU_APPLIED_BYTES) } else { 1 };
+        Self::sliced(work, self.group_size, self.columns, self.batch, self.splits * parts)
     }
 
     /// About `splits` slices, or more where the sums would grow too long.
@@ -153,25 +193,19 @@ impl Tiling {
 
     fn streaming(work: &Work, device: &DeviceProperties) -> Self {
         let group_size = fitting_group_size(device.group_size(), work, device);
-        // Work-groups that only map have little to set up or to merge, so more of them hide the latency best.
-        let is_short = work.across && !work.gathers && work.inputs == 1;
-        // Wide states are slow to merge, so they come from few work-groups, which all run at once.
-        let wide_bytes = if work.applies { 64 } else { 64 / work.inputs };
-        let has_wide_states = work.gathers && work.partial_bytes >= wide_bytes;
-        let (registers, least_batches) = if is_short { (STREAMING_REGISTERS / 2, 1) } else { (STREAMING_REGISTERS, 2) };
-        let most_batch = if has_wide_states && !work.applies { 8 / work.inputs.min(2) } else { 16 };
-        let batch = batch_within(registers, most_batch, work, device);
-        let team = team_for(work, batch, group_size / least_columns(work, 256).min(group_size), group_size, device);
+        let Streaming { registers, occupancy, groups_per_unit, least_batches, run_bytes } = Streaming::of(work);
+        let batch = batch_within(registers, 16, work, device);
+        let team =
+            team_for(work, batch, group_size / least_columns(work, run_bytes).min(group_size), group_size, device);
         let tiles = work.outputs.div_ceil(group_size / team);
-        let per_unit = if has_wide_states { 3 + usize::from(work.applies) } else { GPU_GROUPS_PER_UNIT };
-        let groups = per_unit * device.compute_units;
+        let groups = groups_per_unit * device.compute_units;
         let splits = if 2 * tiles >= groups { 1 } else { groups / tiles };
         let splits = match splits.min(work.steps(batch).div_ceil(least_batches * team)) {
             // Each compute unit gets as many.
             splits if work.across && splits > 1 => (splits * tiles).next_multiple_of(device.compute_units) / tiles,
             splits => splits,
         };
-        Self::sliced(work, group_size, group_size / team, batch, splits)
+        Self { occupancy, ..Self::sliced(work, group_size, group_size / team, batch, splits) }
     }
 }
 

@@ -173,7 +173,10 @@ fn gemm(
         window: Window { origin, lengths: [lengths[2], lengths[3], lengths[4]], span },
         channels: ROWS,
         epilogue: problem.epilogue,
-        factors: [Factor::Scalar("alpha"), Factor::Scalar("beta")],
+        factors: [
+            Factor::Scalar("alpha"),
+            if problem.only_adds { Factor::Constant(1.0) } else { Factor::Scalar("beta") },
+        ],
         positions: out_lengths[2..].iter().product(),
         skip: Buffer::Null.into(),
         true_type: None,

@@ -149,6 +149,9 @@ impl Route {
         }
         let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.locations(workspace));
         match self.interleaving {
+            None if problem.only_adds && problem.direction == Direction::BackwardData => {
+                Some(lower_as(self.form, problem, [x, w, y])?.into_iter().filter(|it| it.counts()[K] > 0).collect())
+            }
             None if self.repacking.holds_sums() => {
                 Some(lower_as(self.form, problem, [x, w, y])?.into_iter().map(Contraction::unscaled).collect())
             }
