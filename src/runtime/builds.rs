@@ -120,6 +120,12 @@ impl Compiler {
         Ok(build)
     }
 
+    pub fn must_compile(&self, context: &dyn Context, program: &Program) -> bool {
+        let key = || format!("{}{}{}", self.toolchain, self.prelude, program.text());
+        !BUILDS.lock().contains_key(&(context.identity(), program.clone()))
+            && self.disk.as_ref().is_none_or(|disk| disk.read(&key()).is_none())
+    }
+
     fn verdict_key(&self, build: &Build) -> String {
         format!("verdict|{}{}{}", self.toolchain, self.prelude, build.program.text())
     }

@@ -33,6 +33,8 @@ const MOST_PIECES: usize = 256;
 /// PyTorch asks for a search of every layer, whatever its user would have wanted.
 const SEARCH_LIMIT: Duration = Duration::from_secs(10);
 
+const LEAST_CORES_TO_BUILD_AHEAD: usize = 6;
+
 const KEPT_VARIANTS: usize = 8;
 
 pub static FIRST_REFUSAL: OnceLock<CString> = OnceLock::new();
@@ -325,6 +327,20 @@ impl Engine {
     pub fn build<'a>(&mut self, plans: impl IntoIterator<Item = &'a Plan>) -> Result<()> {
         let launches = plans.into_iter().flat_map(|plan| &plan.launches).filter(|launch| !launch.groups.contains(&0));
         self.programs.build(self.queue.context(), launches.map(|launch| &launch.program))
+    }
+
+    /// Where a program of the plan must be compiled and cores are idle, compiles its variants in `likely` beside it.
+    pub fn build_ahead(&mut self, plan: &Plan, likely: impl Iterator<Item = Plan>) -> Result<()> {
+        let context = self.queue.context();
+        // NVIDIA's OpenCL builds one at a time.
+        if !FLAVOUR.has_pointers || settings::get().parallel_builds < LEAST_CORES_TO_BUILD_AHEAD {
+            return Ok(());
+        }
+        let missing: Vec<_> = plan.programs().filter(|it| self.programs.must_compile(&**context, it)).collect();
+        let likely: Vec<Plan> = if missing.is_empty() { Vec::new() } else { likely.collect() };
+        let variants =
+            likely.iter().flat_map(Plan::programs).filter(|it| missing.iter().any(|own| it.is_variant_of(own)));
+        self.programs.build(context, missing.iter().copied().chain(variants))
     }
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {

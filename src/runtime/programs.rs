@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lru::LruCache;
 
 use super::builds::{Build, Compiler};
-use super::{DeviceProperties, Launch, Program};
+use super::{settings, DeviceProperties, Launch, Program};
 use crate::backend::{Context, Kernel};
 use crate::error::{Error, Failure, Result};
 
@@ -40,7 +40,7 @@ impl Programs {
         if missing.is_empty() {
             return Ok(());
         }
-        for batch in missing.chunks(std::thread::available_parallelism().map_or(1, usize::from)) {
+        for batch in missing.chunks(settings::get().parallel_builds) {
             let builds: Vec<_> = batch.iter().map(|program| self.compiler.start(context, program)).collect();
             let keep = |(&program, build): (&&Program, Result<Arc<Build>>)| {
                 let build = build?;
@@ -52,6 +52,11 @@ impl Programs {
             batch.iter().zip(builds).map(keep).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
         }
         Ok(())
+    }
+
+    /// No handle has it, and neither has the cache.
+    pub fn must_compile(&self, context: &dyn Context, program: &Program) -> bool {
+        !self.kept.contains(program) && self.compiler.must_compile(context, program)
     }
 
     /// Whether a program that has been through `build` agreed with the portable kernel, if they have been compared.

@@ -47,6 +47,7 @@ pub struct Settings {
     /// Restores the few behaviours of MIOpen 2.1.0 that 2.20.0 changed.
     pub compat_2_1: bool,
     pub build_timeout: Duration,
+    pub parallel_builds: usize,
     pub gpu_sync: bool,
     pub dump_folder: Option<PathBuf>,
     /// A bit mask; 0 is off.
@@ -103,6 +104,11 @@ impl Settings {
             allow_flushing: env.switch("MIOPEN_ALLOW_FLUSHING", false),
             compat_2_1: env.choice("MIOPEN_COMPAT", Level::Warn, COMPAT_VERSIONS).unwrap_or(false),
             build_timeout: env.seconds("MIOPEN_BUILD_TIMEOUT").unwrap_or(Duration::from_secs(50)),
+            parallel_builds: env
+                .parsed("MIOPEN_COMPILE_PARALLEL_LEVEL", Level::Warn, "a number above 0", |it| {
+                    parse_number(it).filter(|&it| it > 0)
+                })
+                .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |it| it as usize),
             gpu_sync: env.switch("MIOPEN_GPU_SYNC", false),
             dump_folder: env.path("MIOPEN_DUMP_KERNELS"),
             check_numerics: env.parsed("MIOPEN_CHECK_NUMERICS", Level::Warn, "a number", parse_number).unwrap_or(0),

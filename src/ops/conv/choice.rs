@@ -18,6 +18,12 @@ const LARGE_FLOPS: f64 = 1e9;
 /// Once this many of a solver's candidates have not built, only its last resort is tried.
 const MOST_REFUSALS: usize = 3;
 
+const PROBLEMS_OF_A_LAYER: usize = 3;
+
+/// How many choices a handle has made.
+#[derive(Default)]
+struct Planned(usize);
+
 /// What the caller would like to run. Each gives way to the best candidate if it cannot be had.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SolverHint {
@@ -114,6 +120,13 @@ impl Choice {
             entries.push(Entry::fallback(problem, &device));
         }
         let workspace = matches!(self.workspace_limit, WorkspaceLimit::Workspace(_)).then(|| Workspace::ROLE.into());
+        // A network will need most of the common tiles, but a single layer will not.
+        let planned = engine.memo::<Planned>();
+        planned.0 += 1;
+        if planned.0 > PROBLEMS_OF_A_LAYER && problem.epilogue == Default::default() {
+            let plan = |entry: &Entry| entry.plan(&device, workspace);
+            engine.build_ahead(&plan(&entries[0]), ranking::common_tiles(&entries).map(plan))?;
+        }
         let is_tried = |&(rank, entry): &(usize, &Entry)| {
             let mut earlier = entries[..rank].iter().filter(|earlier| earlier.solver.id == entry.solver.id);
             earlier.clone().count() < MOST_REFUSALS

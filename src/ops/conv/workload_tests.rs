@@ -132,6 +132,25 @@ fn a_first_pass_builds_few_kernels() {
 }
 
 #[test]
+fn what_is_built_ahead_is_mostly_needed() {
+    for (data_type, allows_tf32) in [(DataType::Half, false), (DataType::Float, false), (DataType::Float, true)] {
+        let device = DeviceProperties { allows_tf32, ..hopper() };
+        let (mut built, mut needed, mut waits) = (HashSet::new(), HashSet::new(), 0);
+        for problem in problems(RESNET_50, data_type, 128) {
+            let entries = ranking::fitting(&problem, &device, usize::MAX).unwrap();
+            let programs = |entry: &Entry| Vec::from_iter(entry.plan(&device, None).programs().cloned());
+            let missing = Vec::from_iter(programs(&entries[0]).into_iter().filter(|it| !built.contains(it)));
+            let likely = ranking::common_tiles(&entries).flat_map(programs);
+            built.extend(likely.filter(|it| missing.iter().any(|own| it.is_variant_of(own))).chain(missing.clone()));
+            needed.extend(programs(&entries[0]));
+            waits += usize::from(!missing.is_empty());
+        }
+        let (built, needed) = (built.len(), needed.len());
+        assert!(3 * built <= 4 * needed && waits <= needed.div_ceil(2), "{data_type}: {built}, {needed}, {waits}");
+    }
+}
+
+#[test]
 fn find_builds_few_more() {
     for (data_type, most) in [(DataType::Float, 32), (DataType::Half, 28)] {
         let count = kernels(&problems(RESNET_50, data_type, 128), |entries| {

@@ -1,7 +1,9 @@
 """Several layers as one node of autograd's graph, with one plan each way."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -72,16 +74,18 @@ class Chain(Layer):
         for link in self.links:
             link.layer.forward(plan, [tensors.get(it) for it in link.inputs], [tensors[it] for it in link.outputs])
 
-    def _comes_last(self, link: Link) -> bool:
-        """A strided gradient that is added to an earlier one need not write the elements that it skips."""
-        is_strided = isinstance(link.layer, Convolution) and max(link.layer.stride) > 1
-        return is_strided and all(it is None or it in self.inputs for it in link.inputs)
+    def _comes_last(self, tensors: dict[int | None, Any], link: Link) -> bool:
+        """Where a convolution skips inputs, a gradient that is added to an earlier one need not touch those."""
+        if not isinstance(link.layer, Convolution) or any(it not in (None, *self.inputs) for it in link.inputs):
+            return False
+        return any(map(operator.gt, link.layer.stride, tensors[link.inputs[1]].shape[2:]))
 
     def backward(self, plan: Plan, inputs: Tensors, outputs: Tensors, dy: Tensor, needs: Sequence[bool]) -> Tensors:
         tensors, needed = self._numbered(plan, inputs, outputs), set(compress(self.inputs, needs))
         needed |= {link.outputs[0] for link in with_gradients(self.links, needed)}
         gradients: dict[int | None, Tensor] = {self.links[-1].outputs[0]: dy}
-        for link in sorted(reversed([it for it in self.links if it.outputs[0] in needed]), key=self._comes_last):
+        links = [it for it in reversed(self.links) if it.outputs[0] in needed]
+        for link in sorted(links, key=partial(self._comes_last, tensors)):
             layer, numbers = link.layer, link.layer.history(link.inputs)
             read, wanted = [tensors.get(it) for it in numbers], [it in needed for it in numbers]
             if layer.TAKES_RESIDUAL:
