@@ -122,6 +122,7 @@ def measure(name: str, batch: int, compiles: bool) -> None:
         {"compiled": torch.compile(copy.deepcopy(model))} if compiles else {}
     )
     steps = {side: stepper(it, case, x) for side, it in models.items()}
+    start = next(model.parameters()).detach().clone()
     results: list[torch.Tensor] = []
     first = seconds(lambda: results.append(steps["ours"]()), 1)
     ours, theirs = (float((it - want).norm() / want.norm()) for it in (*results, steps["eager"]()))
@@ -129,6 +130,10 @@ def measure(name: str, batch: int, compiles: bool) -> None:
     if not ours <= 4 * max(theirs, 2e-3 if DEVICE == "cuda" else 0):
         raise SystemExit(f"{name}: our output is off by {ours:.3g} of its norm, and PyTorch's by {theirs:.3g}")
     times = {side: [seconds(step, 3)] for side, step in steps.items()}
+    # Gradients in 16 bits differ too much to compare, but the first layer must have learnt as fast on both sides.
+    ours, theirs = (float((next(models[side].parameters()).detach() - start).norm()) for side in ("ours", "eager"))
+    if not theirs / 1.5 <= ours <= 1.5 * theirs:
+        raise SystemExit(f"{name}: our first weights have moved by {ours:.3g}, and PyTorch's by {theirs:.3g}")
     for _ in range(5):
         for side, step in steps.items():
             times[side].append(seconds(step, 5 if DEVICE == "cuda" else 1))

@@ -21,7 +21,7 @@ def test_residual_blocks(trains):
     check(network().train(trains), images(), trains=trains)
 
 
-@pytest.mark.parametrize("autocast", [None, pytest.param(torch.bfloat16, marks=pytest.mark.long)])
+@pytest.mark.parametrize("autocast", [pytest.param(None, marks=pytest.mark.long), torch.bfloat16])
 def test_channels_last(autocast):
     model, x = (
         network()[:3].to(memory_format=torch.channels_last),

@@ -6,7 +6,7 @@ import random as host_random
 import pytest
 import torch
 from common import DEVICE, Block, check, error, images, network, step
-from miopen_rs.torch import _arena, _convolution, _plans, _race, _recording, accelerate
+from miopen_rs.torch import _arena, _convolution, _layer, _plans, _race, _recording, accelerate
 from torch import nn
 
 
@@ -204,3 +204,15 @@ def test_tensors_share_memory_only_at_different_times():
             ends = [0, *map(sum, live)]
             assert all(end <= start for end, (start, _) in zip(ends, [*live, (size, 0)], strict=True))
     assert _arena.lay_out({0: _arena.Need(256, 0, 1), 1: _arena.Need(256, 2, 2)}) == ({0: 0, 1: 0}, 256)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_plan_copies_each_type(dtype):
+    class Copy(_layer.Layer):
+        def forward(self, plan, inputs, outputs):
+            plan.copy(inputs[0], outputs[0])
+
+    x = images().to(dtype)
+    for y in (torch.zeros_like(x, memory_format=torch.channels_last), torch.zeros_like(x, dtype=torch.float32)):
+        _plans.run(Copy(), [x], [y])
+        assert torch.equal(x.float(), y.float())

@@ -1,6 +1,6 @@
 """Describes PyTorch's tensors to the library."""
 
-from ctypes import byref, c_double, c_float
+from ctypes import byref, c_double, c_float, c_uint16
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from .._library import MIOpenError, Object, invoke, sizes
 
 DATA_TYPES = {torch.float16: 0, torch.float32: 1, torch.bfloat16: 5}
 ONE, ZERO = byref(c_float(1)), byref(c_float(0))
+ONES = {torch.float32: ONE, torch.float16: byref(c_uint16(0x3C00)), torch.bfloat16: byref(c_uint16(0x3F80))}
 KEPT = 4096
 
 # Each one's miopenActivationMode_t, and its parameter a. A leaky ReLU brings its own.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._library import check, function, word
 from ._arena import Need, lay_out
-from ._descriptors import KEPT, ONE, ZERO, pair
+from ._descriptors import KEPT, ONES, ZERO, pair
 from ._handles import Handle, handle
 from ._progress import show_builds
 from ._race import Race
@@ -90,7 +90,9 @@ class Plan:
         self._calls += 1
 
     def copy(self, source: Tensor, target: Tensor) -> Tensor:
-        self.call("TransformTensor", ONE, *pair(source), ZERO, *pair(target))
+        # Unless it casts, this call's scalars have the tensors' type.
+        one = ONES[source.dtype if source.dtype is target.dtype else torch.float32]
+        self.call("TransformTensor", one, *pair(source), ZERO, *pair(target))
         return target
 
     def finish(self, results: Sequence[Tensor | None]) -> None:
