@@ -329,18 +329,14 @@ impl Engine {
         self.programs.build(self.queue.context(), launches.map(|launch| &launch.program))
     }
 
-    /// Where a program of the plan must be compiled and cores are idle, compiles its variants in `likely` beside it.
+    /// Where a program of the plan must be compiled and cores are idle, its variants in `likely` go to the cache too.
     pub fn build_ahead(&mut self, plan: &Plan, likely: impl Iterator<Item = Plan>) -> Result<()> {
-        let context = self.queue.context();
         // NVIDIA's OpenCL builds one at a time.
         if !FLAVOUR.has_pointers || settings::get().parallel_builds < LEAST_CORES_TO_BUILD_AHEAD {
             return Ok(());
         }
-        let missing: Vec<_> = plan.programs().filter(|it| self.programs.must_compile(&**context, it)).collect();
-        let likely: Vec<Plan> = if missing.is_empty() { Vec::new() } else { likely.collect() };
-        let variants =
-            likely.iter().flat_map(Plan::programs).filter(|it| missing.iter().any(|own| it.is_variant_of(own)));
-        self.programs.build(context, missing.iter().copied().chain(variants))
+        let likely = likely.flat_map(|plan| plan.launches).map(|launch| launch.program);
+        self.programs.build_ahead(self.queue.context(), plan.programs(), likely)
     }
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {

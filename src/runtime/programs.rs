@@ -1,5 +1,6 @@
 //! A handle's programs and kernels.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -54,9 +55,24 @@ impl Programs {
         Ok(())
     }
 
-    /// No handle has it, and neither has the cache.
-    pub fn must_compile(&self, context: &dyn Context, program: &Program) -> bool {
-        !self.kept.contains(program) && self.compiler.must_compile(context, program)
+    /// Builds those of `own` that must be compiled, and meanwhile caches their variants in `likely`.
+    pub fn build_ahead<'a>(
+        &mut self,
+        context: &Arc<dyn Context>,
+        own: impl Iterator<Item = &'a Program>,
+        likely: impl Iterator<Item = Program>,
+    ) -> Result<()> {
+        let must_compile = |it: &Program| !self.kept.contains(it) && self.compiler.must_compile(&**context, it);
+        let own: Vec<&Program> = own.filter(|it| must_compile(it)).collect();
+        if own.is_empty() {
+            return Ok(());
+        }
+        let variants = likely.filter(|it| !own.contains(&it) && own.iter().any(|own| it.is_variant_of(own)));
+        let variants: Vec<Program> = HashSet::<_>::from_iter(variants).into_iter().filter(must_compile).collect();
+        // First, so that they wait for no other.
+        let _started: Vec<_> = own.iter().map(|program| self.compiler.start(context, program)).collect();
+        self.compiler.cache_ahead(context, variants.into_iter().take(settings::get().parallel_builds - 1));
+        self.build(context, own.into_iter())
     }
 
     /// Whether a program that has been through `build` agreed with the portable kernel, if they have been compared.

@@ -38,6 +38,17 @@ impl std::ops::Deref for Context {
 }
 
 impl Context {
+    fn binary_and_log(&self, source: &str, edits: Option<PtxEdits>) -> Result<(Vec<u8>, String)> {
+        let target = device::target(self.runtime, self.ordinal)?;
+        Ok(match self.runtime.vendor {
+            Vendor::Amd(_) => comgr::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?,
+            Vendor::Nvidia(_) => {
+                let (text, log) = nvvm::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?;
+                (ptx::for_cuda(text, edits)?.into_bytes(), log)
+            }
+        })
+    }
+
     /// The thread's current context if that is the device's, or else the primary one, which CUDA's runtime uses.
     pub fn of_device(runtime: &'static Runtime, ordinal: c_int) -> Result<Arc<Self>> {
         let mut raw = current_cuda(runtime)?;
@@ -132,15 +143,12 @@ impl backend::Context for Context {
     }
 
     fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn backend::Module>> {
-        let target = device::target(self.runtime, self.ordinal)?;
-        let (binary, log) = match self.runtime.vendor {
-            Vendor::Amd(_) => comgr::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?,
-            Vendor::Nvidia(_) => {
-                let (text, log) = nvvm::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?;
-                (ptx::for_cuda(text, edits)?.into_bytes(), log)
-            }
-        };
+        let (binary, log) = self.binary_and_log(source, edits)?;
         Module::load(self.scope, binary, log)
+    }
+
+    fn binary_of(&self, source: &str, edits: Option<PtxEdits>) -> Option<Vec<u8>> {
+        self.binary_and_log(source, edits).ok().map(|(binary, _)| binary)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Box<dyn backend::Module>> {
