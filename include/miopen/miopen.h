@@ -4094,11 +4094,19 @@ miopenStatus_t miopenTransformTensor(miopenHandle_t handle,
 #define MIOPEN_GUARD_TRAILER_
 #pragma GCC diagnostic pop
 #ifdef __cplusplus
-/* MIOpen's default arguments. */
-extern "C" miopenStatus_t miopenKthvalueForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
-    miopenTensorDescriptor_t, void *, miopenTensorDescriptor_t, size_t *, size_t, int32_t = -1, bool = false);
-extern "C" miopenStatus_t miopenSoftMarginLossForward(miopenHandle_t, miopenTensorDescriptor_t, const void *,
-    miopenTensorDescriptor_t, const void *, miopenTensorDescriptor_t, void *, miopenLossReductionMode_t,
-    void * = nullptr, size_t = 0);
+/* MIOpen's default arguments. GCC would make them part of the functions' own types, which could not be declared again. */
+inline miopenStatus_t miopenKthvalueForwardWithDefaults(miopenHandle_t handle, miopenTensorDescriptor_t inputDesc,
+    const void *input, miopenTensorDescriptor_t outputDesc, void *output, miopenTensorDescriptor_t indicesDesc,
+    size_t *indices, size_t k, int32_t dim = -1, bool keepDim = false) {
+    return miopenKthvalueForward(handle, inputDesc, input, outputDesc, output, indicesDesc, indices, k, dim, keepDim);
+}
+inline miopenStatus_t miopenSoftMarginLossForwardWithDefaults(miopenHandle_t handle, miopenTensorDescriptor_t inputDesc,
+    const void *input, miopenTensorDescriptor_t targetDesc, const void *target, miopenTensorDescriptor_t outputDesc,
+    void *output, miopenLossReductionMode_t reduction, void *workspace = nullptr, size_t bytes = 0) {
+    return miopenSoftMarginLossForward(handle, inputDesc, input, targetDesc, target, outputDesc, output, reduction,
+        workspace, bytes);
+}
+#define miopenKthvalueForward(...) miopenKthvalueForwardWithDefaults(__VA_ARGS__)
+#define miopenSoftMarginLossForward(...) miopenSoftMarginLossForwardWithDefaults(__VA_ARGS__)
 #endif
 #endif

@@ -25,6 +25,8 @@ miopenStatus_t miopenGet5dTensorDescriptorStrides(miopenTensorDescriptor_t, int 
 miopenStatus_t miopenGetNdTensorDescriptorVectorLength(miopenTensorDescriptor_t, std::size_t *);
 int miopenGetTensorDescriptorElementSize(miopenTensorDescriptor_t);
 int miopenGetTensorIndex(miopenTensorDescriptor_t, std::initializer_list<int>);
+extern "C" decltype(miopenKthvalueForward) miopenKthvalueForward;
+extern "C" decltype(miopenSoftMarginLossForward) miopenSoftMarginLossForward;
 
 #define EXPECT(condition) \
     if (!(condition)) return std::puts("not so: " #condition), 1
@@ -46,6 +48,10 @@ int main() {
     EXPECT(!miopenGetNdTensorDescriptorVectorLength(tensor, &width) && width == 1);
     EXPECT(!miopenHiddenSetConvolutionFindMode(convolution, 2));
     EXPECT(!miopenHiddenGetConvolutionFindMode(convolution, &mode) && mode == 2);
+    // With their default arguments, and no handle.
+    EXPECT(miopenKthvalueForward(nullptr, tensor, nullptr, tensor, nullptr, tensor, nullptr, 1) == miopenStatusBadParm);
+    EXPECT(miopenSoftMarginLossForward(nullptr, tensor, nullptr, tensor, nullptr, tensor, nullptr,
+                                       MIOPEN_LOSS_REDUCTION_NONE) == miopenStatusBadParm);
     Pooling pooling;
     const layer_t opaque = &pooling;
     EXPECT(static_cast<Pooling *>(opaque) == &pooling);
