@@ -39,6 +39,10 @@ def error(got, want):
     return float((got - want).norm() / want.norm())
 
 
+def norm(tensors):
+    return float(torch.stack([it.detach().double().norm() for it in tensors]).norm())
+
+
 def check(model, *inputs, autocast=None, trains=True, steps=3):
     model = model.to(DEVICE)
     doubled = tree_map_only(torch.Tensor, lambda it: it.double() if it.is_floating_point() else it, inputs)
@@ -54,6 +58,8 @@ def check(model, *inputs, autocast=None, trains=True, steps=3):
                 errors = error(ours[name], wanted), error(theirs[name], wanted)
                 print(f"{name}: ours {errors[0]:.2e}, PyTorch's {errors[1]:.2e}")
                 assert errors[0] <= FACTOR * max(errors[1], torch.finfo(torch.float32).eps), name
+                # In 16 bits a deep network's gradients are so far off that zeros would pass.
+                assert 0.5 < norm(ours[name]) / norm(theirs[name]) < 2, name
     return ours, theirs
 
 
