@@ -12,9 +12,7 @@ use super::norm::{Coefficients, Data, COEFFICIENTS_H};
 use crate::error::{require, Result};
 use crate::kernel::index::INDEX_H;
 use crate::kernel::TYPES_H;
-use crate::runtime::{
-    Buffer, BufferOffset, DeviceClass, DeviceProperties, Factor, Launch, Operation, Plan, Program, Source,
-};
+use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Factor, Launch, Operation, Plan, Program, Source};
 use crate::tensor::{DataType, Dims, Tensor};
 
 static FORWARD: Source = Source {
@@ -356,7 +354,7 @@ impl Backward {
         let saved = Some(Places::saved());
         self.input.differentiate(&mut plain, device, (&views, saved), (&View::of("dx", &self.dx), None), PassThrough);
         let reads_y = self.activation == Relu && self.kept.y.as_ref().is_some_and(|y| y.lies_like(&self.dy));
-        device.class == DeviceClass::Gpu && reads_y && plain.programs().count() > 1
+        reads_y && plain.programs().count() > 1
     }
 
     /// Writes the gradient before the activation, which is the residual's.

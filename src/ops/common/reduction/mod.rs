@@ -33,7 +33,7 @@ pub enum Elements<'a> {
     Applied(&'a View),
     /// The same, and the operation needs no sums for it.
     OnlyApplied(&'a View),
-    /// Each gives an element of this view as it is gathered. Only a GPU's loops do that.
+    /// Each gives an element of this view as it is gathered.
     Passed(&'a View),
 }
 
@@ -131,7 +131,7 @@ impl Reduction<'_> {
         let tiling = Tiling::new(&work, device);
         let rank = kept.axes.len().max(reduced.axes.len()).next_multiple_of(2);
         let program = tiling
-            .define(program, device)
+            .define(program, &work, device)
             .define("DATA", data_type.kernel_name())
             .define("KEPT", self.kept.map_or(DataType::Float, |kept| kept.data_type).kernel_name())
             .define("INPUTS", work.inputs)

@@ -13,6 +13,8 @@ const RESIDENT_GROUPS: [(usize, usize); 3] = [(256, 32), (256, 64), (512, 64)];
 const GPU_APPLIED_BYTES: usize = 256 << 10;
 
 const CPU_MOST_COLUMNS: usize = 64;
+/// Up to so many outputs across, it is faster to read memory in order than to keep a state in registers.
+const CPU_COLUMNS_IN_ORDER: usize = 32;
 const CPU_ITEMS_PER_UNIT: usize = 4;
 /// What a core can expect to find again in its own cache.
 const CPU_CACHED_BYTES: usize = 256 << 10;
@@ -114,10 +116,13 @@ impl Tiling {
         }
     }
 
-    pub fn define(&self, program: Program, device: &DeviceProperties) -> Program {
+    pub fn define(&self, program: Program, work: &Work, device: &DeviceProperties) -> Program {
         let program = program.define("GROUP_SIZE", self.group_size);
         match device.class {
-            DeviceClass::Cpu => program.define("MOST_COLUMNS", CPU_MOST_COLUMNS),
+            DeviceClass::Cpu => {
+                let rows = if work.across && work.outputs > CPU_COLUMNS_IN_ORDER { 4 } else { 1 };
+                program.define("MOST_COLUMNS", CPU_MOST_COLUMNS).define("RUN_ROWS", rows)
+            }
             DeviceClass::Gpu if self.occupancy == 1 => program.define("BATCH", self.batch),
             DeviceClass::Gpu => program.define("BATCH", self.batch).with_occupancy(self.occupancy),
         }
@@ -164,6 +169,7 @@ impl Tiling {
             cached_columns.min(work.outputs.div_ceil(items).max(CPU_LEAST_BYTES / output_bytes))
         };
         let columns = columns.clamp(1, CPU_MOST_COLUMNS.min(work.outputs));
+        let columns = work.outputs.div_ceil(work.outputs.div_ceil(columns));
         let splits = items.div_ceil(work.outputs.div_ceil(columns));
         let splits = splits.min(output_bytes.saturating_mul(columns) / CPU_LEAST_BYTES);
         Self::sliced(work, 1, columns, 1, splits)
