@@ -77,8 +77,9 @@ foreach(layout turing cdna rdna3 rdna4)
     endforeach()
 endforeach()
 
-# CI's share of the two longest programs.
-add_suite_test(convolution.float "test_convolution;in_float")
+# CI's share of the longest programs.
+add_suite_test(convolution.float "test_convolution;rows_in_float")
+add_suite_test(fusion.convolution "test_fusion;convolution_")
 add_suite_test(attention.float "test_attention;in_float")
 add_suite_test(attention.simt "test_attention;in_float" MIOPEN_DEVICE_CLASS=gpu)
 

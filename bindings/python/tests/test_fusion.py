@@ -149,6 +149,7 @@ def test_a_norm_under_autocast_writes_16_bits_for_a_linear_layer(monkeypatch, us
     check(Function(function), images(), autocast=torch.bfloat16)
 
 
+@pytest.mark.long
 def test_transformer_layers():
     model = nn.TransformerEncoderLayer(32, 2, 64, 0.0, "gelu", batch_first=True)
     x, autocast = random(2, 20, 32), torch.bfloat16 if DEVICE == "cuda" else None

@@ -77,7 +77,7 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.parametrize("name", [pytest.param(it, marks=[pytest.mark.long] * (it == "layout")) for it in CHANGES])
 def test_a_change_is_seen(name, replays):
     plain, x, results = Block().to(DEVICE), images(), []
     for model in (accelerate(copy.deepcopy(plain)), plain):
