@@ -27,6 +27,7 @@ fn hold_companion(name: &str, about: &str, macros: Option<&str>) {
     config.header = Some(format!("/* {about}. Generated from src/capi/{name} by cbindgen: do not edit. */"));
     config.include_guard = Some(format!("MIOPEN_GUARD_MIOPEN_{}_H_", name.to_uppercase()));
     config.sys_includes = vec!["miopen/miopen.h".into()];
+    config.trailer = None;
     config.after_includes = macros.map(String::from);
     hold(&format!("include/miopen/miopen_{name}.h"), &format!("src/capi/{name}/mod.rs"), config);
 }

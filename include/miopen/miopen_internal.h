@@ -86,24 +86,3 @@ MIOPEN_EXPORT int miopenGetTensorIndex(miopenTensorDescriptor_t tensorDesc, cons
 #endif  // __cplusplus
 
 #endif  /* MIOPEN_GUARD_MIOPEN_INTERNAL_H_ */
-
-#ifndef MIOPEN_GUARD_TRAILER_
-#define MIOPEN_GUARD_TRAILER_
-#pragma GCC diagnostic pop
-#ifdef __cplusplus
-/* MIOpen's default arguments. GCC would make them part of the functions' own types, which could not be declared again. */
-inline miopenStatus_t miopenKthvalueForwardWithDefaults(miopenHandle_t handle, miopenTensorDescriptor_t inputDesc,
-    const void *input, miopenTensorDescriptor_t outputDesc, void *output, miopenTensorDescriptor_t indicesDesc,
-    size_t *indices, size_t k, int32_t dim = -1, bool keepDim = false) {
-    return miopenKthvalueForward(handle, inputDesc, input, outputDesc, output, indicesDesc, indices, k, dim, keepDim);
-}
-inline miopenStatus_t miopenSoftMarginLossForwardWithDefaults(miopenHandle_t handle, miopenTensorDescriptor_t inputDesc,
-    const void *input, miopenTensorDescriptor_t targetDesc, const void *target, miopenTensorDescriptor_t outputDesc,
-    void *output, miopenLossReductionMode_t reduction, void *workspace = nullptr, size_t bytes = 0) {
-    return miopenSoftMarginLossForward(handle, inputDesc, input, targetDesc, target, outputDesc, output, reduction,
-        workspace, bytes);
-}
-#define miopenKthvalueForward(...) miopenKthvalueForwardWithDefaults(__VA_ARGS__)
-#define miopenSoftMarginLossForward(...) miopenSoftMarginLossForwardWithDefaults(__VA_ARGS__)
-#endif
-#endif

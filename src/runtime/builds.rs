@@ -108,7 +108,7 @@ impl Compiler {
             reported: Once::new(),
             verdict: OnceLock::new(),
         });
-        let (compiler, shared, source) = (Arc::clone(self), Arc::clone(&build), self.prelude.clone() + &program.text());
+        let (compiler, shared, source) = (Arc::clone(self), Arc::clone(&build), self.source(program));
         dump::source(program, &source);
         let work = move || {
             let outcome = compiler.build(&shared, &source);
@@ -124,10 +124,18 @@ impl Compiler {
         Ok(build)
     }
 
+    fn source(&self, program: &Program) -> String {
+        self.prelude.clone() + &program.text()
+    }
+
+    /// Of its binary in the cache.
+    fn key(&self, source: &str) -> String {
+        self.toolchain.clone() + source
+    }
+
     pub fn must_compile(&self, context: &dyn Context, program: &Program) -> bool {
-        let key = || format!("{}{}{}", self.toolchain, self.prelude, program.text());
         !BUILDS.lock().contains_key(&(context.identity(), program.clone()))
-            && self.disk.as_ref().is_none_or(|disk| disk.read(&key()).is_none())
+            && self.disk.as_ref().is_none_or(|disk| disk.read(&self.key(&self.source(program))).is_none())
     }
 
     /// Compiles them side by side, and loads none: NVIDIA's driver would assemble them one at a time.
@@ -137,10 +145,10 @@ impl Compiler {
             let (compiler, context, running) = (Arc::clone(self), Arc::clone(context), running.clone());
             // A failure is reported by the call that needs the program.
             _ = build_thread().spawn(move || {
-                let source = compiler.prelude.clone() + &program.text();
+                let source = compiler.source(&program);
                 let binary = context.binary_of(&source, program.ptx_edits.filter(|_| compiler.makes_ptx));
                 if let Some((disk, binary)) = compiler.disk.as_ref().zip(binary) {
-                    disk.write(&(compiler.toolchain.clone() + &source), &binary);
+                    disk.write(&compiler.key(&source), &binary);
                     log::info!("kernel {program}: cached ahead");
                 }
                 drop((context, running));
@@ -151,7 +159,7 @@ impl Compiler {
     }
 
     fn verdict_key(&self, build: &Build) -> String {
-        format!("verdict|{}{}{}", self.toolchain, self.prelude, build.program.text())
+        format!("verdict|{}", self.key(&self.source(&build.program)))
     }
 
     pub fn verdict(&self, build: &Build) -> Option<bool> {
@@ -169,7 +177,7 @@ impl Compiler {
     }
 
     fn build(&self, build: &Build, source: &str) -> Result<Built> {
-        let key = self.toolchain.clone() + source;
+        let key = self.key(source);
         if let Some(Ok(cached)) = self.disk.as_ref().and_then(|disk| disk.read(&key)).map(|it| build.context.load(&it))
         {
             return Ok(Built { program: cached.into(), was_cached: true });
