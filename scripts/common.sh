@@ -79,19 +79,22 @@ prepare_pytorch() {
 # Unpacks NVIDIA's OpenCL compiler and installs its assembler under build/, where no other program sees them.
 prepare_nvidia_compiler() {
     python_packages ptxas --no-deps nvidia-cuda-nvcc==13.0.88
-    local folder=$root/build/nvvm keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-    [[ -e $folder/libnvidia-nvvm.so ]] && return
-    has apt-get >/dev/null || fail "copy libnvidia-nvvm.so.4 from NVIDIA's driver to $folder/libnvidia-nvvm.so"
+    local library folder=$root/build/nvvm keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+    [[ -e $folder/libnvidia-ptxjitcompiler.so ]] && return
+    has apt-get >/dev/null || fail "copy libnvidia-nvvm.so and libnvidia-ptxjitcompiler.so from NVIDIA's driver to $folder"
     need debian-archive-keyring "the keys of Debian's archive" test -r $keyring
     install_missing
-    say "Unpacking libnvidia-nvvm4, from the non-free part of Debian 12, into build/nvvm"
+    say "Unpacking libnvidia-nvvm4 and libnvidia-ptxjitcompiler1, from the non-free part of Debian 12, into build/nvvm"
     rm -rf "$folder"
     mkdir -p "$folder/apt/lists/partial"
     echo "deb [signed-by=$keyring] http://deb.debian.org/debian bookworm non-free" >"$folder/apt/sources.list"
     local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
         -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt")
-    (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download libnvidia-nvvm4 && dpkg-deb --extract ./*.deb .)
-    find "$folder/apt/usr/lib" -type f -name 'libnvidia-nvvm.so.*' -exec mv {} "$folder/libnvidia-nvvm.so" \;
+    (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download libnvidia-nvvm4 libnvidia-ptxjitcompiler1)
+    find "$folder/apt" -maxdepth 1 -name '*.deb' -exec dpkg-deb --extract {} "$folder/apt" \;
+    for library in libnvidia-nvvm.so libnvidia-ptxjitcompiler.so; do
+        find "$folder/apt/usr/lib" -type f -name "$library.*" -exec mv {} "$folder/$library" \;
+    done
     rm -r "$folder/apt"
 }
 

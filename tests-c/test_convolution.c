@@ -145,7 +145,8 @@ static void check_every_solution(const Conv *conv, ConvData data) {
     // With too little workspace any of them may run.
     uint64_t loosest = WINOGRAD_ID;
     for (size_t i = 0; i < count; i++)
-        if (solutions[i].solution_id == WINOGRAD_6X6_ID) loosest = WINOGRAD_6X6_ID;
+        if (solutions[i].algorithm == miopenConvolutionAlgoWinograd && solutions[i].solution_id != WINOGRAD_ID)
+            loosest = solutions[i].solution_id;
     const Expected *any = conv_expected(conv, reference, data, loosest);
     for (const miopenConvSolution_t *s = solutions; s < solutions + count; s++) {
         const Buffer *workspace = buffer_make(s->workspace_size);

@@ -4,7 +4,7 @@
 
 static const ConvFormat FLOAT_NCHW = FORMAT(miopenFloat, PACKED);
 static const ConvShape LAYER = CONV("a ResNet layer", 1, 64, 64, {56, 56}, {3, 3}, {1, 1});
-// Winograd's three methods, on few tiles, of which some overhang.
+// Winograd's four methods, on few tiles, of which some overhang.
 static const ConvShape TILED[] = {
     CONV("3x3", 3, 64, 64, {14, 18}, {3, 3}, {1, 1}),
     CONV("5x5", 6, 24, 25, {9, 19}, {5, 5}, {2, 1}),
@@ -32,11 +32,10 @@ static void check_winograd(const Conv *conv) {
     }
 }
 
-#define EACH_TILED(conv)                                                \
-    EACH(ConvShape, shape, TILED)                                       \
-        EACH_DIRECTION(direction)                                       \
-            if (shape->filter[0] == 3 || direction != BACKWARD_WEIGHTS) \
-                for (const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS); conv; conv = NULL)
+#define EACH_TILED(conv)          \
+    EACH(ConvShape, shape, TILED) \
+        EACH_DIRECTION(direction) \
+            for (const Conv *conv = conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS); conv; conv = NULL)
 
 static void one_among(Tensor *tensor, double one, double others) {
     for (size_t i = 0; i < tensor->count; i++) tensor->values[i] = others;

@@ -5,9 +5,9 @@
 enum { TF32_ID = 8, ROUNDED_TF32_ID = 12 };
 
 static const ConvShape SHAPES[] = {
-    CONV("3x3", 2, 32, 40, {9, 8}, {3, 3}, {1, 1}),
+    CONV("3x3", 4, 32, 40, {9, 8}, {3, 3}, {1, 1}),
     CONV("enough pixels to round the weights beforehand", 4, 72, 136, {12, 12}, {1, 1}),
-    CONV("strided, in groups", 3, 24, 40, {9, 12}, {3, 3}, {1, 1}, {2, 2}, .groups = 2),
+    CONV("strided, in groups", 3, 24, 40, {9, 16}, {3, 3}, {1, 1}, {2, 2}, .groups = 2),
 };
 static const ConvFormat FLOAT_NCHW = FORMAT(miopenFloat, PACKED);
 
@@ -21,15 +21,24 @@ static bool lists(const Conv *conv, uint64_t id) {
 
 // TF32 has half's 11 digits. The factor keeps these numbers clear of half's subnormal range.
 static void round_on_the_host(Tensor *tensor) {
+    for (size_t i = 0; i < tensor->count; i++)
+        tensor->values[i] = type_round(miopenHalf, tensor->values[i] * 0x1p14) * 0x1p-14;
+}
+
+// Kernels and TMA need not break a tie alike.
+static void avoid_ties(Tensor *tensor) {
     for (size_t i = 0; i < tensor->count; i++) {
-        const double exact = tensor->values[i] * 0x1p14;
-        // The kernels round a tie away from zero.
-        tensor->values[i] = type_round(miopenHalf, exact * (1 + 0x1p-30)) * 0x1p-14;
+        const double scaled = tensor->values[i] * 0x1p14;
+        if (type_round(miopenHalf, scaled * (1 + 0x1p-30)) != type_round(miopenHalf, scaled * (1 - 0x1p-30)))
+            tensor->values[i] = nextafterf((float)tensor->values[i], 0);
     }
+    tensor_upload(tensor);
 }
 
 static void check_rounding(const Conv *conv, uint64_t id) {
     if (!CHECK(lists(conv, id), "%s is not listed", solver_name(id))) return;
+    avoid_ties(conv->a);
+    avoid_ties(conv->b);
     CHECK_OK(conv_immediate(conv, id, conv_workspace(conv)));
     round_on_the_host(conv->a);
     round_on_the_host(conv->b);
@@ -42,8 +51,7 @@ static void allowed(void) {
         EACH_DIRECTION(direction) {
             check_rounding(conv_make(shape, FLOAT_NCHW, direction, RANDOM_REALS), TF32_ID);
             const ConvFormat format = FORMAT(miopenFloat, shape == SHAPES ? CHANNELS_LAST : PACKED);
-            if (direction != BACKWARD_WEIGHTS)
-                check_rounding(conv_make(shape, format, direction, RANDOM_REALS), ROUNDED_TF32_ID);
+            check_rounding(conv_make(shape, format, direction, RANDOM_REALS), ROUNDED_TF32_ID);
         }
 }
 

@@ -60,10 +60,6 @@ pub trait Context: Send + Sync {
     fn properties(&self) -> Result<DeviceProperties>;
     /// Builds OpenCL C. With an occupancy, the source is for sm_90a.
     fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn Module>>;
-    /// What the module from `compile` would give as its binary, where that can be had without loading it.
-    fn binary_of(&self, _source: &str, _edits: Option<PtxEdits>) -> Option<Vec<u8>> {
-        None
-    }
     fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>>;
     fn allocate(&self, bytes: usize) -> Result<Mem>;
     /// Queued work may still use the memory.

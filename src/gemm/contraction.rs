@@ -67,6 +67,8 @@ pub struct Phase {
     pub moves: [isize; 3],
     /// Of K's modes. The contraction has the longest of each.
     pub lengths: ArrayVec<usize, MAX_MODES>,
+    /// The same for the columns, where those differ.
+    pub columns: Option<ArrayVec<usize, MAX_MODES>>,
 }
 
 #[derive(Clone, Debug)]
@@ -105,11 +107,14 @@ impl Contraction {
     pub fn simplified(mut self) -> Option<Self> {
         let fields = self.fields()?;
         for phase in &mut self.phases {
-            let mut modes = self.indices[K].iter();
-            phase.lengths.retain(|_| modes.next().is_some_and(|mode| mode.length != 1));
+            for (index, lengths) in [(K, Some(&mut phase.lengths)), (COLUMNS, phase.columns.as_mut())] {
+                let mut modes = self.indices[index].iter();
+                lengths.into_iter().for_each(|it| it.retain(|_| modes.next().is_some_and(|mode| mode.length != 1)));
+            }
         }
         for (number, index) in self.indices.iter_mut().enumerate() {
-            let may_merge = number != K || self.phases.is_empty();
+            let may_merge =
+                !self.phases.iter().any(|phase| number == K || (number == COLUMNS && phase.columns.is_some()));
             let mut modes: Vec<Mode> = index.iter().copied().filter(|mode| mode.length != 1).collect();
             for mode in &mut modes {
                 mode.moves = std::array::from_fn(|axis| if fields.units[axis] == 0 { 0 } else { mode.moves[axis] });
@@ -186,7 +191,7 @@ impl Contraction {
         match spacing {
             0 | 1 | usize::MAX => 0,
             // The other phases fill the gaps while the lines are still in the cache.
-            _ if !self.phases.is_empty() => spacing.min(16) * self.outputs() / 4,
+            _ if !self.phases.is_empty() => spacing.min(16) * self.outputs() * 3 / 2,
             2..=8 => 2 * spacing * self.output_bytes(),
             _ => 20 * self.outputs(),
         }

@@ -48,6 +48,6 @@ const COMPILE_TIME_PENALTY: f64 = 0.3;
 const PENALISED_MICROSECONDS: f64 = 100.0;
 
 /// What candidates are ranked by: their time, and a penalty for each build that they are likely to add.
-pub fn with_compile_time_penalty(microseconds: f64, builds: usize) -> f64 {
-    microseconds + builds as f64 * COMPILE_TIME_PENALTY * microseconds.min(PENALISED_MICROSECONDS)
+pub fn with_compile_time_penalty(microseconds: f64, builds: f64) -> f64 {
+    microseconds + builds * COMPILE_TIME_PENALTY * microseconds.min(PENALISED_MICROSECONDS)
 }

@@ -1,33 +1,38 @@
-//! Several GEMMs that differ only in where they start and in how many taps they have, stacked to share one launch.
+//! Several GEMMs that differ only in where they start and in how many taps and pixels they have, stacked to share one launch.
 
 use arrayvec::ArrayVec;
 
-use super::contraction::{Contraction, Mode, Phase, A, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT};
+use super::contraction::{Contraction, Mode, Phase, A, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT, ROWS};
 
-fn k_lengths(c: &Contraction) -> ArrayVec<usize, MAX_MODES> {
-    c.indices[K].iter().map(|mode| mode.length).collect()
+fn lengths_of(c: &Contraction, index: usize) -> ArrayVec<usize, MAX_MODES> {
+    c.indices[index].iter().map(|mode| mode.length).collect()
 }
 
-/// Stacks those of a strided data gradient's GEMMs that have the same rows and columns. None is simplified yet.
+/// Stacks those of a strided data gradient's GEMMs that have the same rows. None is simplified yet.
 pub fn stacked(gemms: Vec<Contraction>) -> Vec<Contraction> {
     let mut stacks: Vec<Contraction> = Vec::new();
     for gemm in gemms {
         let takes = |it: &&mut Contraction| {
-            it.indices[..K] == gemm.indices[..K] && it.counts()[K].min(gemm.counts()[K]) > 0 && !it.phases.is_full()
+            it.indices[ROWS] == gemm.indices[ROWS] && it.counts()[K].min(gemm.counts()[K]) > 0 && !it.phases.is_full()
         };
         let Some(stack) = stacks.iter_mut().find(takes) else {
             stacks.push(gemm);
             continue;
         };
         stack.phases = stack.each_phase();
+        let [columns, so_far] = [&gemm, &*stack].map(|it| lengths_of(it, COLUMNS));
+        if columns != so_far {
+            stack.phases.iter_mut().for_each(|phase| _ = phase.columns.get_or_insert(so_far.clone()));
+        }
         let [out, first_out] = [&gemm, &*stack].map(|it| it.tensors[OUT].location.offset);
         let out = (out - first_out) / gemm.tensors[OUT].data_type.bytes();
         stack.phases.push(Phase {
             offsets: [gemm.tensors[A].origin - stack.tensors[A].origin, 0, out as isize],
             moves: std::array::from_fn(|axis| gemm.window.origin[axis] - stack.window.origin[axis]),
-            lengths: k_lengths(&gemm),
+            lengths: lengths_of(&gemm, K),
+            columns: (columns != so_far).then_some(columns),
         });
-        for (longest, mode) in stack.indices[K].iter_mut().zip(gemm.indices[K].clone()) {
+        for (longest, mode) in stack.indices.iter_mut().flatten().zip(gemm.indices.into_iter().flatten()) {
             *longest = std::cmp::max_by_key(*longest, mode, |it| it.length);
         }
     }
@@ -38,7 +43,7 @@ impl Contraction {
     /// A plain GEMM has one.
     pub fn each_phase(&self) -> ArrayVec<Phase, MOST_PHASES> {
         match self.phases.is_empty() {
-            true => [Phase { lengths: k_lengths(self), ..Phase::default() }].into_iter().collect(),
+            true => [Phase { lengths: lengths_of(self, K), ..Phase::default() }].into_iter().collect(),
             false => self.phases.clone(),
         }
     }
@@ -75,10 +80,10 @@ impl Contraction {
             let is_inside =
                 |&i: &isize| (0..self.window.lengths[axis] as isize).contains(&(start + i * tap.moves[axis]));
             let inside = (0..tap.length as isize).filter(is_inside);
-            let (first, mut lengths) = (inside.clone().next()?, k_lengths(self));
+            let (first, mut lengths) = (inside.clone().next()?, lengths_of(self, K));
             lengths[number] = inside.count();
             let offsets = std::array::from_fn(|tensor| position * pixel.strides[tensor] + first * tap.strides[tensor]);
-            c.phases.try_push(Phase { offsets, moves: [0; 3], lengths }).ok()?;
+            c.phases.try_push(Phase { offsets, lengths, ..Phase::default() }).ok()?;
         }
         let length = c.phases.iter().map(|phase| phase.lengths[number]).max()?;
         c.indices[K][number] = Mode { length, moves: [0; 3], ..tap };

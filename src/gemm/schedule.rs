@@ -145,7 +145,11 @@ impl Schedule {
         };
         let steps = self.split_k.min(self.counts[K]).div_ceil(self.tile.k) as f64 * c.share_of_k();
         let cycles = match self.long_tiles(device) {
-            0 => cost.cycles(self.work_groups().div_ceil(device.compute_units), steps),
+            0 => {
+                // Over few rounds, some compute unit gets more than its share of the longest phases.
+                let rounds = self.work_groups().div_ceil(device.compute_units);
+                cost.cycles(rounds, steps * (1.0 + 0.4 * (1.0 / c.share_of_k() - 1.0) / rounds as f64))
+            }
             long => {
                 let rounds = (self.work_groups() - long).div_ceil(device.compute_units - long);
                 let tail = (self.counts[K] - (self.splits() - 1) * self.split_k).div_ceil(self.tile.k);
@@ -156,8 +160,8 @@ impl Schedule {
         overlapped(cycles / rates.cycles, least_bytes(c) as f64 / rates.bytes) + rates.pass(c.gap_bytes()) + preparing
     }
 
-    /// 1 if few of a network's layers would share its kernel, and otherwise 0.
-    pub fn builds(&self, device: &DeviceProperties) -> usize {
+    /// 0 if many of a network's layers would share its kernel, and otherwise about 1.
+    pub fn builds(&self, device: &DeviceProperties) -> f64 {
         let c = &*self.contraction;
         let widths: &[usize] = if c.tensors[B].data_type.bytes() == 2 { &[8, 4] } else { &[4] };
         let has = |shapes| match shapes {
@@ -168,7 +172,12 @@ impl Schedule {
             }
         };
         let is_ours = |&(tile, shapes): &(Tile, Shapes)| tile == self.tile && has(shapes);
-        usize::from(c.has_integer_sums() || !Arch::of(device).common_kernels.iter().any(is_ours))
+        let is_common = !c.has_integer_sums() && Arch::of(device).common_kernels.iter().any(is_ours);
+        if is_common {
+            0.0
+        } else {
+            self.mainloop.build_time()
+        }
     }
 
     pub fn has_smallest_tile(&self, device: &DeviceProperties) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{mpsc, Arc, LazyLock, Once, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, Once, OnceLock, Weak};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -32,10 +32,6 @@ static COMPILED: AtomicUsize = AtomicUsize::new(0);
 /// The programs that this process has built from source.
 pub fn compiled() -> usize {
     COMPILED.load(Ordering::Relaxed)
-}
-
-fn build_thread() -> std::thread::Builder {
-    std::thread::Builder::new().name("miopen-build".into()).stack_size(STACK_BYTES)
 }
 
 /// It has a subfolder for each device.
@@ -115,7 +111,7 @@ impl Compiler {
             *shared.outcome.lock() = Some(outcome);
             shared.ended.notify_all();
         };
-        let thread = build_thread().spawn(work);
+        let thread = std::thread::Builder::new().name("miopen-build".into()).stack_size(STACK_BYTES).spawn(work);
         let no_thread = |error| Error::new(Failure::Runtime, format_args!("no thread for a build: {error}"));
         *build.thread.lock() = Some(thread.map_err(no_thread)?);
         builds.retain(|_, build| build.strong_count() > 0);
@@ -133,29 +129,10 @@ impl Compiler {
         self.toolchain.clone() + source
     }
 
-    pub fn must_compile(&self, context: &dyn Context, program: &Program) -> bool {
+    /// Whether a build would add the program to the cache.
+    pub fn would_cache(&self, context: &dyn Context, program: &Program) -> bool {
         !BUILDS.lock().contains_key(&(context.identity(), program.clone()))
-            && self.disk.as_ref().is_none_or(|disk| disk.read(&self.key(&self.source(program))).is_none())
-    }
-
-    /// Compiles them side by side, and loads none: NVIDIA's driver would assemble them one at a time.
-    pub fn cache_ahead(self: &Arc<Self>, context: &Arc<dyn Context>, programs: impl Iterator<Item = Program>) {
-        let (running, all_ended) = mpsc::channel::<()>();
-        for program in programs.filter(|_| self.disk.is_some()) {
-            let (compiler, context, running) = (Arc::clone(self), Arc::clone(context), running.clone());
-            // A failure is reported by the call that needs the program.
-            _ = build_thread().spawn(move || {
-                let source = compiler.source(&program);
-                let binary = context.binary_of(&source, program.ptx_edits.filter(|_| compiler.makes_ptx));
-                if let Some((disk, binary)) = compiler.disk.as_ref().zip(binary) {
-                    disk.write(&compiler.key(&source), &binary);
-                    log::info!("kernel {program}: cached ahead");
-                }
-                drop((context, running));
-            });
-        }
-        drop(running);
-        _ = all_ended.recv_timeout(settings::get().build_timeout);
+            && self.disk.as_ref().is_some_and(|disk| disk.lacks(&self.key(&self.source(program))))
     }
 
     fn verdict_key(&self, build: &Build) -> String {

@@ -39,6 +39,11 @@ impl Folder {
         format!("miopen-rs {} {}\n", self.format_version, hex::encode(checksum))
     }
 
+    /// It could hold the entry, and does not.
+    pub fn lacks(&self, key: &str) -> bool {
+        self.file(key).is_some_and(|file| !file.exists())
+    }
+
     pub fn read(&self, key: &str) -> Option<Vec<u8>> {
         let file = self.file(key)?;
         let (mut opened, mut header) = (fs::File::open(&file).ok()?, Vec::new());

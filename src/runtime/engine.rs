@@ -50,6 +50,11 @@ pub fn refusal_level(plan: &Plan) -> impl Fn() -> log::Level {
 pub trait Operation: Any + Clone + Debug + Eq + Hash + Send {
     /// A pure function: no call to a runtime and no state.
     fn plan(&self, device: &DeviceProperties) -> Result<Plan>;
+
+    /// The plan of an operation that is likely to follow, such as its gradient.
+    fn likely_next(&self, _: &DeviceProperties) -> Option<Plan> {
+        None
+    }
 }
 
 /// A plan whose kernels are built.
@@ -237,6 +242,7 @@ impl Engine {
             engine.within_kernel_limits(|engine| {
                 let device = engine.device();
                 let best = operation.plan(&device)?;
+                engine.build_ahead(&best, |_| Vec::from_iter(operation.likely_next(&device)))?;
                 let programs: Vec<Program> = best.programs().cloned().collect();
                 let plain =
                     || operation.plan(&DeviceProperties { matrix_units: MatrixUnits::Off, ..(*device).clone() });
@@ -329,14 +335,18 @@ impl Engine {
         self.programs.build(self.queue.context(), launches.map(|launch| &launch.program))
     }
 
-    /// Where a program of the plan must be compiled and cores are idle, its variants in `likely` go to the cache too.
-    pub fn build_ahead(&mut self, plan: &Plan, likely: impl Iterator<Item = Plan>) -> Result<()> {
-        // NVIDIA's OpenCL builds one at a time.
-        if !FLAVOUR.has_pointers || settings::get().parallel_builds < LEAST_CORES_TO_BUILD_AHEAD {
-            return Ok(());
+    /// Where a program of the plan must be compiled and cores are idle, those of the `likely` plans are built beside it.
+    /// The call waits for them all, since a compiler that runs on while the process exits may crash.
+    pub fn build_ahead(&mut self, plan: &Plan, likely: impl FnOnce(&mut Self) -> Vec<Plan>) -> Result<()> {
+        // OpenCL's compilers build one at a time.
+        let is_cold = FLAVOUR.has_pointers
+            && self.device.is_gpu
+            && plan.programs().any(|it| self.programs.would_cache(self.queue.context(), it));
+        if is_cold && settings::parallel_builds() >= LEAST_CORES_TO_BUILD_AHEAD {
+            let likely = likely(self);
+            self.build([plan].into_iter().chain(&likely))?;
         }
-        let likely = likely.flat_map(|plan| plan.launches).map(|launch| launch.program);
-        self.programs.build_ahead(self.queue.context(), plan.programs(), likely)
+        Ok(())
     }
 
     pub fn prepare(&mut self, plan: Plan) -> Result<Ready> {

@@ -88,10 +88,6 @@ impl Program {
         text + &parts.join("\n")
     }
 
-    pub fn is_variant_of(&self, other: &Self) -> bool {
-        self.source == other.source
-    }
-
     /// A launch of `entry` on `groups` work-groups of `group_size` items. With no groups, nothing is launched.
     pub fn launch(&self, entry: &'static str, groups: usize, group_size: usize) -> Launch {
         self.launch_grid(entry, [groups, 1, 1], group_size)

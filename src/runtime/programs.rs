@@ -1,6 +1,6 @@
 //! A handle's programs and kernels.
 
-use std::collections::HashSet;
+use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -38,41 +38,25 @@ impl Programs {
                 missing.push(program);
             }
         }
-        if missing.is_empty() {
-            return Ok(());
-        }
-        for batch in missing.chunks(settings::get().parallel_builds) {
-            let builds: Vec<_> = batch.iter().map(|program| self.compiler.start(context, program)).collect();
-            let keep = |(&program, build): (&&Program, Result<Arc<Build>>)| {
-                let build = build?;
-                let failure = build.wait().err().filter(|error| error.failure != Failure::KernelRefused);
-                self.kept.put(program.clone(), Kept { build, kernels: Vec::new() });
-                failure.map_or(Ok(()), Err)
-            };
+        let (mut missing, mut running, mut outcome) = (missing.into_iter(), VecDeque::new(), Ok(()));
+        loop {
             // A failure is reported only once the other builds have ended, so that none outlives the call.
-            batch.iter().zip(builds).map(keep).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+            let room =
+                if outcome.is_ok() && missing.len() > 0 { settings::parallel_builds() - running.len() } else { 0 };
+            running.extend(missing.by_ref().take(room).map(|program| (program, self.compiler.start(context, program))));
+            let Some((program, build)) = running.pop_front() else { return outcome };
+            outcome = outcome.and(build.and_then(|build| self.keep(program, build)));
         }
-        Ok(())
     }
 
-    /// Builds those of `own` that must be compiled, and meanwhile caches their variants in `likely`.
-    pub fn build_ahead<'a>(
-        &mut self,
-        context: &Arc<dyn Context>,
-        own: impl Iterator<Item = &'a Program>,
-        likely: impl Iterator<Item = Program>,
-    ) -> Result<()> {
-        let must_compile = |it: &Program| !self.kept.contains(it) && self.compiler.must_compile(&**context, it);
-        let own: Vec<&Program> = own.filter(|it| must_compile(it)).collect();
-        if own.is_empty() {
-            return Ok(());
-        }
-        let variants = likely.filter(|it| !own.contains(&it) && own.iter().any(|own| it.is_variant_of(own)));
-        let variants: Vec<Program> = HashSet::<_>::from_iter(variants).into_iter().filter(must_compile).collect();
-        // First, so that they wait for no other.
-        let _started: Vec<_> = own.iter().map(|program| self.compiler.start(context, program)).collect();
-        self.compiler.cache_ahead(context, variants.into_iter().take(settings::get().parallel_builds - 1));
-        self.build(context, own.into_iter())
+    fn keep(&mut self, program: &Program, build: Arc<Build>) -> Result<()> {
+        let failure = build.wait().err().filter(|error| error.failure != Failure::KernelRefused);
+        self.kept.put(program.clone(), Kept { build, kernels: Vec::new() });
+        failure.map_or(Ok(()), Err)
+    }
+
+    pub fn would_cache(&self, context: &Arc<dyn Context>, program: &Program) -> bool {
+        !self.kept.contains(program) && self.compiler.would_cache(&**context, program)
     }
 
     /// Whether a program that has been through `build` agreed with the portable kernel, if they have been compared.

@@ -47,7 +47,7 @@ pub struct Settings {
     /// Restores the few behaviours of MIOpen 2.1.0 that 2.20.0 changed.
     pub compat_2_1: bool,
     pub build_timeout: Duration,
-    pub parallel_builds: usize,
+    parallel_builds: Option<usize>,
     pub gpu_sync: bool,
     pub dump_folder: Option<PathBuf>,
     /// A bit mask; 0 is off.
@@ -108,7 +108,7 @@ impl Settings {
                 .parsed("MIOPEN_COMPILE_PARALLEL_LEVEL", Level::Warn, "a number above 0", |it| {
                     parse_number(it).filter(|&it| it > 0)
                 })
-                .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |it| it as usize),
+                .map(|it| it as usize),
             gpu_sync: env.switch("MIOPEN_GPU_SYNC", false),
             dump_folder: env.path("MIOPEN_DUMP_KERNELS"),
             check_numerics: env.parsed("MIOPEN_CHECK_NUMERICS", Level::Warn, "a number", parse_number).unwrap_or(0),
@@ -188,6 +188,11 @@ const FIND_ENFORCES: Choices<FindEnforce> = &[
 struct Reader<'a> {
     lookup: &'a dyn Fn(&str) -> Option<String>,
     complaints: Vec<(log::Level, String)>,
+}
+
+pub fn parallel_builds() -> usize {
+    static CORES: Lazy<usize> = Lazy::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    get().parallel_builds.unwrap_or_else(|| *CORES)
 }
 
 pub fn parse_number(text: &str) -> Option<u64> {

@@ -134,6 +134,7 @@ bool use_tensor_cores(void) {
 
 int run_tests(int argc, char **argv, const Test *tests, size_t count) {
     setvbuf(stdout, NULL, _IOLBF, 0);
+    if (getenv("TEST_TENSOR_CORES")) use_tensor_cores();
     if (!CHECK_OK(miopenCreate(&handle)) || !CHECK_OK(miopenGetStream(handle, &queue))) return 1;
     if (!CHECK_OK(miopenExtGetHandleDeviceInfo(handle, &device_info, sizeof device_info))) return 1;
 #if MIOPEN_BACKEND_OPENCL

@@ -222,8 +222,8 @@ Expected *conv_expected(const Conv *conv, const Expected *reference, ConvData da
     // Winograd's transforms hold fractions, so it may miss by a few ulps of the sums that share a tile.
     const double ulps = solver == WINOGRAD_ID ? 8 : 0, typical = typical_sum(conv);
     Expected *want = memcpy(expected_make(conv->out), reference, conv->out->count * sizeof *want);
-    // Those with 6x6 points turn integers into reals before the sum, and so have the bound of reals.
-    if (data == SMALL_INTEGERS && solver != WINOGRAD_6X6_ID)
+    // Larger tiles turn integers into reals before the sum, and so have the bound of reals.
+    if (data == SMALL_INTEGERS && solver != WINOGRAD_6X6_ID && solver != WINOGRAD_1X8_ID)
         for (size_t i = 0; i < conv->out->count; i++)
             want[i].bound = ulps * 2 * FLOAT_EPSILON * (fabs(want[i].value) + typical);
     return want;

@@ -61,7 +61,7 @@ Buffer *conv_workspace(const Conv *conv);
 miopenStatus_t conv_find(const Conv *conv, int most, int *count, miopenConvAlgoPerf_t *results, const Buffer *workspace,
                          bool exhaustive);
 
-enum { MOST_SOLUTIONS = 16, FALLBACK_ID = 1, WINOGRAD_ID = 7, WINOGRAD_6X6_ID = 10 };
+enum { MOST_SOLUTIONS = 16, FALLBACK_ID = 1, WINOGRAD_ID = 7, WINOGRAD_6X6_ID = 10, WINOGRAD_1X8_ID = 13 };
 miopenStatus_t conv_solution_count(const Conv *conv, size_t *count);
 miopenStatus_t conv_solutions(const Conv *conv, size_t most, size_t *count, miopenConvSolution_t *solutions);
 miopenStatus_t conv_solution_workspace_size(const Conv *conv, uint64_t id, size_t *bytes);

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::module::Module;
 use super::runtime::{call, Raw, Runtime, Vendor};
 use super::scope::{current_cuda, current_ordinal, Scope};
-use super::{comgr, device, nvvm, ptx};
+use super::{binary, device};
 use crate::backend::extents::{self, Ranges};
 use crate::backend::{self, DeviceProperties, Location, Mem, PtxEdits};
 use crate::error::{Error, Failure, Result};
@@ -38,17 +38,6 @@ impl std::ops::Deref for Context {
 }
 
 impl Context {
-    fn binary_and_log(&self, source: &str, edits: Option<PtxEdits>) -> Result<(Vec<u8>, String)> {
-        let target = device::target(self.runtime, self.ordinal)?;
-        Ok(match self.runtime.vendor {
-            Vendor::Amd(_) => comgr::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?,
-            Vendor::Nvidia(_) => {
-                let (text, log) = nvvm::get(self.runtime).map_err(Clone::clone)?.compile(source, &target)?;
-                (ptx::for_cuda(text, edits)?.into_bytes(), log)
-            }
-        })
-    }
-
     /// The thread's current context if that is the device's, or else the primary one, which CUDA's runtime uses.
     pub fn of_device(runtime: &'static Runtime, ordinal: c_int) -> Result<Arc<Self>> {
         let mut raw = current_cuda(runtime)?;
@@ -143,12 +132,8 @@ impl backend::Context for Context {
     }
 
     fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn backend::Module>> {
-        let (binary, log) = self.binary_and_log(source, edits)?;
+        let (binary, log) = binary::build(self.runtime, &device::target(self.runtime, self.ordinal)?, source, edits)?;
         Module::load(self.scope, binary, log)
-    }
-
-    fn binary_of(&self, source: &str, edits: Option<PtxEdits>) -> Option<Vec<u8>> {
-        self.binary_and_log(source, edits).ok().map(|(binary, _)| binary)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Box<dyn backend::Module>> {

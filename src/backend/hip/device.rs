@@ -73,7 +73,10 @@ pub fn properties(runtime: &Runtime, ordinal: c_int) -> Result<DeviceProperties>
         vendor: vendor.into(),
         name: DeviceProperties::canonical_name(&if is_amd { target.clone() } else { text(&name) }).into(),
         reported_name: text(&name),
-        toolchain: format!("{platform}|{target}|{driver_version}|{}|", compiler.as_ref().map_or("", |it| it)),
+        toolchain: format!(
+            "{platform}|{target}|{driver_version}|{}|with traits|",
+            compiler.as_ref().map_or("", |it| it)
+        ),
         device_version: target,
         driver_version,
         language_version: "OpenCL C 1.2".into(),

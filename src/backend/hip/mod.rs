@@ -1,5 +1,7 @@
 //! The HIP flavour: pointers and streams, through AMD's runtime or NVIDIA's driver, or else on a CPU.
 
+mod assembler;
+mod binary;
 mod comgr;
 mod context;
 mod device;

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, CStr, CString};
 use std::ptr::null_mut;
 
-use super::ptx;
+use super::binary::Traits;
 use super::runtime::{call, Raw, Runtime, Vendor};
 use super::scope::Scope;
 use crate::backend;
@@ -22,7 +22,7 @@ pub struct Module {
     /// HIP goes on reading it.
     binary: Vec<u8>,
     log: String,
-    overlaps: bool,
+    traits: Traits,
 }
 
 pub struct Kernel {
@@ -34,24 +34,18 @@ pub struct Kernel {
 }
 
 impl Module {
-    pub fn load(scope: Scope, mut binary: Vec<u8>, log: String) -> Result<Box<dyn backend::Module>> {
+    pub fn load(scope: Scope, binary: Vec<u8>, log: String) -> Result<Box<dyn backend::Module>> {
         let (runtime, mut raw, mut errors) = (scope.runtime, null_mut(), [0u8; 4096]);
         let mut options = [ERROR_LOG, ERROR_LOG_BYTES];
         let mut values: [Raw; 2] = [errors.as_mut_ptr().cast(), (errors.len() - 1) as Raw];
-        let is_ptx = matches!(runtime.vendor, Vendor::Nvidia(_));
-        if is_ptx && binary.last() != Some(&0) {
-            binary.push(0);
-        }
-        let count = if is_ptx { options.len() as u32 } else { 0 };
-        let overlapping =
-            runtime.launch_with_attributes.and_then(|_| ptx::overlapping(std::str::from_utf8(&binary).ok()?));
-        let image = overlapping.as_ref().map_or(binary.as_ptr(), |ptx| ptx.as_ptr());
+        let count = if matches!(runtime.vendor, Vendor::Nvidia(_)) { options.len() as u32 } else { 0 };
+        let (traits, image) = (Traits::of(&binary)?, binary.as_ptr());
         let load = || call!(runtime, load_module(&mut raw, image, count, options.as_mut_ptr(), values.as_mut_ptr()));
         scope.beside_capture(load).map_err(|error| {
             let errors = CStr::from_bytes_until_nul(&errors).unwrap_or_default().to_string_lossy();
             Error::new(error.failure, format_args!("{error} {errors}"))
         })?;
-        Ok(Box::new(Self { scope, raw: raw.addr(), binary, log, overlaps: overlapping.is_some() }))
+        Ok(Box::new(Self { scope, raw: raw.addr(), binary, log, traits }))
     }
 }
 
@@ -68,17 +62,16 @@ impl backend::Module for Module {
         let (runtime, name, mut raw) = (self.scope.runtime, CString::new(name).expect("a literal"), null_mut());
         self.scope.beside_capture(|| {
             call!(runtime, function(&mut raw, self.raw as Raw, name.as_ptr()))?;
-            let mut kernel = Kernel { runtime, raw: raw.addr(), dynamic_local_bytes: 0, overlaps: self.overlaps };
-            if let (Vendor::Nvidia(cuda), Some(bytes)) = (&runtime.vendor, ptx::dynamic_bytes(&self.binary)) {
+            let Traits { dynamic_local_bytes, overlaps } = self.traits;
+            if let (Vendor::Nvidia(cuda), bytes @ 1..) = (&runtime.vendor, dynamic_local_bytes) {
                 let code = unsafe { (cuda.FuncSetAttribute)(raw, MAX_DYNAMIC_LOCAL_BYTES, bytes as c_int) };
                 // The GPU has less local memory than that, so it never will run the kernel.
                 runtime.check("cuFuncSetAttribute", code).map_err(|error| match code {
                     1 => Error::new(crate::error::Failure::KernelRefused, error),
                     _ => error,
                 })?;
-                kernel.dynamic_local_bytes = bytes;
             }
-            Ok(Box::new(kernel) as _)
+            Ok(Box::new(Kernel { runtime, raw: raw.addr(), dynamic_local_bytes, overlaps: overlaps != 0 }) as _)
         })
     }
 }

@@ -23,7 +23,7 @@ functions! {
 }
 
 /// The compiler builds one program at a time, but copies of it run side by side. Each takes some 90 MB.
-const MOST_COPIES: usize = 3;
+const MOST_COPIES: usize = 5;
 
 const ADVICE: &str = "install the compiler in NVIDIA's driver (Debian: libnvidia-nvvm4; Ubuntu: libnvidia-compute), \
                       which a container gets with the capability \"compute\"";

@@ -5,12 +5,12 @@ use crate::error::{Error, Failure, Result};
 
 /// CUDA allows a kernel more local memory than this only if it is dynamic.
 const MOST_STATIC_BYTES: u32 = 48 << 10;
-const DYNAMIC_MARK: &str = "// dynamic shared memory: ";
 
 /// What OpenCL's driver passes in `%envreg0` and on: the first group's number, the global offset, and the groups.
 const ENVIRONMENT: [&str; 9] = ["0", "0", "0", "0", "0", "0", "%nctaid.x", "%nctaid.y", "%nctaid.z"];
 
-pub fn for_cuda(mut ptx: String, edits: Option<PtxEdits>) -> Result<String> {
+/// Also gives the bytes of dynamic local memory.
+pub fn for_cuda(mut ptx: String, edits: Option<PtxEdits>) -> Result<(String, u32)> {
     if let Some(edits) = edits {
         ptx = edits.apply(&ptx)?;
     }
@@ -20,7 +20,7 @@ pub fn for_cuda(mut ptx: String, edits: Option<PtxEdits>) -> Result<String> {
     if let Some(line) = ptx.lines().find(|line| line.contains("%envreg")) {
         return Err(Error::new(Failure::KernelRefused, format_args!("CUDA does not set the register in {line:?}")));
     }
-    Ok(with_dynamic_array(&ptx).unwrap_or(ptx))
+    Ok(with_dynamic_array(&ptx).unwrap_or((ptx, 0)))
 }
 
 /// For programmatic dependent launch, from Hopper on. A kernel may then start before the one in front of it has ended,
@@ -40,7 +40,7 @@ pub fn overlapping(ptx: &str) -> Option<String> {
 }
 
 /// Makes the largest local array dynamic. `None` if there is no need.
-fn with_dynamic_array(ptx: &str) -> Option<String> {
+fn with_dynamic_array(ptx: &str) -> Option<(String, u32)> {
     // Such as ".shared .align 16 .b8 name[216064];".
     let array = |line| {
         let (declaration, bytes) = str::trim(line).strip_prefix(".shared ")?.strip_suffix("];")?.split_once('[')?;
@@ -52,12 +52,7 @@ fn with_dynamic_array(ptx: &str) -> Option<String> {
     let (bytes, declaration, line) = arrays.into_iter().max().filter(|_| is_needed)?;
     let head = ".address_size 64\n";
     let moved = ptx.replacen(line, "", 1).replacen(head, &format!("{head}.extern .shared {declaration}[];\n"), 1);
-    Some(format!("{DYNAMIC_MARK}{bytes}\n{moved}"))
-}
-
-pub fn dynamic_bytes(ptx: &[u8]) -> Option<u32> {
-    let digits = ptx.strip_prefix(DYNAMIC_MARK.as_bytes())?.split(|&byte| byte == b'\n').next()?;
-    std::str::from_utf8(digits).ok()?.parse().ok()
+    Some((moved, bytes))
 }
 
 #[cfg(test)]
@@ -73,8 +68,8 @@ mod tests {
 
     #[test]
     fn registers_of_opencl_are_replaced_or_refused() {
-        assert!(for_cuda(kernel(16, 0), None).unwrap().contains("%r1, 0;"));
-        assert!(for_cuda(kernel(16, 6), None).unwrap().contains("%r1, %nctaid.x;"));
+        assert!(for_cuda(kernel(16, 0), None).unwrap().0.contains("%r1, 0;"));
+        assert!(for_cuda(kernel(16, 6), None).unwrap().0.contains("%r1, %nctaid.x;"));
         assert_eq!(for_cuda(kernel(16, 10), None).unwrap_err().failure, Failure::KernelRefused);
     }
 
@@ -87,9 +82,9 @@ mod tests {
 
     #[test]
     fn the_largest_array_becomes_dynamic_when_all_do_not_fit() {
-        assert_eq!(dynamic_bytes(for_cuda(kernel(40_000, 0), None).unwrap().as_bytes()), None);
-        let ptx = for_cuda(kernel(49_000, 0), None).unwrap();
-        assert_eq!(dynamic_bytes(ptx.as_bytes()), Some(49_000));
+        assert_eq!(for_cuda(kernel(40_000, 0), None).unwrap().1, 0);
+        let (ptx, bytes) = for_cuda(kernel(49_000, 0), None).unwrap();
+        assert_eq!(bytes, 49_000);
         assert!(ptx.contains(".extern .shared .align 16 .b8 large[];") && !ptx.contains("large[49000]"));
         assert!(ptx.contains("small[512]"));
     }

@@ -12,7 +12,7 @@ INLINE float truncated(uint bits) { return as_float(bits & 0xffffe000u); }
 INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {
     UNROLL for (int block = 0; block < blocks; block++) UNROLL for (int i = 0; i < n / 2; i++) {
         Accumulator *sum = acc + block * n / 2 + i;
-        UNROLL for (int k = 0; k < MMA_K; k++) {
+        UNROLL for (int k = 0; k < depth; k++) {
 #if INTEGER_SUM
             const int2 products = convert_int2(*(local const char2 *)(a.panels + byte_of(true, 64 * block + ACC_ROW(i), k))) *
                                   convert_int2(*(local const char2 *)(b.panels + byte_of(true, ACC_COLUMN(i), k)));
@@ -23,7 +23,8 @@ INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const 
                         truncated(*(local const uint *)(b.panels + byte_of(true, ACC_COLUMN(i), k)));
 #else
             *sum += JOIN(WIDEN_, DATA)(a.panels + byte_of(a.is_k_major, 64 * block + ACC_ROW(i), k)) *
-                    JOIN(WIDEN_, DATA)(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), k));
+                    JOIN(WIDEN_, DATA)(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), k) -
+                                       ACC_COLUMN(i) / 64 * b.overlap * LINE_BYTES);
 #endif
         }
     }
@@ -86,7 +87,12 @@ INLINE void copy_box(const TensorMap *map, global const uchar *tensor, const int
             is_inside &= position >= 0 && position < map->lengths[axis];
             offset += position * map->strides[axis];
         }
-        *(local ushort *)(lines + swizzled(element / map->box[0], element % map->box[0] * 2)) =
-            is_inside ? *(global const ushort *)(tensor + offset) : 0;
+#if HOLDS_TF32
+        const float whole = is_inside ? *(global const float *)(tensor + offset - element % 2 * 2) : 0.0f;
+        const ushort bits = as_uint(NEAREST_TF32(1, whole)) >> element % 2 * 16;
+#else
+        const ushort bits = is_inside ? *(global const ushort *)(tensor + offset) : 0;
+#endif
+        *(local ushort *)(lines + swizzled(element / map->box[0], element % map->box[0] * 2)) = bits;
     }
 }

@@ -2,8 +2,8 @@
 //   WARP_SIZE
 //   ACC_ROW(i), ACC_COLUMN(i)   where a work-item's accumulator i lies in a block. For an even i, accumulator i + 1 is
 //                               its right neighbour
-//   mma(a, b, acc, blocks, n, depth)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks. From
-//                               `depth` on they are zeros, which it may leave out. Under
+//   mma(a, b, acc, blocks, n, depth)   adds one MMA_K step of 16-bit operands of type DATA to `blocks` blocks. Only
+//                               their first `depth` count, which without TMA is all. Under
 //                               INTEGER_SUM or HOLDS_TF32 both are K-major, and their bytes are int8 or TF32
 // A block is 64 rows by n columns, and belongs to one warpgroup. So each work-item has n / 2 accumulators of it.
 // `blocks` and n are constants, but may differ from call to call: one kernel can chain GEMMs of several shapes.
@@ -46,6 +46,7 @@ typedef float Accumulator;
 typedef struct {
     local const uchar *panels;
     bool is_k_major;
+    int overlap;  // the lines that each panel shares with the next; only under TMA, and only for an N-major B
 } Operand;
 
 INLINE uint byte_of(bool is_k_major, uint mn, uint k) {
@@ -74,3 +75,15 @@ typedef struct {
     int spacings[TMA_RANK];  // a box takes every so many of the elements that it spans
     int box_bytes;
 } TensorMap;
+
+// With producer warps, mma_steps(steps, acc) takes a tile's steps from the ring of stages, as they fill.
+typedef struct {
+    Operand a, b;  // in the first stage, and at the first tap of the first box
+    int count, depth, columns;
+    local ulong *mbarriers;  // those that say full, and after them those that say empty
+    uint stage, phase;
+    int box, boxes, pitch;  // B has a ring of its own: the next box, how many there are, and their distance in bytes
+    int taps, shift;        // the steps that a box serves, and their distance
+    bool passes_turn;       // to the warpgroup that waits at the named barrier `turn`
+    int turn;
+} Steps;

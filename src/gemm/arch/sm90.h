@@ -1,5 +1,5 @@
 // Hopper's matrix instruction, wgmma. On m16n8.h and ptx.h.
-// Compile time: USES_N32, USES_N64, USES_N112, USES_N128, USES_N200 or USES_N256, for each n that the kernel passes.
+// Compile time: USES_N32, USES_N64, USES_N96, USES_N112, USES_N128, USES_N200 or USES_N256, for each n that the kernel passes.
 
 // The first build, for sm_90, must not see Hopper's own instructions. ptx_edits.rs removes this mark for the second.
 #define HOPPER "//WG "
@@ -15,15 +15,19 @@
 #define FIRST_10 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9"
 #define FIRST_50 FIRST_10 TEN(1) TEN(2) TEN(3) TEN(4)
 #define FIRST_60 FIRST_50 TEN(5)
-#define FIRST_100 FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9)
+#define FIRST_96 FIRST_60 TEN(6) TEN(7) TEN(8) ",%90,%91,%92,%93,%94,%95"
+#define FIRST_100 FIRST_96 ",%96,%97,%98,%99"
 #define OPERANDS_32 ACC_16(acc, 0)
 #define OPERANDS_64 ACC_32(acc, 0)
+#define OPERANDS_96 ACC_32(acc, 0), ACC_16(acc, 32)
 #define OPERANDS_112 ACC_32(acc, 0), ACC_16(acc, 32), ACC_4(acc, 48), ACC_4(acc, 52)
 #define OPERANDS_128 ACC_64(acc, 0)
 #define OPERANDS_200 ACC_64(acc, 0), ACC_32(acc, 64), ACC_4(acc, 96)
 #define OPERANDS_256 ACC_64(acc, 0), ACC_64(acc, 64)
 #define NUMBERED_32(use) use("32", "{" FIRST_10 ",%10,%11,%12,%13,%14,%15}", "%16", "%17", "%18", "%19", "%20", "%21")
 #define NUMBERED_64(use) use("64", "{" FIRST_10 TEN(1) TEN(2) ",%30,%31}", "%32", "%33", "%34", "%35", "%36", "%37")
+#define NUMBERED_96(use) use("96", "{" FIRST_10 TEN(1) TEN(2) TEN(3) ",%40,%41,%42,%43,%44,%45,%46,%47}", \
+                             "%48", "%49", "%50", "%51", "%52", "%53")
 #define NUMBERED_112(use) use("112", "{" FIRST_50 ",%50,%51,%52,%53,%54,%55}", "%56", "%57", "%58", "%59", "%60", "%61")
 #define NUMBERED_128(use) use("128", "{" FIRST_60 ",%60,%61,%62,%63}", "%64", "%65", "%66", "%67", "%68", "%69")
 #define NUMBERED_200(use) use("200", "{" FIRST_100 "}", "%100", "%101", "%102", "%103", "%104", "%105")
@@ -39,6 +43,7 @@
 #define WITH_LITERAL_N(statement) \
     IF_USED(statement, 32)        \
     IF_USED(statement, 64)        \
+    IF_USED(statement, 96)        \
     IF_USED(statement, 112) IF_USED(statement, 128) IF_USED(statement, 200) IF_USED(statement, 256)
 
 #define MMA_IS_ASYNC 1
@@ -59,56 +64,33 @@ INLINE ulong matrix_descriptor(local const uchar *start, const int lines) {
            1UL << 62;
 }
 
-// Which operands are K-major is part of the instruction, but may be known only at run time. The variants share
-// one asm statement, for the compiler's sake. A branch within a variant would break its group up, so a shallow step has
-// variants of its own.
+// One instruction, on 32 bytes of K. The PTX registers a and b hold the low words of the descriptors of a step.
 // clang-format off
-#define WGMMA_K16(n, acc, k, a, a_step, b, b_step, transposes)                                                   \
-    "add.u64 a, " a ", " k " * " a_step "; add.u64 b, " b ", " k " * " b_step "; wgmma.mma_async.sync.aligned.m64n" \
-    n "k16.f32." TEXT(DATA) "." TEXT(DATA) " " acc ", a, b, 1, 1, 1, " transposes "; "
-#define VARIANT(label, instructions) \
-    label ": wgmma.fence.sync.aligned; " instructions "wgmma.commit_group.sync.aligned; bra.uni done; "
-#define GO_TO(label, number, variant) "setp.eq.u32 p, " variant ", " number "; @p bra.uni " label "; "
-#if INTEGER_SUM || HOLDS_TF32
 #if INTEGER_SUM
-#define TYPED(acc) "k32.s32.s8.s8 " acc ", a, b, 1; "
+#define TYPED(acc, transposes) "k32.s32.s8.s8 " acc ", left, right, 1; "
+#elif HOLDS_TF32
+#define TYPED(acc, transposes) "k8.f32.tf32.tf32 " acc ", left, right, 1, 1, 1; "
 #else
-#define TYPED(acc) "k8.f32.tf32.tf32 " acc ", a, b, 1, 1, 1; "
+#define TYPED(acc, transposes) "k16.f32." TEXT(DATA) "." TEXT(DATA) " " acc ", left, right, 1, 1, 1, " transposes "; "
 #endif
-#define K_MAJOR(n, acc, k, a, b) \
-    "add.u64 a, " a ", " k "; add.u64 b, " b ", " k "; wgmma.mma_async.sync.aligned.m64n" n TYPED(acc)
-#define TWO(n, acc, a, b) K_MAJOR(n, acc, "0", a, b) K_MAJOR(n, acc, "2", a, b)
-#define THREE(n, acc, a, b) TWO(n, acc, a, b) K_MAJOR(n, acc, "4", a, b)
-#define VARIANTS(n, acc, a, b, variant, unused, spare, idle)                                                      \
-    "{.reg .pred p; .reg .b64 a, b; " GO_TO("four", "3", variant) GO_TO("three", "5", variant)                    \
-    VARIANT("two", TWO(n, acc, a, b)) VARIANT("three", THREE(n, acc, a, b))                                       \
-    VARIANT("four", THREE(n, acc, a, b) K_MAJOR(n, acc, "6", a, b)) "done: }"
-#else
-#define TWO(n, acc, a, a_step, b, b_step, transposes) \
-    WGMMA_K16(n, acc, "0", a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "1", a, a_step, b, b_step, transposes)
-#define THREE(n, acc, a, a_step, b, b_step, transposes) \
-    TWO(n, acc, a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "2", a, a_step, b, b_step, transposes)
-#define FOUR(n, acc, a, a_step, b, b_step, transposes) \
-    THREE(n, acc, a, a_step, b, b_step, transposes) WGMMA_K16(n, acc, "3", a, a_step, b, b_step, transposes)
-#define B_K_MAJOR_VARIANTS(name, count, n, acc, a, b) \
-    VARIANT(name "both", count(n, acc, a, "2", b, "2", "0, 0")) VARIANT(name "b_only", count(n, acc, a, "128", b, "2", "1, 0"))
-#define VARIANTS(n, acc, a, b, variant, unused, spare, idle)                                                      \
-    "{.reg .pred p; .reg .b64 a, b; " GO_TO("both", "3", variant) GO_TO("b_only", "2", variant)                   \
-    GO_TO("neither", "0", variant) GO_TO("a_only", "1", variant) GO_TO("three_both", "5", variant)                \
-    GO_TO("three_b_only", "4", variant) GO_TO("two_b_only", "6", variant)                                         \
-    B_K_MAJOR_VARIANTS("two_", TWO, n, acc, a, b) B_K_MAJOR_VARIANTS("three_", THREE, n, acc, a, b)               \
-    B_K_MAJOR_VARIANTS("", FOUR, n, acc, a, b) VARIANT("neither", FOUR(n, acc, a, "128", b, "128", "1, 1"))       \
-    VARIANT("a_only", FOUR(n, acc, a, "2", b, "128", "0, 1")) "done: }"
-#endif
+#define WGMMA_REGISTERS ".reg .b32 a, b, low, high; .reg .b64 left, right; mov.b32 high, 0x40000040; "
+#define MOVED_DESCRIPTOR(name, start, k, is_mn_major) \
+    "add.u32 low, " start "+" k "*(2+126*" is_mn_major "); mov.b64 " name ", {low, high}; "
+#define WGMMA_AT(n, acc, block, k, a_is_m_major, b_is_n_major)                                            \
+    MOVED_DESCRIPTOR("left", "a, 512*" block, k, a_is_m_major) MOVED_DESCRIPTOR("right", "b, 0", k, b_is_n_major) \
+    "wgmma.mma_async.sync.aligned.m64n" n TYPED(acc, a_is_m_major ", " b_is_n_major)
+#define WHOLE_STEP(n, acc, a_low, b_low, m, t, spare, idle)                                     \
+    "{" WGMMA_REGISTERS "mov.b32 a, " a_low "; mov.b32 b, " b_low "; wgmma.fence.sync.aligned; " \
+    WGMMA_AT(n, acc, "0", "0", m, t) WGMMA_AT(n, acc, "0", "1", m, t) WGMMA_AT(n, acc, "0", "2", m, t)   \
+    WGMMA_AT(n, acc, "0", "3", m, t) "wgmma.commit_group.sync.aligned;}"
 // clang-format on
-#define WGMMA(width)                                                                                                 \
-    asm volatile(HOPPER NUMBERED_##width(VARIANTS)                                                                   \
-                 : OPERANDS_##width                                                                                  \
-                 : "l"(matrix_descriptor(a.panels + block * PANEL_BYTES, 64)), "l"(matrix_descriptor(b.panels, 64)), \
-                   "r"(a.is_k_major + (!b.is_k_major ? 0                                                             \
-                                       : depth > 48  ? 2                                                             \
-                                       : depth > 32  ? 4                                                             \
-                                                     : 6))                                                            \
+
+// The four instructions share one asm statement, for the compiler's sake.
+#define WGMMA(width)                                                                                            \
+    asm volatile(HOPPER NUMBERED_##width(WHOLE_STEP)                                                            \
+                 : OPERANDS_##width                                                                             \
+                 : "r"((uint)matrix_descriptor(a.panels + block * PANEL_BYTES, 64)),                            \
+                   "r"((uint)matrix_descriptor(b.panels, 64)), "n"((int)!a.is_k_major), "n"((int)!b.is_k_major) \
                  : "memory")
 
 INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {

@@ -8,7 +8,7 @@ pub static ARCH: Arch = Arch {
     serves: |device| device.matrix_units == MatrixUnits::Best && device.compute_capability == Some((9, 0)),
     compute_unit: |device| ComputeUnit { mma: 2048.0, ..sm80::compute_unit(device) },
     mma: Some(Mma {
-        source: headers!("sm90", "m16n8.h", "ptx.h", "sm90.h", "sm90_tma.h"),
+        source: headers!("sm90", "m16n8.h", "ptx.h", "sm90.h", "sm90_tma.h", "sm90_steps.h"),
         tma: Some(Tma { has_producer_warps: true, has_tensor_maps: |device| device.has_tensor_maps }),
         define,
         ..sm80::MMA
@@ -34,6 +34,7 @@ fn define(program: Program, occupancy: usize, widths: &[usize]) -> Program {
     let flags = [
         ("USES_N32", 32),
         ("USES_N64", 64),
+        ("USES_N96", 96),
         ("USES_N112", 112),
         ("USES_N128", 128),
         ("USES_N200", 200),

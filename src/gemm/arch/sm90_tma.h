@@ -42,20 +42,29 @@ INLINE bool in_any_lane(bool condition) {
         "l"(from), "n"(bytes), "r"(ADDRESS(mbarrier))                                                                 \
         : "memory")
 
+// Maps count in 16 bits. Told that those are floats, TMA rounds them to TF32 on their way.
+#if HOLDS_TF32
+#define ELEMENT_TYPE "11"
+#define IN_ELEMENTS(counts, axis) (counts[axis] >> (axis == 0))
+#else
+#define ELEMENT_TYPE "1"
+#define IN_ELEMENTS(counts, axis) counts[axis]
+#endif
+
 INLINE void tma_load_box(global const uchar *descriptor, const int at[TMA_RANK], local uchar *lines,
                          local ulong *mbarrier) {
     asm volatile(
         "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
         "[%0], [%1, {%3,%4,%5,%6,%7}], [%2];" ::"r"(ADDRESS(lines)),
-        "l"(descriptor), "r"(ADDRESS(mbarrier)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+        "l"(descriptor), "r"(ADDRESS(mbarrier)), "r"(IN_ELEMENTS(at, 0)), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
         : "memory");
 }
 
 #define REPLACE(field, bits) HOPPER "tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], "
-#define DESCRIBE_AXIS(axis)                                                                     \
-    asm volatile(REPLACE("global_dim", "b32") #axis ", %1; " REPLACE("box_dim", "b32") #axis    \
-                 ", %2; " REPLACE("element_stride", "b32") #axis ", %3;" ::"r"(ADDRESS(draft)), \
-                 "r"(map->lengths[axis]), "r"(map->box[axis]), "r"(map->spacings[axis])         \
+#define DESCRIBE_AXIS(axis)                                                                                       \
+    asm volatile(REPLACE("global_dim", "b32") #axis ", %1; " REPLACE("box_dim", "b32") #axis                      \
+                 ", %2; " REPLACE("element_stride", "b32") #axis ", %3;" ::"r"(ADDRESS(draft)),                   \
+                 "r"(IN_ELEMENTS(map->lengths, axis)), "r"(IN_ELEMENTS(map->box, axis)), "r"(map->spacings[axis]) \
                  : "memory")
 #define DESCRIBE_STRIDE(number)                                                                                       \
     asm volatile(REPLACE("global_stride", "b64") #number ", %1;" ::"r"(ADDRESS(draft)), "l"(map->strides[number + 1]) \
@@ -68,9 +77,9 @@ INLINE void tma_describe(const TensorMap *map, global const uchar *tensor, local
     draft[LANE] = 0;
     SYNC_WARP();
     if (LANE == 0) {
-        // 16-bit elements, with the 128-byte swizzle.
-        asm volatile(REPLACE("global_address", "b64") "%1; " REPLACE("rank", "b32") "4; " REPLACE(
-                         "elemtype", "b32") "1; " REPLACE("swizzle_mode", "b32") "3;" ::"r"(ADDRESS(draft)),
+        // With the 128-byte swizzle.
+        asm volatile(REPLACE("global_address", "b64") "%1; " REPLACE("rank", "b32") "4; " REPLACE("elemtype", "b32")
+                         ELEMENT_TYPE "; " REPLACE("swizzle_mode", "b32") "3;" ::"r"(ADDRESS(draft)),
                      "l"(tensor + map->start)
                      : "memory");
         DESCRIBE_AXIS(0);

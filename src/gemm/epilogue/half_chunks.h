@@ -8,10 +8,10 @@
 #define TABLE_LENGTH (CHUNKS(64) * 64)
 
 // Where a tile's columns go. That is a chain of dependent divisions, so it is done before the main loop.
-INLINE void fill_column_table(const TmaArgument *p, const Tile *tile, int warpgroup, local int *table) {
+INLINE void fill_column_table(const TmaArgument *p, const Tile *tile, int phase, int warpgroup, local int *table) {
     int entries[TABLE_LENGTH / 128];
     UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++)
-        entries[i] = column_at(p, tile, 128 * i + ITEM % 128, ENTRY_IS_OFFSET);
+        entries[i] = column_at(p, tile, phase, 128 * i + ITEM % 128, ENTRY_IS_OFFSET);
     SYNC_WARPGROUP(warpgroup);
     UNROLL for (int i = 0; i < TABLE_LENGTH / 128; i++) table[128 * i + ITEM % 128] = entries[i];
 }
@@ -30,8 +30,9 @@ INLINE void prefetch_old(const Contraction *c, const Tile *tile, const Epilogue 
     if (OUT_ALONG_ROWS) SYNC_WARPGROUP(warpgroup); \
     else SYNC_WARP()
 
+#define FIRST_ROW(block) min(row + 64 * (int)(block), p->last_row)
 #define STAGED_CHUNK(columns, type) \
-    {row + chunk / CHUNKS(columns) * 64 + TEAM_ROW, 0, c->rows.count, 0, OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), TEAM, ITEM % TEAM, table + chunk % CHUNKS(columns) * columns}
+    {FIRST_ROW(chunk / CHUNKS(columns)) + TEAM_ROW, 0, c->rows.count, 0, OUT_ALONG_ROWS ? columns : 16, OUT_ALONG_ROWS ? 64 : columns, PITCH(columns, type), TEAM, ITEM % TEAM, table + chunk % CHUNKS(columns) * columns, row + chunk / CHUNKS(columns) * 64}
 
 // Old values that are read chunk by chunk cost a trip to L2 each, behind the other consumer's stores. Where registers
 // are spare, they all wait in those through the main loop.
@@ -46,7 +47,7 @@ typedef struct {
 #define FOR_EACH_CHUNK(columns, type, is_rolled, unroll, load_chunk, stage_chunk, store_chunk)                                 \
     _Pragma(unroll) for (uint chunk = 0; chunk < BLOCKS * CHUNKS(columns); chunk++) {                              \
         const Staged staged = STAGED_CHUNK(columns, type);                      \
-        if (HAS_PRODUCER_WARPS && staged.row >= staged.row_end) break;                                                      \
+        if (HAS_PRODUCER_WARPS && max(staged.row, staged.row_start) >= staged.row_end) break;                                                      \
         if (HAS_PRODUCER_WARPS && is_rolled && chunk % CHUNKS(columns) * columns >= used_columns) continue;                                               \
         if (chunk > 0) { SYNC_TEAM(); }                                                                            \
         local const type *values = (local const type *)staging + TEAM_ROW * staged.pitch;                             \
@@ -114,7 +115,7 @@ INLINE void add_staged(float acc[ACCUMULATORS], const int first, float beta, loc
 #endif
 
 // Before the main loop, if beta is not 0.
-INLINE void fetch_old(const Contraction *c, const Tile *tile, const Epilogue *epilogue, OldValues *old, int row, int warpgroup,
+INLINE void fetch_old(const Contraction *c, const TmaArgument *p, const Tile *tile, const Epilogue *epilogue, OldValues *old, int row, int warpgroup,
                       local const int *table) {
     SYNC_WARPGROUP(warpgroup);  // for the table
 #if HOLDS_OLD
@@ -130,7 +131,7 @@ INLINE void fetch_old(const Contraction *c, const Tile *tile, const Epilogue *ep
     if (HAS_PRODUCER_WARPS) prefetch_old(c, tile, epilogue, row, table);
 }
 
-INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilogue *epilogue, float *acc, const OldValues *old,
+INLINE void store_in_chunks(const Contraction *c, const TmaArgument *p, const Tile *tile, const Epilogue *epilogue, float *acc, const OldValues *old,
                        int row, int used_columns, int warpgroup, local const int *table, local uchar *staging) {
     const int warp = warp_uniform(WARP);
     SYNC_WARPGROUP(warpgroup);  // for the table
@@ -147,7 +148,7 @@ INLINE void store_in_chunks(const Contraction *c, const Tile *tile, const Epilog
         int channels[BLOCKS][2];
         UNROLL for (int block = 0; block < BLOCKS; block++) UNROLL for (int lower = 0; lower < 2; lower++)
             channels[block][lower] =
-                tile->group * c->rows.count + min(row + 64 * block + ACC_ROW(2 * lower), c->rows.count - 1);
+                tile->group * c->rows.count + min(FIRST_ROW(block) + ACC_ROW(2 * lower), c->rows.count - 1);
         if (c->store_width == 8)
             FOR_EACH_CHUNK(64, Element, false, "unroll", , STAGE_NARROW,
                            FOR_EACH_STORE(staged, 8, "unroll", COPY_OUT(uint4)))

@@ -8,6 +8,7 @@ typedef struct {
     int lines, length, pitch;  // in elements
     int team, member;          // how many work-items store them, and which of those this is
     local const int *table;
+    int row_start;  // with a table, those before this one are not stored either
 } Staged;
 
 // Its columns are consecutive, unless COLUMNS_IN_TABLE: then a table has an entry for each, or -1 if it is not stored.
@@ -15,11 +16,11 @@ typedef struct {
 #ifdef COLUMNS_IN_TABLE
 #define ENTRY_IS_OFFSET (!INDEX_64 && OUT_VEC > 1)
 #define COLUMN_AT(staged, j) staged.table[j]
-#define COLUMN_EXISTS(staged, column) (column >= 0)
+#define EXISTS(staged, row, column) ((row >= staged.row_start) & (column >= 0))
 #else
 #define ENTRY_IS_OFFSET 0
 #define COLUMN_AT(staged, j) (staged.column + (j))
-#define COLUMN_EXISTS(staged, column) (column < staged.column_end)
+#define EXISTS(staged, row, column) (column < staged.column_end)
 #endif
 #define COLUMN_OFFSET(c, column) (ENTRY_IS_OFFSET ? (column) : out_column(c, column))
 
@@ -42,7 +43,7 @@ typedef struct {
         const int row = staged.row + (OUT_ALONG_ROWS ? along : line);                                       \
         const int column = COLUMN_AT(staged, OUT_ALONG_ROWS ? line : along);                                \
         const index_t offset = tile->out + out_row(c, row) + COLUMN_OFFSET(c, column);                      \
-        if ((row < staged.row_end) & COLUMN_EXISTS(staged, column)) statement;                              \
+        if ((row < staged.row_end) & EXISTS(staged, row, column)) statement;                                \
     }
 
 #define FOR_EACH_STORE(staged, width, unroll, statement) \

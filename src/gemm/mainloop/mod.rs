@@ -1,6 +1,7 @@
 //! The main loops. Each says which architectures and types it takes, lists its tiles, and gives their cost.
 
 mod cpu;
+mod cut;
 mod double_buffered;
 mod half;
 mod multistage;
@@ -71,6 +72,11 @@ pub trait Mainloop: Sync {
         false
     }
 
+    /// Otherwise TF32 that is counted in 16 bits must have been rounded beforehand.
+    fn rounds_to_tf32(&self) -> bool {
+        false
+    }
+
     fn takes_phases(&self) -> bool {
         false
     }
@@ -98,6 +104,11 @@ pub trait Mainloop: Sync {
     }
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost;
+
+    /// Of one kernel, relative to most.
+    fn build_time(&self) -> f64 {
+        1.0
+    }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program;
 

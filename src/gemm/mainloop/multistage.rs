@@ -105,12 +105,22 @@ impl Mainloop for Multistage {
         let per_store = if c.store_width() == 1 { 0.18 } else { 0.028 * c.tensors[OUT].data_type.bytes() as f64 };
         let ends = 120.0 + area * per_store;
         let waiting = if a.width == 1 || b.width == 1 { 1850.0 } else { 1800.0 / (tile.stages - 1) as f64 };
+        // As `IN_SLICES` in the kernel, whose warps hide their own waits.
+        let is_in_slices =
+            !is_direct && a.width.min(b.width) > 1 && tile.rows * tile.columns == 128 * tile.threads && tile.stages > 2;
         Cost {
             occupancy: occupancy(tile, device),
             busy: Cycles { step, ends },
-            alone: Cycles { step: (1.15 * step + 60.0).max(waiting + 0.5 * step), ends: 2200.0 + 2.0 * ends },
+            alone: Cycles {
+                step: (if is_in_slices { step } else { 1.15 * step + 60.0 }).max(waiting + 0.5 * step),
+                ends: 2200.0 + 2.0 * ends,
+            },
             start: 0.0,
         }
+    }
+
+    fn build_time(&self) -> f64 {
+        0.35
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program {

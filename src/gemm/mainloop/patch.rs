@@ -18,12 +18,12 @@ pub type Extents = ArrayVec<usize, MAX_MODES>;
 /// TMA's limit, in elements along an axis.
 pub const LONGEST_BOX: usize = 256;
 /// An MMA's operand starts at a multiple of so many lines.
-const SWIZZLE_LINES: usize = 8;
+pub const SWIZZLE_LINES: usize = 8;
 
 /// The taps that move the window along the same axis as a mode of the pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Taps {
-    /// Of K's modes.
+    /// Of the other index's modes.
     pub mode: usize,
     pub count: usize,
     /// In pixels.
@@ -33,11 +33,6 @@ pub struct Taps {
 impl Taps {
     pub fn halo(&self) -> usize {
         (self.count - 1) * self.distance
-    }
-
-    /// The boxes that the ring must hold, so that one is free once the stage of its first tap is.
-    pub fn boxes_in_ring(&self, stages: usize) -> usize {
-        (stages - 1).div_ceil(self.count) + 1
     }
 }
 
@@ -69,17 +64,27 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn columns(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.extents.iter().product()
+    }
+
+    /// How many cover modes of these lengths.
+    pub fn count(&self, lengths: impl Iterator<Item = usize>) -> usize {
+        lengths.zip(&self.extents).map(|(length, &extent)| length.div_ceil(extent)).product()
     }
 
     pub fn taps(&self) -> usize {
         self.halo.map_or(1, |(_, taps)| taps.count)
     }
 
+    /// The boxes that the ring must hold, so that one is free once the stage of its first tap is.
+    pub fn boxes_in_ring(&self, stages: usize) -> usize {
+        (stages - 1).div_ceil(self.taps()) + 1
+    }
+
     /// The lines from one tap's start to the next's.
     pub fn shift(&self) -> usize {
-        self.halo.map_or(0, |(mode, taps)| self.columns() / self.extents[mode] * taps.distance)
+        self.halo.map_or(0, |(mode, taps)| self.size() / self.extents[mode] * taps.distance)
     }
 
     pub fn halo_lines(&self) -> usize {
@@ -136,15 +141,15 @@ impl Search {
 
     fn cost(&self, patch: &Patch) -> Option<f64> {
         if let Some((number, taps)) = patch.halo {
-            let fits = taps.boxes_in_ring(self.stages) * (self.columns + patch.halo_lines())
+            let fits = patch.boxes_in_ring(self.stages) * (self.columns + patch.halo_lines())
                 <= self.stages * self.columns
                 && (patch.extents[number] + taps.halo()) * self.modes[number].spacing <= LONGEST_BOX;
             if !fits || !patch.shift().is_multiple_of(SWIZZLE_LINES) {
                 return None;
             }
         }
-        let boxes: usize = self.modes.iter().zip(&patch.extents).map(|(mode, &it)| mode.length.div_ceil(it)).product();
-        let loading = self.other_lines as f64 + (patch.columns() + patch.halo_lines()) as f64 / patch.taps() as f64;
+        let boxes = patch.count(self.modes.iter().map(|mode| mode.length));
+        let loading = self.other_lines as f64 + (patch.size() + patch.halo_lines()) as f64 / patch.taps() as f64;
         let step = step_cycles(self.arithmetic as f64, loading);
         let stores = match run(self.modes.iter().map(|mode| mode.length), patch) {
             _ if !self.is_stored_along => 1.0,

@@ -14,20 +14,21 @@ typedef struct {
     long out;
     int origins[2][TMA_RANK];
     long k_count;
+    int column_lengths[MAX_MODES];
 } TmaPhase;
 
 // A box of B is a patch of the columns' modes. A tile is one box, or several of 64 columns.
 typedef struct {
     Divisor extents[MAX_MODES];
-    int lengths[MAX_MODES];
     int pitches[MAX_MODES], strides[MAX_MODES];  // in columns, and in the output
     int columns, store_width;
 } ColumnBoxes;
 
 // The boxes of B in local memory, `pitch` bytes apart. One with a halo serves several `taps`, each `shift` bytes on.
+// Or its taps are the tile's panels, which then `overlap` by so many lines.
 typedef struct {
     Divisor taps, steps;  // of a box, and once round the ring
-    int first, shift, pitch, unused;
+    int first, shift, pitch, overlap;
 } Ring;
 
 typedef struct {
@@ -36,7 +37,9 @@ typedef struct {
     Ring ring;
     Divisor phase_count, rotation;
     uint tiles, long_tiles;  // so many work-groups take one tile each, and the others share the rest
-    long step_k;
+    int depth, has_gaps;     // the K that a step's MMAs take, and whether its boxes fill less
+    int last_row;            // where a box of A starts that would pass the edge: TMA is slow to fill in zeros
+    int ring_boxes;
     TmaPhase phases[MOST_PHASES];
 } TmaArgument;
 
@@ -63,7 +66,7 @@ INLINE Tile phased_tile(const Contraction *c, const TmaArgument *p, index_t n, i
 }
 
 // The offset or the number of the column at a place in a tile; -1 if there is none.
-INLINE int column_at(const TmaArgument *p, const Tile *tile, uint place, const bool as_offset) {
+INLINE int column_at(const TmaArgument *p, const Tile *tile, int phase, uint place, const bool as_offset) {
     const ColumnBoxes *boxes = &p->columns;
     const int own = p->b.boxes_in_tile == 1 ? 0 : place / 64;
     index_t box = (uint)tile->column / TILE_N * p->b.boxes_in_tile + own, in_box = place - 64 * own;
@@ -73,7 +76,7 @@ INLINE int column_at(const TmaArgument *p, const Tile *tile, uint place, const b
         const bool is_last = i == B_MODES - 1;
         const int corner = is_last ? box : divmod(&box, p->b.counts[is_last ? 0 : i]);
         const uint at = corner * (uint)boxes->extents[i].value + (is_last ? in_box : divmod(&in_box, boxes->extents[i]));
-        exists &= at < boxes->lengths[i];
+        exists &= at < p->phases[phase].column_lengths[i];
         column += at * (as_offset ? boxes->strides[i] : boxes->pitches[i]);
     }
     return column | -(int)!exists;

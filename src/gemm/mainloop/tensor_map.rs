@@ -3,30 +3,20 @@
 use bytemuck::{Pod, Zeroable};
 use num_integer::gcd;
 
-use super::patch::{run, Extents, Patch, PixelMode, Search, Taps, LONGEST_BOX};
+use super::cut::{movement, Cut, Step, LINE};
+use super::patch::{run, Extents, Patch, Taps, LONGEST_BOX};
 use super::Grid;
-use crate::gemm::contraction::{Contraction, Mode, Phase, A, B, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT, ROWS};
+use crate::gemm::contraction::{Contraction, Phase, A, B, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT, ROWS};
 use crate::gemm::tile::Tile;
 use crate::kernel::index::{needs_64_bits, Divisor};
 
 const RANK: usize = 5;
 const ELEMENT_BYTES: usize = 2;
-/// The elements in a line of local memory, and K of a step.
-const LINE: usize = 64;
 
 // TMA's limits.
 const ALIGNMENT: usize = 16;
-const VECTOR: usize = ALIGNMENT / ELEMENT_BYTES;
 const WIDEST_SPACING: usize = 8;
 const STRIDE_BITS: u32 = 40;
-
-/// The depth of one of the MMA instructions that make up a step.
-const INSTRUCTION_K: usize = 16;
-/// The multiply-adds in a cycle, of the only architecture with TMA.
-const MMA_RATE: usize = 2048;
-
-/// The least that a consumer takes over a step.
-const ISSUE_CYCLES: f64 = 370.0;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -59,13 +49,13 @@ struct TmaPhase {
     out: u64,
     origins: [[i32; RANK]; 2],
     k_count: u64,
+    column_lengths: [u32; MAX_MODES],
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct ColumnBoxes {
     extents: [Divisor; MAX_MODES],
-    lengths: [u32; MAX_MODES],
     pitches: [u32; MAX_MODES],
     strides: [i32; MAX_MODES],
     columns: u32,
@@ -80,7 +70,7 @@ struct Ring {
     first: i32,
     shift: i32,
     pitch: i32,
-    unused: u32,
+    overlap: u32,
 }
 
 #[repr(C)]
@@ -93,26 +83,11 @@ pub struct TmaArgument {
     rotation: Divisor,
     tiles: u32,
     long_tiles: u32,
-    step_k: u64,
+    depth: u32,
+    has_gaps: u32,
+    last_row: i32,
+    ring_boxes: u32,
     phases: [TmaPhase; MOST_PHASES],
-}
-
-/// How the three indices are cut into boxes.
-struct Cut {
-    is_k_major: [bool; 2],
-    boxes_in_tile: [usize; 2],
-    /// The columns are the patch's.
-    extents: [Extents; 3],
-    /// The modes of each index, the fastest first. The taps that share a box are consecutive steps.
-    orders: [Extents; 3],
-    patch: Patch,
-}
-
-impl Cut {
-    fn counts(&self, index: usize, lengths: &[usize]) -> [Divisor; MAX_MODES - 1] {
-        let mut counts = self.orders[index].iter().map(|&it| lengths[it].div_ceil(self.extents[index][it]));
-        std::array::from_fn(|_| Divisor::new(counts.next().unwrap_or(1)))
-    }
 }
 
 pub struct Boxes {
@@ -120,62 +95,49 @@ pub struct Boxes {
     /// Rows, columns and K, with the space that boxes leave empty in their tiles and steps.
     pub padded_counts: [usize; 3],
     pub store_width: usize,
+    /// The consecutive columns in a box.
+    pub run: usize,
     /// The steps that one box of B serves.
     pub taps: usize,
-    /// The cycles of a step's MMAs, and of its loads.
-    pub arithmetic: f64,
-    pub loading: f64,
+    pub step: Step,
 }
 
 impl Boxes {
     /// `None` if TMA cannot read these operands.
     pub fn of(c: &Contraction, tile: &Tile) -> Option<Self> {
-        let (is_k_major, size) = ([k_is_contiguous(c, A)?, k_is_contiguous(c, B)?], [tile.rows, tile.columns]);
-        if is_k_major.contains(&true) && movement(&c.indices[K][0]).is_some() {
-            return None;
-        }
-        let k = &c.indices[K];
-        let k_extents = if is_k_major.contains(&true) { k_in_line(k) } else { k_across_lines(k, LINE).1 };
-        let step_k: usize = k_extents.iter().product();
-        let boxes_in_tile = [A, B].map(|x| if is_k_major[x] { 1 } else { size[x] / LINE });
-        let [rows, columns] = [A, B].map(|x| along_first_mode(&c.indices[x], is_k_major[x].then_some(size[x])));
-        let line = |x: usize| line_cycles(c, x, if is_k_major[x] { k_extents[0] } else { [&rows, &columns][x][0] });
-        let a_cycles = line(A) * if is_k_major[A] { rows[0] } else { boxes_in_tile[A] * step_k } as f64;
-        let depth = if is_k_major[B] { step_k.next_multiple_of(INSTRUCTION_K).max(LINE / 2) } else { LINE };
-        let (arithmetic, b_line) =
-            ((1.06 * (tile.rows * tile.columns * depth / MMA_RATE) as f64).max(ISSUE_CYCLES), line(B));
-        let patch = match is_k_major[B] {
-            true => best_patch(c, tile, arithmetic / b_line, a_cycles / b_line),
-            false => Patch { extents: columns, halo: None },
-        };
-        let b_lines = if is_k_major[B] { patch.columns() + patch.halo_lines() } else { boxes_in_tile[B] * step_k };
-        let (taps, loading) = (patch.taps(), a_cycles + b_line * b_lines as f64 / patch.taps() as f64);
-
-        let mut orders = [(0..rows.len()).collect(), patch.order(), (0..k_extents.len()).collect::<Extents>()];
-        patch.halo.iter().for_each(|(_, taps)| orders[K][..=taps.mode].rotate_right(1));
-        let cut = Cut { is_k_major, boxes_in_tile, extents: [rows, patch.extents.clone(), k_extents], orders, patch };
-        let boxes = |index: usize| box_count(&lengths(c, index), &cut.extents[index]);
+        let cut = Cut::of(c, tile)?;
         let padded_counts =
-            [c.counts()[ROWS], boxes(COLUMNS).div_ceil(boxes_in_tile[B]) * tile.columns, boxes(K).checked_mul(LINE)?];
+            [c.counts()[ROWS], cut.column_tiles(c) * tile.columns, cut.box_count(c, K).checked_mul(LINE)?];
         if padded_counts.into_iter().any(needs_64_bits) {
             return None;
         }
         let mut argument = TmaArgument {
             columns: column_boxes(c, &cut),
-            ring: ring(c, tile, &cut.patch),
+            ring: ring(c, tile, &cut),
             phase_count: Divisor::new(c.phase_count()),
-            step_k: step_k as u64,
+            depth: cut.depth() as u32,
+            has_gaps: (cut.patches[K].size() < cut.depth()).into(),
+            last_row: cut.last_row(c).map_or(i32::MAX, |row| row as i32),
+            ring_boxes: cut.patches[COLUMNS].boxes_in_ring(tile.stages) as u32,
             ..Zeroable::zeroed()
         };
         for (to, phase) in argument.phases.iter_mut().zip(c.each_phase()) {
-            (to.k_counts, to.out) = (cut.counts(K, &phase.lengths), phase.offsets[OUT] as u64);
-            to.k_count = (box_count(&phase.lengths, &cut.extents[K]) * LINE) as u64;
+            (to.k_counts, to.out) = (counts(&cut, K, &phase.lengths), phase.offsets[OUT] as u64);
+            let (columns, order) = (phase.columns.unwrap_or_else(|| lengths(c, COLUMNS)), cut.order(COLUMNS));
+            to.column_lengths = std::array::from_fn(|i| order.get(i).map_or(1, |&it| columns[it] as u32));
+            to.k_count = (cut.patches[K].count(phase.lengths.into_iter()) * LINE) as u64;
         }
         for operand in [A, B] {
             argument.operands[operand] = map(c, operand, &cut, &mut argument.phases)?;
         }
-        let store_width = argument.columns.store_width as usize;
-        Some(Self { argument, padded_counts, store_width, taps, arithmetic, loading })
+        let (store_width, taps) = (argument.columns.store_width as usize, cut.patches[COLUMNS].taps());
+        let [run, _] = run(lengths(c, COLUMNS).into_iter(), &cut.patches[COLUMNS]);
+        Some(Self { argument, padded_counts, store_width, run, taps, step: cut.step(c, tile) })
+    }
+
+    /// Then the kernel first clears its stages.
+    pub fn has_gaps(&self) -> bool {
+        self.argument.has_gaps != 0
     }
 
     pub fn argument(&self, c: &Contraction, grid: &Grid, work_groups: usize) -> TmaArgument {
@@ -188,114 +150,41 @@ fn lengths(c: &Contraction, index: usize) -> Extents {
     c.indices[index].iter().map(|mode| mode.length).collect()
 }
 
-fn box_count(lengths: &[usize], extents: &[usize]) -> usize {
-    lengths.iter().zip(extents).map(|(length, &extent)| length.div_ceil(extent)).product()
-}
-
-/// TMA takes its time for each line of the cache that it touches.
-fn line_cycles(c: &Contraction, operand: usize, extent: usize) -> f64 {
-    let strides = c.indices.iter().flatten().map(|mode| mode.strides[operand].unsigned_abs());
-    let alignment = strides.map(|stride| if stride == 1 { extent } else { stride }).fold(LINE, gcd);
-    2.0 * (1.0 + extent.saturating_sub(alignment) as f64 / LINE as f64)
-}
-
-fn best_patch(c: &Contraction, tile: &Tile, arithmetic: f64, other_lines: f64) -> Patch {
-    let taps = |(axis, spacing): (usize, isize)| {
-        let mode = c.indices[K].iter().position(|mode| mode.moves[axis] != 0)?;
-        let Mode { length: count, moves, .. } = c.indices[K][mode];
-        let applies = moves[axis] % spacing == 0 && c.phases.iter().all(|phase| phase.lengths[mode] == count);
-        applies.then_some(Taps { mode, count, distance: (moves[axis] / spacing).unsigned_abs() })
-    };
-    let mode = |mode: &Mode| PixelMode {
-        length: mode.length,
-        spacing: movement(mode).map_or(1, |(_, moves)| moves.unsigned_abs()),
-        taps: movement(mode).and_then(taps),
-    };
-    let search = Search {
-        modes: c.indices[COLUMNS].iter().map(mode).collect(),
-        columns: tile.columns,
-        stages: tile.stages,
-        arithmetic: arithmetic as usize,
-        other_lines: other_lines as usize,
-        is_stored_along: c.stored_index() == COLUMNS,
-    };
-    search.best()
+fn counts(cut: &Cut, index: usize, lengths: &[usize]) -> [Divisor; MAX_MODES - 1] {
+    let mut counts = cut.order(index).into_iter().map(|it| lengths[it].div_ceil(cut.patches[index].extents[it]));
+    std::array::from_fn(|_| Divisor::new(counts.next().unwrap_or(1)))
 }
 
 fn column_boxes(c: &Contraction, cut: &Cut) -> ColumnBoxes {
-    let (lengths, columns) = (lengths(c, COLUMNS), cut.patch.columns() as u32);
-    let [in_box, whole] = run(lengths.iter().copied(), &cut.patch);
+    let (lengths, mut patch): (_, Patch) = (lengths(c, COLUMNS), cut.patches[COLUMNS].clone());
+    if cut.patches[K].halo.is_some() {
+        // Each tap has a panel to itself.
+        patch.extents[0] = LINE;
+    }
+    let ([in_box, whole], columns) = (run(lengths.iter().copied(), &patch), patch.size() as u32);
     let fits = |width: &usize| c.stored_index() == ROWS || (in_box | whole).is_multiple_of(*width);
     let store_width = [8, 4].into_iter().filter(|&width| width <= c.store_width()).find(fits).unwrap_or(1) as u32;
     let (extents, pitches, strides) = ([Divisor::new(1); MAX_MODES], [0; MAX_MODES], [0; MAX_MODES]);
-    let mut boxes = ColumnBoxes { extents, lengths: [1; MAX_MODES], pitches, strides, columns, store_width };
-    for (i, &number) in cut.orders[COLUMNS].iter().enumerate() {
-        (boxes.extents[i], boxes.lengths[i]) = (Divisor::new(cut.patch.extents[number]), lengths[number] as u32);
+    let mut boxes = ColumnBoxes { extents, pitches, strides, columns, store_width };
+    for (i, number) in cut.order(COLUMNS).into_iter().enumerate() {
+        boxes.extents[i] = Divisor::new(patch.extents[number]);
         boxes.pitches[i] = lengths[..number].iter().product::<usize>() as u32;
         boxes.strides[i] = c.indices[COLUMNS][number].strides[OUT] as i32;
     }
     boxes
 }
 
-fn ring(c: &Contraction, tile: &Tile, patch: &Patch) -> Ring {
-    let bytes = |lines: usize| (lines * LINE * ELEMENT_BYTES) as i32;
-    let boxes = patch.halo.map_or(tile.stages, |(_, taps)| taps.boxes_in_ring(tile.stages));
+fn ring(c: &Contraction, tile: &Tile, cut: &Cut) -> Ring {
+    let ([_, patch, along_k], bytes) = (&cut.patches, |lines: usize| (lines * LINE * ELEMENT_BYTES) as i32);
     let steps_back = patch.halo.is_some_and(|(_, taps)| c.indices[K][taps.mode].strides[B] < 0);
     Ring {
         taps: Divisor::new(patch.taps()),
-        steps: Divisor::new(boxes * patch.taps()),
+        steps: Divisor::new(patch.boxes_in_ring(tile.stages) * patch.taps()),
         first: if steps_back { bytes(patch.halo_lines()) } else { 0 },
         shift: bytes(patch.shift()) * if steps_back { -1 } else { 1 },
         pitch: bytes(tile.columns + patch.halo_lines()),
-        unused: 0,
+        overlap: along_k.halo.map_or(0, |_| LINE - along_k.shift()) as u32,
     }
-}
-
-/// The axis along which a mode moves the window, and how far.
-fn movement(mode: &Mode) -> Option<(usize, isize)> {
-    mode.moves.into_iter().enumerate().find(|&(_, moves)| moves != 0)
-}
-
-/// Whether an operand's lines run along K or along its outer index; `None` if it has no lines.
-fn k_is_contiguous(c: &Contraction, operand: usize) -> Option<bool> {
-    let is_contiguous = |index: usize| {
-        let mode = c.indices[index].first()?;
-        Some(mode.strides[operand] == 1 && (operand != c.pixels() || movement(mode).is_none()))
-    };
-    let (is_k_major, along_outer) = (is_contiguous(K)?, is_contiguous(operand)?);
-    (is_k_major != along_outer).then_some(is_k_major)
-}
-
-/// Consecutive rows or columns: as many as fit `lines`, or with none, one line's elements.
-fn along_first_mode(modes: &[Mode], lines: Option<usize>) -> Extents {
-    let length = modes[0].length;
-    let first = lines.map_or(LINE.min(length.next_multiple_of(VECTOR)), |lines| lines.min(length));
-    (0..modes.len()).map(|number| if number == 0 { first } else { 1 }).collect()
-}
-
-/// A step's K indices, where they lie along a line.
-fn k_in_line(modes: &[Mode]) -> Extents {
-    // TMA is slow to fill in zeros, so the steps are made equal.
-    let even = modes[0].length.div_ceil(modes[0].length.div_ceil(LINE)).next_multiple_of(VECTOR);
-    (0..modes.len()).map(|number| if number == 0 { even } else { 1 }).collect()
-}
-
-/// Otherwise they may be any that fit `space`: these give the fewest steps. Past the end of a mode both operands must
-/// read zeros, which they do unless it moves a window; so such a mode is cut without remainder.
-fn k_across_lines(modes: &[Mode], space: usize) -> (usize, Extents) {
-    let Some((mode, rest)) = modes.split_first() else { return (1, Extents::new()) };
-    let (length, spacing) = (mode.length, movement(mode).map(|(_, moves)| moves.unsigned_abs()));
-    let is_fit = |&extent: &usize| match spacing {
-        Some(spacing) => length.is_multiple_of(extent) && (extent == 1 || extent * spacing <= LONGEST_BOX),
-        None => extent == length.div_ceil(length.div_ceil(extent)),
-    };
-    let with = |extent: usize| {
-        let (steps, mut extents) = k_across_lines(rest, space / extent);
-        extents.insert(0, extent);
-        (steps.saturating_mul(length.div_ceil(extent)), extents)
-    };
-    let extents = (1..=space.min(length)).rev().filter(is_fit).take(if rest.is_empty() { 1 } else { LINE });
-    extents.map(with).min_by_key(|(steps, _)| *steps).expect("an extent of 1 fits")
 }
 
 struct Axis {
@@ -311,14 +200,14 @@ struct Axis {
 fn map(c: &Contraction, operand: usize, cut: &Cut, phases: &mut [TmaPhase]) -> Option<TmaOperand> {
     let (side, mut tma, mut axes) = (&c.tensors[operand], TmaOperand::zeroed(), Vec::<Axis>::new());
     let [in_line, across] = if cut.is_k_major[operand] { [K, operand] } else { [operand, K] };
-    let numbered = |index: usize| cut.orders[index].iter().enumerate().map(move |(at, &number)| (index, at, number));
+    let numbered = |index: usize| cut.order(index).into_iter().enumerate().map(move |(at, number)| (index, at, number));
     let is_first = |&(_, _, number): &(usize, usize, usize)| number == 0;
     // What moves the box only from one step or tile to the next shares the last axis.
     let mut loose = Vec::new();
     // Lines lie in the order of the axes.
     let rest = numbered(across).chain(numbered(in_line).filter(|it| !is_first(it)));
     for (index, at, number) in numbered(in_line).filter(is_first).chain(rest) {
-        let (mode, extent) = (&c.indices[index][number], cut.extents[index][number]);
+        let (mode, extent) = (&c.indices[index][number], cut.patches[index].extents[number]);
         let movement = movement(mode).filter(|_| operand == c.pixels());
         if movement.is_none() && extent == 1 && !axes.is_empty() && (index == K || cut.is_k_major[operand]) {
             loose.push((index, at, number));
@@ -327,7 +216,7 @@ fn map(c: &Contraction, operand: usize, cut: &Cut, phases: &mut [TmaPhase]) -> O
         let (windowed, moves) = (movement.map(|(axis, _)| axis), movement.map_or(1, |(_, moves)| moves));
         let slot = axes.iter().position(|axis| windowed.is_some() && axis.windowed == windowed).unwrap_or(axes.len());
         if slot == axes.len() {
-            let halo = cut.patch.halo.filter(|&(mode, _)| (index, number) == (COLUMNS, mode));
+            let halo = cut.patches[index].halo.filter(|&(mode, _)| mode == number && operand == B);
             let extent = extent + halo.map_or(0, |(_, taps)| taps.halo());
             let length = windowed.map_or(mode.length, |axis| c.window.lengths[axis]);
             let spacing = if extent > 1 { usize::try_from(moves).ok()? } else { 1 };
@@ -379,7 +268,7 @@ fn map(c: &Contraction, operand: usize, cut: &Cut, phases: &mut [TmaPhase]) -> O
             start -= c.window.origin[windowed] * axis.stride;
             // Where the taps step back, the box starts at the last.
             let to_last = |taps: Taps| (taps.count as isize - 1) * c.indices[K][taps.mode].moves[windowed].min(0);
-            let origin = c.window.origin[windowed] + cut.patch.halo.map_or(0, |(_, taps)| to_last(taps));
+            let origin = c.window.origin[windowed] + cut.patches[COLUMNS].halo.map_or(0, |(_, taps)| to_last(taps));
             for (to, phase) in phases.iter_mut().zip(&each_phase) {
                 to.origins[operand][slot] = (origin + phase.moves[windowed]).try_into().ok()?;
             }
@@ -389,7 +278,7 @@ fn map(c: &Contraction, operand: usize, cut: &Cut, phases: &mut [TmaPhase]) -> O
         (tma.map.spans[slot], tma.map.spacings[slot]) = ((axis.extent * axis.spacing) as u32, axis.spacing as u32);
     }
     let start = usize::try_from(start).ok()? * ELEMENT_BYTES;
-    (tma.map.start, tma.counts) = (start as u64, cut.counts(operand, &lengths(c, operand)));
+    (tma.map.start, tma.counts) = (start as u64, counts(cut, operand, &lengths(c, operand)));
     tma.map.box_bytes = (axes.iter().map(|axis| axis.extent).product::<usize>() * ELEMENT_BYTES) as u32;
     (tma.boxes_in_tile, tma.is_k_major) = (cut.boxes_in_tile[operand] as u32, cut.is_k_major[operand].into());
     (side.location.offset + start).is_multiple_of(ALIGNMENT).then_some(tma)

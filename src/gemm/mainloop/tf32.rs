@@ -39,8 +39,12 @@ const TILES: [Tile; 3] =
     [Tile::new(128, 128, 32, 256, 3), Tile::new(64, 64, 32, 128, 2), Tile::new(64, 32, 32, 128, 2)];
 
 /// These are for `tf32_warp_specialized.cl`, which takes B prepared. Their threads are the consumers'.
-const PREPARED_TILES: [Tile; 3] =
-    [Tile::new(128, 128, 32, 256, 4), Tile::new(192, 64, 32, 384, 4), Tile::new(64, 64, 32, 128, 3)];
+const PREPARED_TILES: [Tile; 4] = [
+    Tile::new(128, 128, 32, 256, 4),
+    Tile::new(128, 96, 32, 256, 4),
+    Tile::new(192, 64, 32, 384, 4),
+    Tile::new(64, 64, 32, 128, 3),
+];
 
 /// The warpgroup that holds the producer warp, and the registers that each of its threads keeps.
 const PRODUCER_THREADS: usize = WARPGROUP_SIZE;
@@ -158,11 +162,12 @@ impl Mainloop for Tf32 {
             1 => 7.5,
             _ => 4.0,
         };
-        let step = 1.25 * arithmetic + 0.7 * (tile.rows as f64 * per_row + tile.columns as f64 * per_column);
+        let loading = tile.rows as f64 * per_row + tile.columns as f64 * per_column;
+        let step = (1.25 * arithmetic + 0.7 * loading) * if self.is_3x { 1.0 } else { 1.13 };
         let ends = 400.0 + area * if c.store_width() > 1 { 0.16 } else { 0.3 };
         if is_prepared(tile) {
             // A narrow tile's MMAs are over too soon to hide the work between them.
-            let busy = Cycles { step: step + if tile.columns < 128 { 150.0 } else { 0.0 }, ends: 0.8 * ends };
+            let busy = Cycles { step: step + if tile.columns <= 64 { 150.0 } else { 0.0 }, ends: 0.8 * ends };
             let alone = Cycles { step: busy.step.max(1000.0), ..busy };
             return Cost { occupancy: self.occupancy(tile, device), busy, alone, start: 4000.0 };
         }

@@ -7,6 +7,14 @@
 #define STAGE_BYTES (TILE_M * LINE_BYTES)  // of A
 #define OPERAND_BYTES (STAGES * (TILE_M + TILE_N) * LINE_BYTES)
 
+#if BLOCKS * TILE_N > 256
+#define PRODUCER_REGISTERS 24
+#define CONSUMER_REGISTERS 240
+#else
+#define PRODUCER_REGISTERS 40
+#define CONSUMER_REGISTERS 232
+#endif
+
 #define TILE_STRIDE (get_group_id(0) < p->long_tiles ? p->tiles : (uint)get_num_groups(0) - p->long_tiles)
 
 INLINE int steps_of(const Tile *tile) { return (uint)(tile->k_end - tile->k) / MMA_K; }
@@ -16,103 +24,141 @@ INLINE int steps_of(const Tile *tile) { return (uint)(tile->k_end - tile->k) / M
     UNROLL for (int axis = 0; axis < TMA_RANK; axis++) at[axis] =                  \
         p->phases[phase].origins[number][axis] + tile.group * x.group_moves[axis]; \
     move_box(x.counts, x.moves, (tile_number) * x.boxes_in_tile + (box), modes, at)
-#define LOCATE_A(box, at) LOCATE_BOX(p->a, 0, (uint)tile.row / TILE_M, A_MODES, box, at)
+#define LOCATE_A(box, at)                                           \
+    LOCATE_BOX(p->a, 0, (uint)tile.row / TILE_M, A_MODES, box, at); \
+    if (p->a.is_k_major) at[1] = min(at[1], p->last_row);           \
+    else at[0] = min(at[0], p->last_row)
 #define LOCATE_B(box, at) LOCATE_BOX(p->b, 1, (uint)tile.column / TILE_N, B_MODES, box, at)
 #define MOVE_TO_STEP(x, step, at) move_box(p->phases[phase].k_counts, p->x.k_moves, step, K_MODES, at)
 
-// B has a ring of its own, in which `lap` counts the steps. A box comes with the stage of its first tap.
-#define A_LINES STAGE(pipeline)
-#define B_LINES (pipeline.stages + STAGES * STAGE_BYTES + (int)quotient(lap, p->ring.taps) * p->ring.pitch)
-#define TAP (lap - (int)quotient(lap, p->ring.taps) * (int)p->ring.taps.value)
-#define A_IS_DUE true
-#define B_IS_DUE (TAP == 0)
-#define NEXT_STEP() advance(&pipeline), lap = lap + 1 == (int)p->ring.steps.value ? 0 : lap + 1
+// Where a step's operands lie. B has a ring of its own, in which `lap` counts the steps. A box comes with the stage of
+// its first tap.
+typedef struct {
+    Pipeline pipeline;
+    index_t lap;
+} Place;
+
+INLINE Place later(const TmaArgument *p, Place place, uint steps) {
+    advance_by(&place.pipeline, steps);
+    index_t laps = place.lap + steps;
+    place.lap = divmod(&laps, p->ring.steps);
+    return place;
+}
+
+#define BOX(place) (int)quotient((place).lap, p->ring.taps)
+#define TAP(place) (int)((place).lap - BOX(place) * (int)p->ring.taps.value)
+#define B_RING(place) ((place).pipeline.stages + STAGES * STAGE_BYTES)
+#define A_LINES(place) STAGE((place).pipeline)
+#define B_LINES(place) (B_RING(place) + BOX(place) * p->ring.pitch)
+#define A_IS_DUE(place) true
+#define B_IS_DUE(place) (TAP(place) == 0)
 
 #if HAS_PRODUCER_WARPS
 #define WAIT_FOR_TURN(warpgroup) PAIR_BARRIER_SYNC(1 + warpgroup)
-#define PASS_TURN(warpgroup) PAIR_BARRIER_ARRIVE(2 - warpgroup)
-#define COPY_IN_CONSUMER(X, x)
 
-// Each lane loads one box. With small K, a stage may already hold this weight tile, and then the load is skipped: all
-// SMs would queue for it at one slice of L2. Lane i remembers what stage i holds.
-#define DEFINE_PRODUCER(X, x, SKIPS_HELD)                                                                 \
-    INLINE void produce_##x(const Contraction *c, const TmaArgument *p, global const uchar *descriptor,   \
-                            Pipeline pipeline) {                                                          \
-        int held_row = -1, held_k = 0, lap = 0, phase;                                                    \
-        FOR_EACH_TILE(n, p->tiles, TILE_STRIDE) {                                                         \
-            const Tile tile = phased_tile(c, p, n, &phase);                                               \
-            const int row = (tile.group * (int)p->phase_count.value + phase) * c->rows.count + tile.row;  \
-            int outer[TMA_RANK];                                                                          \
-            LOCATE_##X(LANE, outer);                                                                      \
-            _Pragma("nounroll") for (uint k = tile.k; k < tile.k_end; k += MMA_K) {                       \
-                const bool is_own = SKIPS_HELD && LANE == pipeline.stage;                                 \
-                const bool is_held = SKIPS_HELD && in_any_lane(is_own && held_row == row && held_k == k); \
-                const int boxes = is_held || !X##_IS_DUE ? 0 : p->x.boxes_in_tile;                        \
-                if (is_own) held_row = row, held_k = k;                                                   \
-                int at[TMA_RANK] = {outer[0], outer[1], outer[2], outer[3], outer[4]};                    \
-                MOVE_TO_STEP(x, k / MMA_K, at);                                                           \
-                WAIT_EMPTY(pipeline);                                                                     \
-                local ulong *full = pipeline.full + pipeline.stage;                                       \
-                if (LANE == 0) MBARRIER_ARRIVE_EXPECTING(full, boxes * p->x.map.box_bytes);               \
-                if (LANE < boxes) tma_load_box(descriptor, at, X##_LINES + LANE * PANEL_BYTES, full);     \
-                SYNC_WARP();                                                                              \
-                NEXT_STEP();                                                                              \
-            }                                                                                             \
-        }                                                                                                 \
+// A warp that runs alone pays each instruction's latency. So the lanes work out several steps at once, a box each, and
+// then only take their turns. With small K, a stage may already hold this weight tile, and then the load is skipped: all
+// SMs would queue for it at one slice of L2.
+#define MOST_BOXES 4
+#define BATCH (WARP_SIZE / MOST_BOXES)
+#define DEFINE_PRODUCER(X, x, SKIPS_HELD)                                                                              \
+    INLINE void produce_##x(const Contraction *c, const TmaArgument *p, global const uchar *descriptor, Place place) { \
+        const int own_step = LANE / MOST_BOXES, own_box = LANE % MOST_BOXES;                                           \
+        int held_row = -1, held_k = 0, held_steps = 0, phase;                                                          \
+        FOR_EACH_TILE(n, p->tiles, TILE_STRIDE) {                                                                      \
+            const Tile tile = phased_tile(c, p, n, &phase);                                                            \
+            const int row = (tile.group * (int)p->phase_count.value + phase) * c->rows.count + tile.row;               \
+            const int steps = steps_of(&tile);                                                                         \
+            if (row != held_row || tile.k != held_k || steps > STAGES || !(DIVISORS >> steps & 1)) held_steps = 0;     \
+            int outer[TMA_RANK];                                                                                       \
+            LOCATE_##X(own_box, outer);                                                                                \
+            _Pragma("nounroll") for (int step = 0; step < steps; step += BATCH) {                                      \
+                int at[TMA_RANK] = {outer[0], outer[1], outer[2], outer[3], outer[4]};                                 \
+                MOVE_TO_STEP(x, (uint)tile.k / MMA_K + step + own_step, at);                                           \
+                const Place own = later(p, place, own_step);                                                           \
+                const bool is_held = SKIPS_HELD && held_steps > 0 && held_steps + own_step >= STAGES;                  \
+                const int boxes = is_held || !X##_IS_DUE(own) ? 0 : p->x.boxes_in_tile,                                \
+                          count = min(steps - step, BATCH);                                                            \
+                const uint bytes = boxes * p->x.map.box_bytes;                                                         \
+                local uchar *lines = X##_LINES(own) + own_box * PANEL_BYTES;                                           \
+                const int loads_at = own_box < boxes ? own_step : -1, arrives_at = own_box == 0 ? own_step : -1;       \
+                Pipeline pipeline = place.pipeline;                                                                    \
+                _Pragma("nounroll") for (int turn = 0; turn < count; turn++, advance(&pipeline)) {                     \
+                    WAIT_EMPTY(pipeline);                                                                              \
+                    local ulong *full = pipeline.full + pipeline.stage;                                                \
+                    if (turn == arrives_at) MBARRIER_ARRIVE_EXPECTING(full, bytes);                                    \
+                    if (turn == loads_at) tma_load_box(descriptor, at, lines, full);                                   \
+                    SYNC_WARP();                                                                                       \
+                }                                                                                                      \
+                place = later(p, place, count);                                                                        \
+            }                                                                                                          \
+            held_row = row, held_k = tile.k, held_steps = min(held_steps + steps, STAGES);                             \
+        }                                                                                                              \
     }
+// Bit i is set if i divides STAGES.
+#define DIVISORS (1 << 1 | !(STAGES % 2) << 2 | !(STAGES % 3) << 3 | !(STAGES % 4) << 4 | 1 << STAGES)
 DEFINE_PRODUCER(A, a, !INDEX_64)
 DEFINE_PRODUCER(B, b, false)
 #else
 #define WAIT_FOR_TURN(warpgroup)
-#define PASS_TURN(warpgroup)
-#define COPY_IN_CONSUMER(X, x)                                                       \
-    for (int box = 0, at[TMA_RANK]; box < p->x.boxes_in_tile && X##_IS_DUE; box++) { \
-        LOCATE_##X(box, at);                                                         \
-        MOVE_TO_STEP(x, tile.k / MMA_K + step, at);                                  \
-        copy_box(&p->x.map, x, at, X##_LINES + box * PANEL_BYTES);                   \
+#define COPY_IN_CONSUMER(X, x)                                                              \
+    for (int box = 0, at[TMA_RANK]; box < p->x.boxes_in_tile && X##_IS_DUE(place); box++) { \
+        LOCATE_##X(box, at);                                                                \
+        MOVE_TO_STEP(x, tile.k / MMA_K + step, at);                                         \
+        copy_box(&p->x.map, x, at, X##_LINES(place) + box * PANEL_BYTES);                   \
     }
+
+INLINE void copy_and_multiply(const Steps *s, Accumulator *acc, const TmaArgument *p, const Tile tile, int phase,
+                              global const uchar *a, global const uchar *b, Place place) {
+    _Pragma("nounroll") for (int step = 0; step < s->count; step++, place = later(p, place, 1)) {
+        COPY_IN_CONSUMER(A, a)
+        COPY_IN_CONSUMER(B, b)
+        WAIT_FULL(place.pipeline);
+        Operand left = s->a, right = s->b;
+        left.panels += place.pipeline.stage * STAGE_BYTES,
+            right.panels += BOX(place) * s->pitch + TAP(place) * s->shift;
+        mma(left, right, acc, BLOCKS, TILE_N, s->depth);
+    }
+}
 #endif
 
 INLINE void consume(const Contraction *c, const TmaArgument *p, global const uchar *a, global const uchar *b,
-                    const Epilogue *epilogue, Pipeline pipeline, int warpgroup, local int *table,
-                    local uchar *staging) {
+                    const Epilogue *epilogue, Place place, int warpgroup, local int *table, local uchar *staging) {
     const int row = PING_PONG ? 0 : warpgroup * BLOCKS * 64;
-    int turn = 0, lap = 0, phase;
+    const int used_columns = p->b.boxes_in_tile == 1 ? p->columns.columns : 64 * p->b.boxes_in_tile;
+    int turn = 0, phase;
     FOR_EACH_TILE(n, p->tiles, TILE_STRIDE) {
         const Tile tile = phased_tile(c, p, n, &phase);
         const int steps = steps_of(&tile);
         if (PING_PONG && HAS_PRODUCER_WARPS && turn++ % 2 != warpgroup) {
-            advance_by(&pipeline, steps);
-            index_t later = lap + steps;
-            lap = divmod(&later, p->ring.steps);
+            place = later(p, place, steps);
             continue;
         }
-        fill_column_table(p, &tile, warpgroup, table);
+        fill_column_table(p, &tile, phase, warpgroup, table);
         OldValues old;
-        if (epilogue->beta != 0.0f) fetch_old(c, &tile, epilogue, &old, tile.row + row, warpgroup, table);
+        if (epilogue->beta != 0.0f) fetch_old(c, p, &tile, epilogue, &old, tile.row + row, warpgroup, table);
         Accumulator acc[BLOCKS * ACCUMULATORS];
     UNROLL for (int i = 0; i < BLOCKS * ACCUMULATORS; i++) acc[i] = 0;
         if (PING_PONG && turn > 1) WAIT_FOR_TURN(warpgroup);
-        uint step = 0, previous = 0;
-        _Pragma("nounroll") do {
-            COPY_IN_CONSUMER(A, a)
-            COPY_IN_CONSUMER(B, b)
-            WAIT_FULL(pipeline);
-            const Operand left = {A_LINES + row * LINE_BYTES, p->a.is_k_major};
-            const Operand right = {B_LINES + p->ring.first + TAP * p->ring.shift, p->b.is_k_major};
-            mma(left, right, acc, BLOCKS, TILE_N, (int)p->step_k);
-            MMA_WAIT(BLOCKS);
-            if (LANE == 0 && step > 0) MBARRIER_ARRIVE(pipeline.empty + previous);
-            previous = pipeline.stage;
-            NEXT_STEP();
-        } while (++step < steps);
-        if (PING_PONG && n + TILE_STRIDE < p->tiles) PASS_TURN(warpgroup);
+        const Steps all = {
+            .a = {place.pipeline.stages + row * LINE_BYTES, p->a.is_k_major},
+            .b = {B_RING(place) + p->ring.first, p->b.is_k_major, p->ring.overlap},
+            .count = steps, .depth = p->depth, .columns = used_columns,
+            .mbarriers = place.pipeline.full, .stage = place.pipeline.stage, .phase = place.pipeline.phase,
+            .box = BOX(place), .boxes = p->ring_boxes, .pitch = p->ring.pitch, .taps = p->ring.taps.value, .shift = p->ring.shift,
+            .passes_turn = PING_PONG && n + TILE_STRIDE < p->tiles, .turn = 2 - warpgroup,
+        };
+#if HAS_PRODUCER_WARPS
+        mma_steps(&all, acc);
+#else
+        copy_and_multiply(&all, acc, p, tile, phase, a, b, place);
+#endif
+        place = later(p, place, steps);
         MMA_WAIT(0);
-        if (LANE == 0) MBARRIER_ARRIVE(pipeline.empty + previous);
+        if (LANE == 0) MBARRIER_ARRIVE(place.pipeline.empty + (place.pipeline.stage == 0 ? STAGES : place.pipeline.stage) - 1);
         UNROLL for (int block = 0; block < BLOCKS; block++) mma_hold(acc + block * ACCUMULATORS, TILE_N);
         AS_FLOATS(sums, acc, BLOCKS * ACCUMULATORS);
-        const int used_columns = p->b.boxes_in_tile == 1 ? p->columns.columns : 64 * p->b.boxes_in_tile;
-        store_in_chunks(c, &tile, epilogue, sums, &old, tile.row + row, used_columns, warpgroup, table, staging);
+        store_in_chunks(c, p, &tile, epilogue, sums, &old, tile.row + row, used_columns, warpgroup, table, staging);
     }
 }
 
@@ -128,25 +174,26 @@ KERNEL(THREADS) warp_specialized_gemm(TmaArgument argument, BUFFER_OFFSET(descri
     const TmaArgument *p = &argument;
     const Epilogue epilogue = EPILOGUE;
     const Pipeline pipeline = {SWIZZLE_ALIGNED(storage), mbarriers[0], mbarriers[1], 0, 0};
+    const Place start = {pipeline, 0};
     local uchar *staging = pipeline.stages + OPERAND_BYTES;
     const uint warp = warp_uniform(ITEM / WARP_SIZE), warpgroup = warp / 4;
     // The part of a step's K that no box reaches stays zero for good.
-    _Pragma("nounroll") for (int i = ITEM; p->step_k < MMA_K && i < OPERAND_BYTES / 16; i += THREADS)
+    _Pragma("nounroll") for (int i = ITEM; p->has_gaps && i < OPERAND_BYTES / 16; i += THREADS)
         ((local uint4 *)pipeline.stages)[i] = 0;
 #if HAS_PRODUCER_WARPS
     init_pipeline(&pipeline, 2, PING_PONG ? 4 : 8);
     if (warpgroup == 2) {
-        GIVE_UP_REGISTERS(24);
+        GIVE_UP_REGISTERS(PRODUCER_REGISTERS);
         global uchar *descriptor = AT(uchar, descriptors) + (2 * get_group_id(0) + warp % 2) * DESCRIPTOR_BYTES;
         local uint *draft = (local uint *)(staging + warp % 2 * DESCRIPTOR_BYTES);
-        if (warp == 8) tma_describe(&p->a.map, AT(uchar, a), draft, descriptor), produce_a(c, p, descriptor, pipeline);
-        if (warp == 9) tma_describe(&p->b.map, AT(uchar, b), draft, descriptor), produce_b(c, p, descriptor, pipeline);
+        if (warp == 8) tma_describe(&p->a.map, AT(uchar, a), draft, descriptor), produce_a(c, p, descriptor, start);
+        if (warp == 9) tma_describe(&p->b.map, AT(uchar, b), draft, descriptor), produce_b(c, p, descriptor, start);
         return;
     }
-    TAKE_REGISTERS(240);
+    TAKE_REGISTERS(CONSUMER_REGISTERS);
 #else
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
-    consume(c, p, AT(uchar, a), AT(uchar, b), &epilogue, pipeline, warpgroup, tables[warpgroup],
+    consume(c, p, AT(uchar, a), AT(uchar, b), &epilogue, start, warpgroup, tables[warpgroup],
             staging + warpgroup * STAGING_BYTES);
 }

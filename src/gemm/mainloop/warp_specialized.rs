@@ -3,7 +3,7 @@ use super::tensor_map::Boxes;
 use super::{Grid, Mainloop, WantsVectors};
 use crate::gemm::arch::{Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
 use crate::gemm::contraction::{Contraction, A, ROWS};
-use crate::gemm::cost::{step_cycles, Cost, Cycles};
+use crate::gemm::cost::{Cost, Cycles};
 use crate::gemm::source;
 use crate::gemm::tile::Tile;
 use crate::runtime::{DeviceProperties, Factor, Launch, Plan, Program, Source};
@@ -24,7 +24,7 @@ static SOURCE: Source = Source {
 /// Two consumer warpgroups, and one that holds the producer warps.
 const THREADS: usize = 3 * WARPGROUP_SIZE;
 
-/// A consumer's work-item has 240 registers, and needs 40 of them beside its accumulators.
+/// A consumer's work-item has up to 240 registers, and needs 40 of them beside its accumulators.
 const MOST_ACCUMULATORS: usize = 200;
 
 /// With so few it can also hold the output's old values (`HOLDS_OLD` in `half_chunks.h`).
@@ -57,6 +57,27 @@ fn threads(tile: &Tile, device: &DeviceProperties) -> usize {
     }
 }
 
+/// For each element.
+fn store_cycles(c: &Contraction, tile: &Tile, boxes: &Boxes) -> f64 {
+    let is_raw = c.stores_raw() || c.true_type.is_some();
+    let plain = match boxes.store_width {
+        1 if is_raw => 0.7,
+        1 => 0.4,
+        _ if is_raw => 0.21,
+        _ if c.stored_index() == ROWS => 0.105,
+        _ => 0.09 + 2.2 / boxes.run.max(4) as f64,
+    };
+    // Its runs along the columns start anywhere in a line of the cache, and its last chunk is nearly empty.
+    let is_ragged = c.stored_index() != ROWS && !tile.columns.is_multiple_of(64);
+    let holds_old = tile.rows * tile.columns <= team(tile) * WARPGROUP_SIZE * ACCUMULATORS_BESIDE_OLD;
+    let adding = match c.factors[1] {
+        Factor::Constant(0.0) | Factor::Scalar(_) => 0.0,
+        _ if holds_old => 0.03,
+        _ => 0.25,
+    };
+    plain * if is_ragged { 1.7 } else { 1.0 } + adding
+}
+
 impl Mainloop for WarpSpecialized {
     fn solver(&self) -> (u64, &'static str) {
         (9, "Hopper")
@@ -79,6 +100,10 @@ impl Mainloop for WarpSpecialized {
     }
 
     fn counts_in_16_bits(&self) -> bool {
+        true
+    }
+
+    fn rounds_to_tf32(&self) -> bool {
         true
     }
 
@@ -110,35 +135,19 @@ impl Mainloop for WarpSpecialized {
 
     fn cost(&self, c: &Contraction, tile: &Tile, _: &DeviceProperties) -> Cost {
         let boxes = Boxes::of(c, tile).expect("it has padded counts");
-        let step = step_cycles(boxes.arithmetic, boxes.loading);
-        let is_raw = c.stores_raw() || c.true_type.is_some();
-        let per_store = match boxes.store_width {
-            1 if is_raw => 1.2,
-            1 => 0.35,
-            _ if is_raw => 0.16,
-            _ if c.stored_index() == ROWS => 0.12,
-            _ => 0.14,
-        };
-        let adds_old = matches!(c.factors[1], Factor::Constant(beta) if beta != 0.0);
-        let holds_old = tile.rows * tile.columns <= team(tile) * WARPGROUP_SIZE * ACCUMULATORS_BESIDE_OLD;
-        let per_store = per_store
-            + if !adds_old {
-                0.0
-            } else if holds_old {
-                0.03
-            } else {
-                0.25
-            };
         // Where they are fewer, the rows past the edge are not stored.
         let stored = tile.rows.min(c.counts()[ROWS].next_multiple_of(64)) * tile.columns;
-        // Ping-pong hides little of the stores, which need local memory as the MMAs do.
-        let [busy, alone] = [0.75, 1.0].map(|share| Cycles { step, ends: 60.0 + share * stored as f64 * per_store });
-        Cost { occupancy: 2 / team(tile), busy, alone, start: 7000.0 }
+        let (step, stores) = (boxes.step.cycles(), stored as f64 * store_cycles(c, tile, &boxes));
+        // Ping-pong hides only part of the stores, which need local memory as the MMAs do.
+        let [busy, alone] = [0.5, 1.0].map(|share| Cycles { step, ends: 60.0 + share * stores });
+        Cost { occupancy: 2 / team(tile), busy, alone, start: if boxes.has_gaps() { 11000.0 } else { 7000.0 } }
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program {
         let mma = mma(c.tensors[A].data_type, device).expect("it takes them");
-        let program = source::mma_program(&SOURCE, mma, 1, &[tile.columns]).flag("COLUMNS_IN_TABLE", true);
+        let program = source::mma_program(&SOURCE, mma, 1, &[tile.columns])
+            .flag("COLUMNS_IN_TABLE", true)
+            .flag("CONSUMES_STEPS", true);
         let program = Tile { threads: threads(tile, device), ..*tile }.define(program);
         define_blocks(c, program, tile, tile.rows / 64 / team(tile), c.stored_index())
     }

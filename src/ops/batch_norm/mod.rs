@@ -288,6 +288,15 @@ impl Operation for Forward {
         }
         Ok(plan)
     }
+
+    fn likely_next(&self, device: &DeviceProperties) -> Option<Plan> {
+        let Self { input, y, residual, activation, statistics: Statistics::Training } = self.clone() else {
+            return None;
+        };
+        let kept = Kept { has_statistics: true, y: residual.as_ref().map(|_| y.clone()) };
+        let residual = residual.map(|gradient| Residual { values: None, gradient });
+        Backward { input, dy: y.clone(), dx: y, kept, residual, activation }.plan(device).ok()
+    }
 }
 
 /// What a backward call knows of the forward one.

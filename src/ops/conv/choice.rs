@@ -1,13 +1,14 @@
 //! Chooses the candidate that a call runs, and keeps its plan on the handle.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Once};
 
-use super::listing;
-use super::problem::{Direction, Problem};
+use super::problem::{Beta, Direction, Problem};
 use super::ranking::{self, Entry};
 use super::request::{Request, Workspace};
 use super::results::Record;
 use super::solvers::Algorithm;
+use super::{likely, listing};
 use crate::error::Result;
 use crate::runtime::Mem;
 use crate::runtime::{Call, Engine, Ready};
@@ -18,11 +19,9 @@ const LARGE_FLOPS: f64 = 1e9;
 /// Once this many of a solver's candidates have not built, only its last resort is tried.
 const MOST_REFUSALS: usize = 3;
 
-const PROBLEMS_OF_A_LAYER: usize = 3;
-
-/// How many choices a handle has made.
+/// The formats in which a handle has built ahead for a network.
 #[derive(Default)]
-struct Planned(usize);
+struct Foreseen(HashSet<likely::Format>);
 
 /// What the caller would like to run. Each gives way to the best candidate if it cannot be had.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -120,20 +119,22 @@ impl Choice {
             entries.push(Entry::fallback(problem, &device));
         }
         let workspace = matches!(self.workspace_limit, WorkspaceLimit::Workspace(_)).then(|| Workspace::ROLE.into());
-        // A network will need most of the common tiles, but a single layer will not.
-        let planned = engine.memo::<Planned>();
-        planned.0 += 1;
-        if planned.0 > PROBLEMS_OF_A_LAYER && problem.epilogue == Default::default() {
-            let plan = |entry: &Entry| entry.plan(&device, workspace);
-            engine.build_ahead(&plan(&entries[0]), ranking::common_tiles(&entries).map(plan))?;
-        }
+        let first = entries[0].plan(&device, workspace);
+        engine.build_ahead(&first, |engine| {
+            let is_new = likely::Format::of(problem).filter(|&it| engine.memo::<Foreseen>().0.insert(it));
+            let problems = likely::gradients(problem).chain(is_new.into_iter().flat_map(likely::Format::network));
+            problems
+                .filter_map(|it| Some(ranking::fitting(&it, &device, usize::MAX).ok()?.first()?.plan(&device, None)))
+                .collect()
+        })?;
         let is_tried = |&(rank, entry): &(usize, &Entry)| {
             let mut earlier = entries[..rank].iter().filter(|earlier| earlier.solver.id == entry.solver.id);
             earlier.clone().count() < MOST_REFUSALS
                 || (entry.candidate.is_last_resort && !earlier.any(|it| it.candidate.is_last_resort))
         };
-        let plans = entries.iter().enumerate().filter(is_tried).map(|(_, it)| Ok((it, it.plan(&device, workspace))));
-        let (entry, ready) = engine.prepare_first(plans)?;
+        let others =
+            entries.iter().enumerate().skip(1).filter(is_tried).map(|(_, it)| (it, it.plan(&device, workspace)));
+        let (entry, ready) = engine.prepare_first([(&entries[0], first)].into_iter().chain(others).map(Ok))?;
         self.announce(entry);
         Ok(ready)
     }
@@ -164,7 +165,11 @@ pub fn run(
     let scalars = [("alpha", alpha.into()), ("beta", beta.into())];
     let call = Call { operands: &request.operands(buffers, workspace), scalars: &scalars };
     let mut choice = Choice::new(request, hint, WorkspaceLimit::of(workspace, engine));
-    choice.problem.accumulates = choice.problem.direction != Direction::Forward && beta != 0.0;
-    choice.problem.only_adds = choice.problem.accumulates && beta == 1.0;
+    choice.problem.beta = match beta {
+        _ if choice.problem.direction == Direction::Forward => Beta::Zero,
+        0.0 => Beta::Zero,
+        1.0 => Beta::One,
+        _ => Beta::Any,
+    };
     choice.run(engine, &call)
 }

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::choice::{Choice, SolverHint, WorkspaceLimit};
 use super::descriptor::logical_lengths;
-use super::problem::Direction;
+use super::problem::{Beta, Direction};
 use super::request::{Request, Workspace};
 use crate::error::{require, Result};
 use crate::gemm::epilogue::{Epilogue, Norm};
@@ -94,7 +94,7 @@ impl<'a> Fused<'a> {
             WorkspaceLimit::of(workspace, engine)
         };
         let mut choice = Choice::new(&self.request, hint, workspace_limit);
-        choice.problem.accumulates = choice.problem.direction != Direction::Forward;
+        choice.problem.beta = if choice.problem.direction == Direction::Forward { Beta::Zero } else { Beta::Any };
         choice
     }
 

@@ -4,6 +4,7 @@ pub mod choice;
 pub mod descriptor;
 pub mod find;
 pub mod fused;
+mod likely;
 pub mod listing;
 pub mod problem;
 pub mod ranking;

@@ -40,6 +40,15 @@ pub struct Storage {
     pub channel_vector: usize,
 }
 
+/// What a plan may assume of a gradient's beta. Forward it assumes nothing, and this is `Zero`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Beta {
+    Zero,
+    /// Elements that get no term need not be touched.
+    One,
+    Any,
+}
+
 /// Its plans use the operands `x`, `w` and `y`, and the scalars `alpha` and `beta`, beside those of the epilogue.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
@@ -57,13 +66,14 @@ pub struct Problem {
     pub y: Storage,
     /// What follows the sum; plain for the gradient of the weights.
     pub epilogue: Epilogue,
-    /// It is a gradient, and beta may be other than 0.
-    pub accumulates: bool,
-    /// It is a gradient, and beta is 1, so elements that get no term need not be touched.
-    pub only_adds: bool,
+    pub beta: Beta,
 }
 
 impl Problem {
+    pub fn accumulates(&self) -> bool {
+        self.beta != Beta::Zero
+    }
+
     pub fn x_lengths(&self) -> [usize; 5] {
         let [d, h, w] = self.axes.map(|axis| axis.input);
         [self.batch, self.groups * self.inputs, d, h, w]

@@ -208,12 +208,6 @@ pub(super) fn by_results(mut entries: Vec<Entry>, record: &Record) -> Vec<Entry>
     entries
 }
 
-/// If many layers share the first one's kernel, those like it whose tiles are as common.
-pub fn common_tiles(entries: &[Entry]) -> impl Iterator<Item = &Entry> {
-    let is_common = |entry: &Entry| entry.solver.algorithm == Algorithm::ImplicitGemm && entry.candidate.builds == 0;
-    entries.iter().filter(move |it| is_common(&entries[0]) && is_common(it) && it.solver.id == entries[0].solver.id)
-}
-
 pub fn first_of_each<K: PartialEq>(entries: Vec<Entry>, kind: impl Fn(&Solver) -> K) -> Vec<Entry> {
     let mut firsts: Vec<Entry> = Vec::new();
     for entry in entries {

@@ -1,7 +1,7 @@
 //! Checks a caller's descriptors, and turns them into the problem that solvers see.
 
 use super::descriptor::{logical_lengths, Convolution, Mode};
-use super::problem::{Direction, Problem, SpatialAxis, Storage};
+use super::problem::{Beta, Direction, Problem, SpatialAxis, Storage};
 use crate::error::{require, Result};
 use crate::gemm::epilogue::Epilogue;
 use crate::runtime::settings::FindMode;
@@ -91,8 +91,7 @@ impl<'a> Request<'a> {
             w,
             y,
             epilogue: Epilogue::default(),
-            accumulates: false,
-            only_adds: false,
+            beta: Beta::Zero,
         };
         Ok(Self {
             problem,

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::find::shortlist;
-use super::problem::{Direction, Problem, SpatialAxis, Storage};
+use super::likely::{self, Format};
+use super::problem::{Beta, Direction, Problem, SpatialAxis, Storage};
 use super::ranking::{self, Entry};
 use super::results::Record;
 use super::solvers::Algorithm;
@@ -95,8 +96,7 @@ fn problems_in(workload: &str, data_type: DataType, batch: usize, is_channels_la
             w: packed(k, c / groups, axes.map(|axis| axis.filter)),
             y: packed(batch, k, axes.map(|axis| axis.output)),
             epilogue: Default::default(),
-            accumulates: false,
-            only_adds: false,
+            beta: Beta::Zero,
         };
         problems.extend([Direction::Forward, Direction::BackwardWeights].map(problem));
         problems.extend((c > 4).then(|| problem(Direction::BackwardData)));
@@ -132,21 +132,14 @@ fn a_first_pass_builds_few_kernels() {
 }
 
 #[test]
-fn what_is_built_ahead_is_mostly_needed() {
-    for (data_type, allows_tf32) in [(DataType::Half, false), (DataType::Float, false), (DataType::Float, true)] {
-        let device = DeviceProperties { allows_tf32, ..hopper() };
-        let (mut built, mut needed, mut waits) = (HashSet::new(), HashSet::new(), 0);
-        for problem in problems(RESNET_50, data_type, 128) {
-            let entries = ranking::fitting(&problem, &device, usize::MAX).unwrap();
-            let programs = |entry: &Entry| Vec::from_iter(entry.plan(&device, None).programs().cloned());
-            let missing = Vec::from_iter(programs(&entries[0]).into_iter().filter(|it| !built.contains(it)));
-            let likely = ranking::common_tiles(&entries).flat_map(programs);
-            built.extend(likely.filter(|it| missing.iter().any(|own| it.is_variant_of(own))).chain(missing.clone()));
-            needed.extend(programs(&entries[0]));
-            waits += usize::from(!missing.is_empty());
-        }
-        let (built, needed) = (built.len(), needed.len());
-        assert!(3 * built <= 4 * needed && waits <= needed.div_ceil(2), "{data_type}: {built}, {needed}, {waits}");
+fn what_is_built_ahead_is_most_of_what_is_needed() {
+    for (data_type, is_channels_last) in [(DataType::Half, true), (DataType::Half, false), (DataType::Float, false)] {
+        let problems = problems_in(RESNET_50, data_type, 128, is_channels_last);
+        let (mut likely, needed) = (Format::of(&problems[0]).unwrap().network(), kernels(&problems, first));
+        likely.extend(likely::gradients(&problems[0]).chain([problems[0].clone()]));
+        let built = kernels(&likely, first);
+        let (missed, wasted) = (needed.difference(&built).count(), built.difference(&needed).count());
+        assert!(missed <= 1 && wasted <= 3, "{data_type}: {missed} missed and {wasted} wasted, of {}", needed.len());
     }
 }
 

@@ -40,7 +40,7 @@ pub fn candidate(problem: &Problem, device: &DeviceProperties) -> Candidate {
     Candidate {
         config: "plain".to_owned(),
         microseconds: rates.pass(problem.tensor_bytes()) + cycles / rates.cycles,
-        builds: 0,
+        builds: 0.0,
         is_last_resort: false,
         workspace_bytes: 0,
         append: Box::new(move |plan, device, _| {

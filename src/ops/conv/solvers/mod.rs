@@ -45,7 +45,7 @@ pub struct Candidate {
     /// The cost model's estimate, comparable between solvers.
     pub microseconds: f64,
     /// The kernels that it needs and that few other layers would share.
-    pub builds: usize,
+    pub builds: f64,
     /// It needs the least local memory of its solver's kernels, so it may build where they do not.
     pub is_last_resort: bool,
     pub workspace_bytes: usize,
@@ -61,7 +61,12 @@ impl Candidate {
 
 /// The tuned solvers.
 pub static SOLVERS: LazyLock<Vec<Solver>> = LazyLock::new(|| {
-    let others =
-        [depthwise::solver(), winograd::small_tiles(), winograd::large_tiles(), implicit_gemm::rounding_solver()];
+    let others = [
+        depthwise::solver(),
+        winograd::small_tiles(),
+        winograd::large_tiles(),
+        implicit_gemm::rounding_solver(),
+        winograd::row_tiles(),
+    ];
     MAINLOOPS.iter().map(|&mainloop| implicit_gemm::solver(mainloop)).chain(others).collect()
 });

@@ -27,7 +27,7 @@ pub fn left_out(problem: &Problem, candidate: Candidate) -> Candidate {
     Candidate {
         append: Box::new(move |plan, device, workspace| {
             let mut old = Buffer::Null.into();
-            if problem.accumulates {
+            if problem.accumulates() {
                 let w = Grid { lengths: problem.w_lengths(), strides: problem.w.strides };
                 old = plan.scratch(w.extent() * problem.w.data_type.bytes());
                 plan.push(copy(device, &w.lengths, &view(&problem, old), &view(&problem, "w".into())));

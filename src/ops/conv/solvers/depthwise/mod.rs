@@ -46,7 +46,7 @@ fn candidates(problem: &Problem, device: &DeviceProperties) -> Result<Vec<Candid
                 .saturating_add(kernel.workspace_bytes().saturating_mul(2));
             if kernel.workspace_bytes() / 2 <= problem.tensor_bytes() {
                 candidates.push(Candidate {
-                    builds: 1,
+                    builds: 1.0,
                     is_last_resort: false,
                     config: format!("{block}-team{}-run{}", sharing.team, sharing.run),
                     microseconds: cost::microseconds(&geometry, &block, &sharing, device, traffic),

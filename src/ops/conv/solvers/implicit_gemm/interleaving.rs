@@ -57,7 +57,7 @@ impl Interleaving {
         }
         let [d, h, w] = problem.axes.map(|axis| axis.input.div_ceil(axis.stride));
         let strides = packed_strides(&[n, c, d, h, w])[..].try_into().ok()?;
-        let is_finished = !problem.accumulates && problem.epilogue == Epilogue::default();
+        let is_finished = !problem.accumulates() && problem.epilogue == Epilogue::default();
         let data_type = if is_finished { problem.x.data_type } else { DataType::Float };
         Some(Self {
             storage: Storage { data_type, strides, channel_vector: 1 },
@@ -77,7 +77,7 @@ impl Interleaving {
 
     pub fn microseconds(&self, problem: &Problem, device: &DeviceProperties) -> f64 {
         let output_bytes = problem.x_lengths().iter().product::<usize>() * problem.x.data_type.bytes();
-        Rates::of(device).pass(self.bytes() + output_bytes)
+        1.2 * Rates::of(device).pass(self.bytes() + output_bytes)
     }
 
     pub fn launch(&self, problem: &Problem, device: &DeviceProperties, phases: BufferOffset) -> Launch {

@@ -9,7 +9,7 @@
 
 use crate::gemm::contraction::{Contraction, Index, Mode, Side, Window, A, B, COLUMNS, OUT, ROWS};
 use crate::gemm::phases::stacked;
-use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
+use crate::ops::conv::problem::{Beta, Direction, Problem, SpatialAxis, Storage};
 use crate::runtime::Factor;
 use crate::runtime::{Buffer, BufferOffset};
 use crate::tensor::DataType;
@@ -141,10 +141,10 @@ fn pixels(spatial: impl Fn(usize) -> Mode, image: Mode) -> Index {
     (0..3).rev().map(spatial).chain([image]).collect()
 }
 
-/// The taps and the channel, which comes first if it is contiguous in either operand.
-fn taps(spatial: impl Fn(usize) -> Mode, channel: Mode) -> Index {
-    let mut modes = pixels(spatial, channel);
-    if channel.strides[A] == 1 || channel.strides[B] == 1 {
+/// Taps and their channel, or summed pixels and their image. That comes first if it is contiguous in either operand.
+fn nearest_first(spatial: impl Fn(usize) -> Mode, other: Mode) -> Index {
+    let mut modes = pixels(spatial, other);
+    if other.strides[A] == 1 || other.strides[B] == 1 {
         modes.rotate_right(1);
     }
     modes
@@ -175,7 +175,7 @@ fn gemm(
         epilogue: problem.epilogue,
         factors: [
             Factor::Scalar("alpha"),
-            if problem.only_adds { Factor::Constant(1.0) } else { Factor::Scalar("beta") },
+            if problem.beta == Beta::One { Factor::Constant(1.0) } else { Factor::Scalar("beta") },
         ],
         positions: out_lengths[2..].iter().product(),
         skip: Buffer::Null.into(),
@@ -200,7 +200,7 @@ fn forward(problem: &Problem, locations: BufferOffsets) -> Contraction {
             |a| moving(axes[a].output, [0, 0, y.strides[2 + a]], x, a, axes[a].stride as isize),
             Mode::new(problem.batch, [0, x.strides[0], y.strides[0]]),
         ),
-        taps(
+        nearest_first(
             |a| moving(axes[a].filter, [w.strides[2 + a], 0, 0], x, a, axes[a].dilation as isize),
             Mode::new(problem.inputs, [w.strides[1], x.strides[1], 0]),
         ),
@@ -213,11 +213,11 @@ fn backward_weights(problem: &Problem, locations: BufferOffsets) -> Contraction 
     let Problem { x, w, y, axes, .. } = problem;
     let indices = [
         [Mode::new(problem.outputs, [y.strides[1], 0, w.strides[0]])].into_iter().collect(),
-        taps(
+        nearest_first(
             |a| moving(axes[a].filter, [0, 0, w.strides[2 + a]], x, a, axes[a].dilation as isize),
             Mode::new(problem.inputs, [0, x.strides[1], w.strides[1]]),
         ),
-        pixels(
+        nearest_first(
             |a| moving(axes[a].output, [y.strides[2 + a], 0, 0], x, a, axes[a].stride as isize),
             Mode::new(problem.batch, [y.strides[0], x.strides[0], 0]),
         ),
@@ -231,7 +231,7 @@ fn mirrored(problem: &Problem, locations: BufferOffsets) -> Contraction {
     let Problem { x, w, y, axes, .. } = problem;
     let indices = [
         [Mode::new(problem.inputs, [x.strides[1], 0, w.strides[1]])].into_iter().collect(),
-        taps(
+        nearest_first(
             |a| moving(axes[a].filter, [0, 0, w.strides[2 + a]], y, a, -(axes[a].dilation as isize)),
             Mode::new(problem.outputs, [0, y.strides[1], w.strides[0]]),
         ),
@@ -299,7 +299,7 @@ fn backward_data(problem: &Problem, locations: BufferOffsets, phase: &[Phase]) -
             |a| moving(phase[a].inputs.count, [0, 0, phase[a].outputs.step * x.strides[2 + a]], y, a, 1),
             Mode::new(problem.batch, [0, y.strides[0], x.strides[0]]),
         ),
-        taps(
+        nearest_first(
             |a| {
                 let Series { step, count, .. } = phase[a].taps;
                 moving(

@@ -82,7 +82,7 @@ impl Merging {
     pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
         let rates = Rates::of(device);
         let scanning = |(_, lengths, _): (_, [usize; 5], _)| {
-            rates.pass(2 * lengths.iter().product::<usize>()) + 2.0 * rates.launch
+            2.0 * lengths.iter().product::<usize>() as f64 / rates.bytes + rates.launch
         };
         rates.pass(self.workspace_bytes()) + self.scanned().map_or(0.0, scanning)
     }

@@ -6,6 +6,7 @@ mod interleaving;
 pub mod lowering;
 mod merging;
 mod repacking;
+mod shifting;
 
 use std::rc::Rc;
 
@@ -21,7 +22,7 @@ use crate::gemm::contraction::{Contraction, A, B, K};
 use crate::gemm::mainloop::{Mainloop, WantsVectors, MAINLOOPS};
 use crate::gemm::schedule::Schedule;
 use crate::gemm::split_k::reduce_split_k;
-use crate::ops::conv::problem::{Direction, Problem};
+use crate::ops::conv::problem::{Beta, Direction, Problem};
 use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Plan};
 use crate::tensor::DataType;
 
@@ -35,23 +36,23 @@ pub fn solver(mainloop: &'static dyn Mainloop) -> Solver {
     }
 }
 
-/// The loops for 16 bits are the fastest. They can take TF32 from copies that have been rounded, and are K-major.
+/// The loops for 16 bits are the fastest. They can take TF32 where both operands are K-major, or have copies that are.
 pub fn rounding_solver() -> Solver {
     let candidates = |problem: &Problem, device: &DeviceProperties| {
         let has_tf32 = device.allows_tf32 && Mma::with_asynchronous_loads(device, DataType::Float).is_some();
-        if !has_tf32 || problem.x.data_type != DataType::Float || problem.direction == Direction::BackwardWeights {
-            return Err("it takes only float under TF32, and no gradient of the weights");
+        if !has_tf32 || problem.x.data_type != DataType::Float {
+            return Err("it takes only float under TF32");
         }
         let mut all = Vec::new();
         for &mainloop in MAINLOOPS.iter().filter(|it| it.counts_in_16_bits() && it.takes(DataType::Half, device)) {
             applies(problem, mainloop)?;
             all.extend(
-                Route::all(problem, &[Repacking::rounded(problem)], mainloop)
+                Route::all(problem, &Repacking::for_tf32(problem, mainloop.rounds_to_tf32()), mainloop)
                     .into_iter()
                     .flat_map(|it| it.candidates(device, mainloop)),
             );
         }
-        (!all.is_empty()).then_some(all).ok_or("the summed channels are not a multiple of 4")
+        (!all.is_empty()).then_some(all).ok_or("the channels or the images that are summed are not a multiple of 4")
     };
     Solver {
         id: 12,
@@ -149,7 +150,7 @@ impl Route {
         }
         let (problem, [x, w, y]) = (&self.repacking.problem, self.repacking.locations(workspace));
         match self.interleaving {
-            None if problem.only_adds && problem.direction == Direction::BackwardData => {
+            None if problem.beta == Beta::One && problem.direction == Direction::BackwardData => {
                 Some(lower_as(self.form, problem, [x, w, y])?.into_iter().filter(|it| it.counts()[K] > 0).collect())
             }
             None if self.repacking.holds_sums() => {

@@ -3,10 +3,11 @@
 
 use super::channels_last::{self, Copied};
 use super::lowering::BufferOffsets;
+use super::shifting;
 use crate::gemm::arch::Rates;
 use crate::ops::common::copy::{blend, copy, copy_for_tf32};
 use crate::ops::common::View;
-use crate::ops::conv::problem::{Direction, Problem, Storage};
+use crate::ops::conv::problem::{Direction, Problem, SpatialAxis, Storage};
 use crate::runtime::{BufferOffset, DeviceProperties, Plan};
 use crate::tensor::DataType;
 
@@ -31,7 +32,8 @@ impl Copied {
     }
 
     fn bytes(&self) -> usize {
-        self.to_lengths[0] * self.to.strides[0] * self.to.data_type.bytes()
+        let slowest = self.to_lengths.iter().zip(self.to.strides).map(|(length, stride)| length * stride).max();
+        slowest.unwrap_or(0) * self.to.data_type.bytes()
     }
 }
 
@@ -40,7 +42,10 @@ enum Form {
     Plain,
     Padded,
     TransposedFilter,
-    Rounded,
+    /// For TF32, and whether the copies must round.
+    KMajor(bool),
+    /// Of this axis.
+    Shifted(SpatialAxis),
 }
 
 #[derive(Clone)]
@@ -127,7 +132,7 @@ impl Repacking {
 
     /// Where x has its channels last and w has not, the gradient of w would be stored an element to a sector.
     pub fn with_gradient(&self) -> Option<Self> {
-        let Problem { direction, x, w, accumulates, .. } = self.problem;
+        let Problem { direction, x, w, .. } = self.problem;
         let is_scattered = x.strides[1] == 1 && w.strides[1] != 1 && self.problem.inputs >= FEW_CHANNELS;
         if direction != Direction::BackwardWeights || self.form != Form::Plain || !is_scattered {
             return None;
@@ -135,7 +140,7 @@ impl Repacking {
         // The room is for floats, since the workspace query does not know beta.
         let mut repacking = self.clone();
         let mut gradient = repacking.reserve(&self.problem, W, DataType::Float);
-        if !accumulates {
+        if !self.problem.accumulates() {
             (gradient.to.data_type, repacking.problem.w.data_type) = (w.data_type, w.data_type);
         }
         Some(Self { gradient: Some(gradient), ..repacking })
@@ -146,18 +151,40 @@ impl Repacking {
         (problem.direction == Direction::BackwardData && problem.w.strides[0] != 1).then(|| Self::turned(problem))
     }
 
-    /// Copies of both inputs for TF32, with the summed channels last.
-    pub fn rounded(problem: &Problem) -> Self {
-        let source = without_skipped_inputs(problem);
+    /// The ways to have what is summed last in both inputs. All are copied, and rounded, unless the main loop rounds.
+    pub fn for_tf32(problem: &Problem, loop_rounds: bool) -> Vec<Self> {
+        let (source, is_weights) = (without_skipped_inputs(problem), problem.direction == Direction::BackwardWeights);
         let (mut repacking, rest): (_, &[usize]) = match problem.direction {
             Direction::BackwardData => (Self::turned(problem), &[Y]),
-            _ => (Self::none(&source), &[X, W]),
+            Direction::Forward => (Self::none(&source), &[X, W]),
+            Direction::BackwardWeights => (Self::none(&source), &[X, Y]),
         };
+        repacking.form = Form::KMajor(!loop_rounds);
         for &tensor in rest {
-            let copied = repacking.reserve(&source, tensor, DataType::Float);
-            repacking.copies.push(copied);
+            let (lengths, Storage { strides, .. }) = tensor_of(&source, tensor);
+            let is_in_lines = |axis: usize| match axis == usize::from(!is_weights) {
+                true => strides[axis] == 1,
+                false => lengths[axis] == 1 || strides[axis].is_multiple_of(VECTOR / 2),
+            };
+            if !(loop_rounds && (0..5).all(is_in_lines)) {
+                let copied = repacking.reserve(&source, tensor, DataType::Float);
+                repacking.copies.push(copied);
+            }
         }
-        Self { form: Form::Rounded, ..repacking }
+        [repacking].into_iter().chain((is_weights && loop_rounds).then(|| Self::shifted(&source))).collect()
+    }
+
+    /// For a gradient of the weights that sums along the rows. TMA cannot start a line between two vectors, so each row of
+    /// x becomes one row for each tap, end to end.
+    fn shifted(source: &Problem) -> Self {
+        let width @ SpatialAxis { output, filter, pad, .. } = source.axes[2];
+        let mut repacking = Self { form: Form::Shifted(width), ..Self::none(source) };
+        if filter > 1 || pad > 0 || source.x.strides[4] > 1 {
+            let input = filter * output;
+            repacking.problem.axes[2] = SpatialAxis { input, output, filter, pad: 0, stride: 1, dilation: output };
+            repacking = repacking.with_copies(source, &[X]);
+        }
+        repacking
     }
 
     fn turned(problem: &Problem) -> Self {
@@ -178,9 +205,14 @@ impl Repacking {
     /// Gives a tensor of the problem a part of the workspace, with its channels last.
     fn reserve(&mut self, source: &Problem, tensor: usize, data_type: DataType) -> Copied {
         let ((lengths, from), (to_lengths, _)) = (tensor_of(source, tensor), tensor_of(&self.problem, tensor));
-        let [_, c, d, h, w] = to_lengths;
+        let [n, c, d, h, w] = to_lengths;
         let row = if self.form == Form::Padded { (w * c).next_multiple_of(VECTOR) } else { w * c };
-        let to = Storage { data_type, strides: [d * h * row, 1, h * row, row, c], ..from };
+        let strides = match (self.form, source.direction) {
+            (Form::Shifted(_), _) => [c * d * h * w, d * h * w, h * w, w, 1],
+            (Form::KMajor(_), Direction::BackwardWeights) => [1, d * h * w * n, h * w * n, w * n, n],
+            _ => [d * h * row, 1, h * row, row, c],
+        };
+        let to = Storage { data_type, strides, ..from };
         let pad = if tensor == X { source.axes[2].pad - self.problem.axes[2].pad } else { 0 };
         let copied = Copied { tensor, lengths, to_lengths, pad, from, to, offset: self.workspace_bytes };
         *[&mut self.problem.x, &mut self.problem.w, &mut self.problem.y][tensor] = to;
@@ -206,7 +238,8 @@ impl Repacking {
             Form::Plain => tensors + "-",
             Form::Padded => tensors + "-padded-",
             Form::TransposedFilter => tensors + "-turned-",
-            Form::Rounded => String::new(),
+            Form::KMajor(_) => String::new(),
+            Form::Shifted(_) => "shifted-".into(),
         }
     }
 
@@ -221,10 +254,16 @@ impl Repacking {
     pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
         // Skipped inputs share cache lines with the others.
         let skips = |copied: &Copied| copied.tensor == X && copied.from.strides[4] > 1 && copied.from.strides[1] > 1;
-        let traffic = |copied: &Copied| copied.bytes() * if skips(copied) { 4 } else { 2 };
+        let traffic = |copied: &Copied| match self.form {
+            // The GEMM then reads all of the copy, where it would have found most taps in the cache.
+            Form::Shifted(axis) => {
+                copied.bytes() * 2 + copied.bytes() / axis.filter * if skips(copied) { 3 } else { axis.stride }
+            }
+            _ => copied.bytes() * if skips(copied) { 4 } else { 2 },
+        };
         let passes = [&self.copies[..], self.gradient.as_slice()].into_iter().filter(|copies| !copies.is_empty());
         passes.map(|copies| Rates::of(device).pass(copies.iter().map(traffic).sum())).sum::<f64>()
-            + if self.form == Form::Rounded { Rates::of(device).launch } else { 0.0 }
+            + if matches!(self.form, Form::KMajor(_)) && self.copies.len() > 1 { Rates::of(device).launch } else { 0.0 }
     }
 
     /// Before the GEMMs.
@@ -235,8 +274,11 @@ impl Repacking {
         }
         for copied in apart {
             let [to, from] = copied.views(workspace);
-            let copy = if self.form == Form::Rounded { copy_for_tf32 } else { copy };
-            plan.push(copy(device, &copied.lengths, &to, &from));
+            plan.push(match self.form {
+                Form::Shifted(axis) => shifting::launch(device, copied, axis, workspace),
+                Form::KMajor(true) => copy_for_tf32(device, &copied.lengths, &to, &from),
+                _ => copy(device, &copied.lengths, &to, &from),
+            });
         }
     }
 

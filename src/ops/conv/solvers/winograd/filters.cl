@@ -38,19 +38,19 @@ winograd_spread_filters(Filters f, Input w, BUFFER_OFFSET(points), BUFFER_OFFSET
     }
 }
 
-#if FILTER == 3
+#if FILTER == 3 || IS_1D
 KERNEL(GROUP_SIZE) winograd_gather_filters(Filters f, BUFFER_OFFSET(skip), BUFFER_OFFSET(points), EPILOGUE_PARAMETERS) {
     RETURN_IF_SET(skip);
     const Epilogue epilogue = EPILOGUE;
     EACH_LANE(index) {
         index_t output = index;
         const index_t input = divmod(&output, f.row_lanes) * LANES;
-        Lane rows[3][SIDE], taps[9];
-        GATHER_COLUMNS(rows, 3, gather_filter, index * LANES, f.point_stride)
-        UNROLL for (int i = 0; i < 3; i++) gather_filter(rows[i], taps + 3 * i);
+        Lane rows[FILTER][SIDE], taps[FILTER * FILTER];
+        GATHER_COLUMNS(rows, FILTER, gather_filter, index * LANES, f.point_stride)
+        UNROLL for (int i = 0; i < FILTER; i++) gather_filter(rows[i], taps + FILTER * i);
         for (int l = 0; l < LANES && input + l < f.inputs; l++) {
-            UNROLL for (int tap = 0; tap < 9; tap++)
-                finish_one(&epilogue, ((const float *)(taps + tap))[l], tap_at(&f, output, input + l, tap / 3, tap % 3),
+            UNROLL for (int tap = 0; tap < FILTER * FILTER; tap++)
+                finish_one(&epilogue, ((const float *)(taps + tap))[l], tap_at(&f, output, input + l, tap / FILTER, tap % FILTER),
                            0, 0);
         }
     }

@@ -4,9 +4,10 @@
 #define GRADIENT_OF_OUTPUT 1
 #define OUTPUT 2
 
-// A chunk is a run of rows of tiles, counted through the whole batch.
+// A chunk is a run of rows of tiles, counted through the whole batch: image by image, or for 1-D tiles the images
+// first, so that a filter's next row is always as many tiles further on.
 typedef struct {
-    Divisor across, down, channel_lanes, rows;
+    Divisor across, period, channel_lanes, rows;
     Grid grid;
     index_t first_row, row_tiles, pad, count, run, point_stride, channel_stride, tile_stride, store_width;
 } Chunk;
@@ -17,15 +18,16 @@ typedef struct {
 
 // A CPU's vector along a row may hold more tiles than the row has. The same work-item then stores the next row over
 // the surplus, and after the last row there is room to spare.
-INLINE Tile tile_at(const Chunk *chunk, index_t index) {
+INLINE Tile tile_at(const Chunk *chunk, index_t index, const bool is_1d) {
     Tile tile;
     if (ALONG_CHANNELS) tile.channel = divmod(&index, chunk->channel_lanes) * LANES;
     tile.column = divmod(&index, chunk->across) * BLOCK_LANES;
     const index_t row = ALONG_CHANNELS ? index : divmod(&index, chunk->rows);
     if (!ALONG_CHANNELS) tile.channel = index;
-    index_t image = chunk->first_row + row;
-    tile.row = TILE * divmod(&image, chunk->down);
-    tile.plane = plane_at(&chunk->grid, image, tile.channel, 0);
+    index_t slow = chunk->first_row + row;
+    const index_t fast = divmod(&slow, chunk->period);
+    tile.row = is_1d ? slow : TILE * fast;
+    tile.plane = plane_at(&chunk->grid, is_1d ? fast : slow, tile.channel, 0);
     tile.offset = tile.channel * chunk->channel_stride + (row * chunk->row_tiles + tile.column) * chunk->tile_stride;
     return tile;
 }
@@ -46,14 +48,14 @@ DEFINE_READ(read_line, (-PAD_W), SPAN, TILE, TARGET_VEC, LANES)
 KERNEL(GROUP_SIZE) winograd_spread(Chunk chunk, BUFFER_OFFSET(skip), Input image, BUFFER_OFFSET(points)) {
     RETURN_IF_SET(skip);
     EACH_TILE(index) {
-        const Tile tile = tile_at(&chunk, index);
+        const Tile tile = tile_at(&chunk, index, IS_1D);
         Lane rows[SPAN][SIDE];
-        EACH_LINE(i, SPAN) {
+        EACH_LINE(i, TILE_ROWS(SPAN)) {
             Lane line[SPAN];
             read_line(line, image, &chunk.grid, tile.plane, tile.row - chunk.pad + i, tile.column);
             spread_line(line, rows[i]);
         }
-        SPREAD_COLUMNS(rows, SPAN, spread_line, tile.offset, chunk.point_stride)
+        SPREAD_COLUMNS(rows, TILE_ROWS(SPAN), spread_line, tile.offset, chunk.point_stride)
     }
 }
 
@@ -84,10 +86,10 @@ KERNEL(GROUP_SIZE) winograd_gather(Chunk chunk, BUFFER_OFFSET(skip), BUFFER_OFFS
     RETURN_IF_SET(skip);
     const Epilogue epilogue = EPILOGUE;
     EACH_TILE(index) {
-        const Tile tile = tile_at(&chunk, index);
+        const Tile tile = tile_at(&chunk, index, IS_1D);
         Lane rows[TILE][SIDE];
-        GATHER_COLUMNS(rows, TILE, gather_output, tile.offset, chunk.point_stride)
-        EACH_LINE(i, TILE) {
+        GATHER_COLUMNS(rows, TILE_ROWS(TILE), gather_output, tile.offset, chunk.point_stride)
+        EACH_LINE(i, TILE_ROWS(TILE)) {
             Lane line[TILE];
             gather_output(rows[i], line);
             const index_t start = tile.plane + (tile.row + i) * chunk.grid.stride.row;

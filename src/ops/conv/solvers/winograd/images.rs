@@ -28,7 +28,7 @@ pub struct Image {
     grid: Grid,
     stage: Stage,
     method: Method,
-    /// Tiles down and across one plane.
+    /// Square tiles down and across one plane.
     tiles: [usize; 2],
     along_channels: bool,
     pub lanes: usize,
@@ -83,7 +83,8 @@ impl Image {
         skip: BufferOffset,
         device: &DeviceProperties,
     ) -> Launch {
-        let start = |entry| self.launch(entry, rows, points, device).location(skip);
+        let period = if self.method.is_1d { self.grid.lengths[0] } else { self.tiles[0] };
+        let start = |entry| self.launch(entry, rows, period, points, device).location(skip);
         match self.stage {
             Stage::Output(epilogue) => {
                 epilogue.append_to(start("winograd_gather").location(points.location), self.role.into(), FACTORS, 1)
@@ -92,16 +93,17 @@ impl Image {
         }
     }
 
-    /// Measures all the `rows` rows of tiles for the guard. `target` is the image that is cut into tiles.
-    pub fn measure(
-        &self,
-        rows: usize,
-        measures: &Points,
-        target: &Self,
-        flags: Flags,
-        device: &DeviceProperties,
-    ) -> Launch {
-        let start = |entry| self.launch(entry, 0..rows, measures, device).buffer(self.role).location(measures.location);
+    /// The rows of square tiles in the whole batch.
+    pub fn measured_rows(&self) -> usize {
+        self.grid.lengths[0] * self.tiles[0]
+    }
+
+    /// For the guard. `target` is the image that is cut into tiles.
+    pub fn measure(&self, measures: &Points, target: &Self, flags: Flags, device: &DeviceProperties) -> Launch {
+        let start = |entry| {
+            let launch = self.launch(entry, 0..self.measured_rows(), self.tiles[0], measures, device);
+            launch.buffer(self.role).location(measures.location)
+        };
         let [.., height, width] = target.grid.lengths.map(|length| length as u64);
         match (self.stage, target.stage) {
             (Stage::GradientOfOutput, _) => start("winograd_measure_gradient"),
@@ -110,7 +112,15 @@ impl Image {
         }
     }
 
-    fn launch(&self, entry: &'static str, rows: Range<usize>, points: &Points, device: &DeviceProperties) -> Launch {
+    /// `period` is the length of the rows' faster mode.
+    fn launch(
+        &self,
+        entry: &'static str,
+        rows: Range<usize>,
+        period: usize,
+        points: &Points,
+        device: &DeviceProperties,
+    ) -> Launch {
         let ([channels, across], size) = (self.counts(), device.group_size());
         let run = match device.class {
             DeviceClass::Cpu => across * if self.along_channels { channels } else { rows.len() },
@@ -143,7 +153,7 @@ impl Image {
             &points.strides,
             &[self.grid.vector(COLUMNS, self.method.tile)],
         ];
-        let divisors = [across, self.tiles[0], channels, rows.len()].map(Divisor::new);
+        let divisors = [across, period, channels, rows.len()].map(Divisor::new);
         let chunk = index::structure(&divisors, &indices.concat(), wide);
         program.launch(entry, count.div_ceil(run * size), size).bytes(chunk)
     }

@@ -1,4 +1,4 @@
-// Measures every tile of an image for guard.rs. On images.cl and guard.h.
+// Measures every tile of an image for guard.rs, whose tiles are always square. On images.cl and guard.h.
 #if STAGE == INPUT
 // Each sum of a tile takes one window of it. Those of the first `places` rows and columns count, as far as they lie in
 // the target.
@@ -33,7 +33,7 @@ INLINE void measure_windows(const Chunk *chunk, Input image, const Tile *tile, c
 #define MEASURE(target, places)                                                                      \
     if (GLOBAL_ID == 0) AT(int, flags)[0] = 0, AT(int, flags)[1] = 1;                         \
     EACH_TILE(index) {                                                                               \
-        const Tile tile = tile_at(&chunk, index);                                                    \
+        const Tile tile = tile_at(&chunk, index, false);                                                    \
         measure_windows(&chunk, image, &tile, target, AT(float, measures) + tile.offset, places);    \
     }
 
@@ -43,7 +43,7 @@ winograd_measure_for_outputs(Chunk chunk, Input image, BUFFER_OFFSET(measures), 
     MEASURE(&target, TILE)
 }
 
-#if FILTER == 3
+#if FILTER == 3 || IS_1D
 KERNEL(GROUP_SIZE) winograd_measure_for_taps(Chunk chunk, Input image, BUFFER_OFFSET(measures), BUFFER_OFFSET(flags)) {
     MEASURE(0, FILTER)
 }
@@ -53,7 +53,7 @@ KERNEL(GROUP_SIZE) winograd_measure_for_taps(Chunk chunk, Input image, BUFFER_OF
 // A tile that overhangs the plane holds zeros, and so adds nothing to the lower bound.
 KERNEL(GROUP_SIZE) winograd_measure_gradient(Chunk chunk, Input image, BUFFER_OFFSET(measures)) {
     EACH_TILE(index) {
-        const Tile tile = tile_at(&chunk, index);
+        const Tile tile = tile_at(&chunk, index, false);
         Lane least = INFINITY, peak = 0.0f;
         EACH_LINE(i, TILE) {
             Lane line[TILE];

@@ -1,5 +1,6 @@
 //! Winograd's method in float. For an output of a 3x3 filter it takes 4 products with tiles of 4x4 points, and 2.25
-//! with 6x6, where the direct method takes 9. For a 5x5 filter it takes 9 in place of 25.
+//! with 6x6, where the direct method takes 9. For a 5x5 filter it takes 9 in place of 25; or 10 with tiles of 8 points along
+//! the rows alone, which have a quarter as many points to store. Tiles of 8x8 would pass the bound on the error.
 //!
 //! The filters and a chunk of the images are transformed into the workspace, and meet in one batched GEMM.
 //! That mixes the values of a tile, so a guard first checks the data, and the implicit GEMM runs where it fails.
@@ -38,6 +39,15 @@ pub fn large_tiles() -> Solver {
     }
 }
 
+pub fn row_tiles() -> Solver {
+    Solver {
+        id: 13,
+        name: "ConvWinograd1x8".into(),
+        algorithm: Algorithm::Winograd,
+        candidates: Box::new(|problem, device| candidates(problem, device, 8)),
+    }
+}
+
 /// With fewer terms than this, the rounding in large tiles' transforms would pass the bound of a direct sum.
 const LEAST_TERMS_FOR_LARGE_TILES: usize = 9 * 64;
 
@@ -71,8 +81,12 @@ use source;
 fn method(problem: &Problem, device: &DeviceProperties, side: usize) -> Result<Method, Declined> {
     let [depth, plane @ ..] = problem.axes;
     let (filter, is_large) = (plane[0].filter, side > 4);
-    // The gradient of a 5x5 filter would lose too many digits.
-    let has_transforms = filter == 3 || (filter == 5 && is_large && problem.direction != Direction::BackwardWeights);
+    let has_transforms = match (side, filter) {
+        (4 | 6, 3) | (8, 5) => true,
+        // The gradient of such a filter would lose too many digits.
+        (6, 5) => problem.direction != Direction::BackwardWeights,
+        _ => false,
+    };
     if [problem.x, problem.w, problem.y].iter().any(|t| t.data_type != DataType::Float || t.channel_vector != 1) {
         Err("the tensors are not all float, or have a vector layout")
     } else if depth != SpatialAxis::UNIT || plane.iter().any(|a| [a.filter, a.stride, a.dilation] != [filter, 1, 1]) {
@@ -90,7 +104,7 @@ fn method(problem: &Problem, device: &DeviceProperties, side: usize) -> Result<M
     } else if is_large && device.allows_tf32 && Mma::with_asynchronous_loads(device, DataType::Float).is_some() {
         Err("its transforms would magnify TF32's errors")
     } else {
-        Ok(Method { tile: side + 1 - filter, filter })
+        Ok(Method { tile: side + 1 - filter, filter, is_1d: side == 8 })
     }
 }
 

@@ -4,11 +4,12 @@ use crate::gemm::Matrix;
 use crate::runtime::{BufferOffset, Program};
 use crate::tensor::DataType;
 
-/// F(tile x tile, filter x filter).
+/// F(tile x tile, filter x filter), or F(tile, filter) along the rows alone.
 #[derive(Clone, Copy, Debug)]
 pub struct Method {
     pub tile: usize,
     pub filter: usize,
+    pub is_1d: bool,
 }
 
 impl Method {
@@ -18,12 +19,21 @@ impl Method {
     }
 
     pub fn points(&self) -> usize {
-        self.side().pow(2)
+        self.side().pow(if self.is_1d { 1 } else { 2 })
+    }
+
+    /// The filter's rows that the GEMM sums. Each has its own points.
+    pub fn taps(&self) -> usize {
+        if self.is_1d {
+            self.filter
+        } else {
+            1
+        }
     }
 
     /// The defines of `transforms.h`.
     pub fn define(&self, program: Program) -> Program {
-        program.define("TILE", self.tile).define("FILTER", self.filter)
+        program.define("TILE", self.tile).define("FILTER", self.filter).flag("IS_1D", self.is_1d)
     }
 }
 

@@ -5,7 +5,7 @@ use super::guard::{self, Flags, MEASURES};
 use super::images::{Image, Stage};
 use super::points::{Method, Points};
 use crate::gemm::arch::{ComputeUnit, Rates};
-use crate::gemm::contraction::Contraction;
+use crate::gemm::contraction::{Contraction, Mode, COLUMNS, K, ROWS};
 use crate::gemm::{self, Estimate, Gemm};
 use crate::ops::conv::problem::{Direction, Problem};
 use crate::ops::conv::solvers::implicit_gemm::lowering::lower;
@@ -30,6 +30,8 @@ pub struct Schedule {
     /// Rows of tiles in the whole batch, and in one chunk.
     rows: usize,
     chunk_rows: usize,
+    /// For 1-D tiles, the rows from what one row of the filter reads to what the next does.
+    batch: usize,
     /// What runs in its place if the guard says so.
     implicit_gemm: Contraction,
 }
@@ -50,8 +52,9 @@ impl Schedule {
         let tiles = [3, 4].map(|axis| target.1.lengths[axis].div_ceil(method.tile));
         let images = [(source, Stage::Input(pads)), (target, last_stage)]
             .map(|((role, grid), stage)| Image::new(role, grid, stage, method, tiles, device));
-        let (direction, rows) = (problem.direction, problem.batch * tiles[0]);
-        rows.checked_mul(tiles[1]).filter(|&tiles| Gemm::takes_length(tiles))?;
+        let (direction, batch) = (problem.direction, problem.batch);
+        let rows = batch * if method.is_1d { target.1.lengths[3] } else { tiles[0] };
+        (rows + batch * method.filter).checked_mul(tiles[1]).filter(|&tiles| Gemm::takes_length(tiles))?;
         Some(Self {
             direction,
             method,
@@ -60,6 +63,7 @@ impl Schedule {
             row_tiles: tiles[1],
             rows,
             chunk_rows: 1,
+            batch,
             implicit_gemm: lower(problem, ["x", "w", "y"].map(BufferOffset::from))?.pop()?,
         })
     }
@@ -88,24 +92,30 @@ impl Schedule {
         self.rows.div_ceil(self.chunk_rows)
     }
 
+    /// The rows that a chunk reads beyond its own.
+    fn halo(&self) -> usize {
+        (self.method.taps() - 1) * self.batch
+    }
+
     /// The points of the filters and of the two images.
     fn layout(&self, start: BufferOffset) -> [Points; 3] {
-        self.matrices(start, self.chunk_rows, self.method.points())
+        let rows = [self.chunk_rows + self.halo(), self.chunk_rows];
+        self.matrices(self.filters.points(start, self.method.points() * self.method.taps()), rows, self.method.points())
     }
 
     /// The guard's matrices, for the whole batch. They are done with before the images' points overwrite them.
     fn measures(&self, start: BufferOffset) -> [Points; 3] {
-        self.matrices(start.after(self.filter_bytes()), self.rows, MEASURES)
+        let rows = self.images.each_ref().map(Image::measured_rows);
+        self.matrices(self.filters.points(start.after(self.filter_bytes()), MEASURES), rows, MEASURES)
     }
 
-    fn matrices(&self, start: BufferOffset, rows: usize, count: usize) -> [Points; 3] {
-        let filters = self.filters.points(start, count);
-        let source = self.images[0].points(filters.end(), rows, count);
-        [filters, source, self.images[1].points(source.end(), rows, count)]
+    fn matrices(&self, filters: Points, rows: [usize; 2], count: usize) -> [Points; 3] {
+        let source = self.images[0].points(filters.end(), rows[0], count);
+        [filters, source, self.images[1].points(source.end(), rows[1], count)]
     }
 
     pub fn filter_bytes(&self) -> usize {
-        self.filters.points(Buffer::Null.into(), self.method.points()).end().offset
+        self.layout(Buffer::Null.into())[0].end().offset
     }
 
     pub fn workspace_bytes(&self) -> usize {
@@ -121,7 +131,27 @@ impl Schedule {
             Direction::BackwardWeights => ([written, read, tiles], [target, source.transposed(), filters], !is_first),
         };
         let (alpha, beta) = (Factor::Constant(1.0), Factor::Constant(f32::from(accumulates)));
-        Gemm { rows, columns, k, batch: filters.count, a: a.matrix(), b: b.matrix(), c: c.matrix(), alpha, beta }
+        Gemm { rows, columns, k, batch: source.count, a: a.matrix(), b: b.matrix(), c: c.matrix(), alpha, beta }
+    }
+
+    /// A chunk's. For 1-D tiles, the filter's rows are a further mode.
+    fn products(&self, layout: [Points; 3], rows: usize, is_first: bool) -> Contraction {
+        let (mut c, [filters, source, _]) = (self.gemm(layout, rows, is_first).contraction(), layout);
+        let (in_filters, in_source) =
+            (source.count * filters.point_stride, self.batch * self.row_tiles * source.strides[1]);
+        match self.direction {
+            _ if !self.method.is_1d => {}
+            Direction::BackwardWeights => {
+                c.indices[COLUMNS].push(Mode::new(self.method.filter, [0, in_source, in_filters]));
+                c.channels = ROWS;
+            }
+            _ => c.indices[K].push(Mode::new(self.method.filter, [in_filters, in_source, 0])),
+        }
+        c
+    }
+
+    fn guard_gemm(&self, measures: [Points; 3]) -> Gemm {
+        self.gemm(measures, self.images[0].measured_rows(), true)
     }
 
     pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
@@ -134,10 +164,9 @@ impl Schedule {
             rates.pass(points.floats() * size_of::<f32>() * thirds / 3).hypot(arithmetic)
         };
         let images = transform(&layout[1], self.images[0].lanes) + transform(&layout[2], self.images[1].lanes);
-        let gemm =
-            |layout, rows| fastest(&self.gemm(layout, rows, true), Buffer::Null.into(), device).microseconds(device);
-        let (whole, rest) = (self.rows / self.chunk_rows, self.rows % self.chunk_rows);
-        let gemms = whole as f64 * gemm(layout, self.chunk_rows) + if rest > 0 { gemm(layout, rest) } else { 0.0 };
+        let gemm = |c: Contraction| fastest(c, Buffer::Null.into(), device).microseconds(device);
+        let chunk = |rows| if rows > 0 { gemm(self.products(layout, rows, true)) } else { 0.0 };
+        let gemms = (self.rows / self.chunk_rows) as f64 * chunk(self.chunk_rows) + chunk(self.rows % self.chunk_rows);
         // Filters that do not stay in the cache come from memory for each chunk, and their gradient also goes back.
         let cache_bytes = device.compute_units * ComputeUnit::of(device).cache_bytes;
         let trips = usize::from(layout[0].end().offset > cache_bytes)
@@ -147,17 +176,19 @@ impl Schedule {
         let measures = self.measures(Buffer::Null.into());
         let inputs = &measures[1..=1 + usize::from(self.direction == Direction::BackwardWeights)];
         let reading = |input: &Points| rates.pass(input.point_stride * self.method.tile.pow(2) * size_of::<f32>());
-        let guard = inputs.iter().map(reading).sum::<f64>() + gemm(measures, self.rows) + 2.0 * rates.launch;
+        let guard = inputs.iter().map(reading).sum::<f64>()
+            + gemm(self.guard_gemm(measures).contraction())
+            + 2.0 * rates.launch;
         // A GPU runs partly empty at the end of each of these many launches.
         let draining = if device.class == DeviceClass::Cpu { 1.0 } else { 1.12 };
         draining * (guard + filters + images * self.rows as f64 / self.chunk_rows as f64 + gemms)
     }
 
     /// Three transforms, and perhaps the GEMM of a chunk.
-    pub fn builds(&self, device: &DeviceProperties) -> usize {
+    pub fn builds(&self, device: &DeviceProperties) -> f64 {
         let (layout, last_rows) = (self.layout(Buffer::Null.into()), self.rows - (self.chunks() - 1) * self.chunk_rows);
-        let builds = |rows| fastest(&self.gemm(layout, rows, true), Buffer::Null.into(), device).builds(device);
-        3 + builds(self.chunk_rows).max(builds(last_rows))
+        let builds = |rows| fastest(self.products(layout, rows, true), Buffer::Null.into(), device).builds(device);
+        3.0 + builds(self.chunk_rows).max(builds(last_rows))
     }
 
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
@@ -166,10 +197,10 @@ impl Schedule {
         self.append_guard(plan, device, flags);
         for first in (0..self.rows).step_by(self.chunk_rows) {
             let rows = first..self.rows.min(first + self.chunk_rows);
-            let [source, target] = [0, 1].map(|i| self.images[i].transform(rows.clone(), &layout[i + 1], skip, device));
-            plan.push(source);
+            plan.push(self.images[0].transform(first..rows.end + self.halo(), &layout[1], skip, device));
+            let target = self.images[1].transform(rows.clone(), &layout[2], skip, device);
             plan.launches.extend(is_weights.then(|| target.clone()));
-            fastest(&self.gemm(layout, rows.len(), first == 0), skip, device).append_on_scratch(plan, device);
+            fastest(self.products(layout, rows.len(), first == 0), skip, device).append_on_scratch(plan, device);
             plan.launches.extend((!is_weights).then_some(target));
         }
         plan.launches.extend(is_weights.then(|| self.filters.gather(&layout[0], skip, device)));
@@ -182,21 +213,21 @@ impl Schedule {
     /// The filters are transformed as they are measured.
     fn append_guard(&self, plan: &mut Plan, device: &DeviceProperties, flags: Flags) {
         let ([source, target], measures) = (&self.images, self.measures(flags.end()));
-        plan.push(source.measure(self.rows, &measures[1], target, flags, device));
+        plan.push(source.measure(&measures[1], target, flags, device));
         let results = if self.direction == Direction::BackwardWeights {
-            plan.push(target.measure(self.rows, &measures[2], target, flags, device));
+            plan.push(target.measure(&measures[2], target, flags, device));
             &measures[0]
         } else {
             plan.push(self.filters.spread(&self.layout(flags.end())[0], &measures[0], device));
             &measures[2]
         };
-        let gemm = self.gemm(measures, self.rows, true);
-        fastest(&gemm, Buffer::Null.into(), device).append_on_scratch(plan, device);
+        let gemm = self.guard_gemm(measures);
+        fastest(gemm.contraction(), Buffer::Null.into(), device).append_on_scratch(plan, device);
         let (program, counts) = (self.filters.program(results.floats(), device), [gemm.rows, gemm.columns, gemm.k]);
         plan.push(guard::judge(&program, results, counts, flags, device));
     }
 }
 
-fn fastest(gemm: &Gemm, skip: BufferOffset, device: &DeviceProperties) -> gemm::schedule::Schedule {
-    gemm::fastest(&Contraction { skip, ..gemm.contraction() }, device, ESTIMATE, usize::MAX)
+fn fastest(c: Contraction, skip: BufferOffset, device: &DeviceProperties) -> gemm::schedule::Schedule {
+    gemm::fastest(&Contraction { skip, ..c }, device, ESTIMATE, usize::MAX)
 }
