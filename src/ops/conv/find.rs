@@ -12,6 +12,7 @@ use super::trial::{time, Trial};
 use super::verifier::Verifier;
 use crate::error::{Error, Failure, Result};
 use crate::gemm::arch::Mma;
+use crate::gemm::cost::with_compile_time_penalty;
 use crate::runtime::settings::{self, FindEnforce, FindMode};
 use crate::runtime::Mem;
 use crate::runtime::{tuning, Call, DeviceProperties, Engine, Progress};
@@ -204,7 +205,9 @@ pub(super) fn shortlist<'a>(
         let leads_its_kind = sound[..rank].iter().all(|better| better.solver.algorithm != entry.solver.algorithm);
         // An old time must not compete with new ones.
         let was_timed = matches!(entry.outcome_in(record), Some(Outcome::Timed { .. }));
-        let is_within = |factor: f64| entry.microseconds <= factor * sound[0].microseconds;
+        // Runners-up are many, so even those that build quickly pay the whole penalty.
+        let estimate = with_compile_time_penalty(entry.candidate.microseconds, entry.candidate.builds.ceil());
+        let is_within = |factor: f64| rank == 0 || estimate <= factor * sound[0].microseconds;
         // On a GPU that we have never timed, the estimates may not even tell the better main loop.
         let leads_its_loop = entry.solver.algorithm == Algorithm::ImplicitGemm
             && sound[..rank].iter().all(|better| better.solver.id != entry.solver.id);

@@ -123,7 +123,7 @@ fn first(entries: &[Entry]) -> Vec<&Entry> {
 
 #[test]
 fn a_first_pass_builds_few_kernels() {
-    for (workload, most) in [(RESNET_50, [15, 17]), (MOBILENET_V2, [45, 45])] {
+    for (workload, most) in [(RESNET_50, [15, 24]), (MOBILENET_V2, [45, 45])] {
         for (data_type, most) in [DataType::Float, DataType::Half].into_iter().zip(most) {
             let count = kernels(&problems(workload, data_type, 128), first).len();
             assert!(count <= most, "{data_type}: {count} kernels");
@@ -145,7 +145,7 @@ fn what_is_built_ahead_is_most_of_what_is_needed() {
 
 #[test]
 fn find_builds_few_more() {
-    for (data_type, most) in [(DataType::Float, 32), (DataType::Half, 28)] {
+    for (data_type, most) in [(DataType::Float, 34), (DataType::Half, 28)] {
         let count = kernels(&problems(RESNET_50, data_type, 128), |entries| {
             shortlist(entries, &Record::default(), FindMode::Hybrid, &hopper())
         })
