@@ -44,6 +44,7 @@ class Handle:
     def __init__(self, device: int, tf32: bool) -> None:
         self._as_parameter_, self.stream = ctypes.c_void_p(), 0
         self.plans: dict[Hashable, Any] = {}
+        self._host_arena: torch.Tensor | None = None
         # PoCL reads these when it starts, which it does as soon as any handle is made.
         with _starting, patch.dict(os.environ, _cpu_settings()), torch.cuda.device(device):
             invoke("ExtCreateOnDevice", ctypes.byref(self._as_parameter_), b"cpu" if device < 0 else b"")
@@ -54,6 +55,13 @@ class Handle:
             if not info.is_gpu:
                 raise MIOpenError("the library finds no GPU beside PyTorch's; MIOPEN_LOG_LEVEL=5 shows what it lacks")
             invoke("SetAllocator", self, _allocate, _free, device)
+
+    def host_arena(self, size: int) -> torch.Tensor:
+        """Temporary bytes for one run. They are kept, since the system would map and clear a large block each time."""
+        if self._host_arena is None or len(self._host_arena) < size:
+            self._host_arena = None
+            self._host_arena = torch.empty(size, dtype=torch.uint8, device="cpu")
+        return self._host_arena
 
     def __del__(
         self, invoke: Any = invoke, main: int = threading.main_thread().ident or 0, own: Any = threading.get_ident

@@ -102,7 +102,10 @@ class Plan:
         offsets, size = lay_out({slot: need for slot, need in self._needs.items() if slot not in made})
         self._parts |= {slot: (arena, offset) for slot, offset in offsets.items()}
         self._allocators = [(slot, allocator(self._metas[slot], self.device)) for slot in made]
-        self._allocators += [(arena, bytes_allocator(size, self.device))] if offsets else []
+        if offsets:
+            is_host = self.device.type == "cpu"
+            allocate = partial(self.handle.host_arena, size) if is_host else bytes_allocator(size, self.device)
+            self._allocators.append((arena, allocate))
         self._empty_slots = [None] * (arena + 2 - self._given)
         self._places = [(pointer, *self._parts.get(slot, (slot, 0))) for slot, pointer in self._pointers.items()]
 
