@@ -67,16 +67,12 @@ pub fn microseconds(g: &Geometry, block: &Block, sharing: &Sharing, device: &Dev
     } else {
         // A large block leaves room for fewer work-items, and the last round of work-groups does not fill the device.
         let held = (values + positions) * lanes;
-        (0.85
-            + held
-                / if g.is_weights() {
-                    300.0
-                } else if block.along_channels {
-                    600.0
-                } else {
-                    900.0
-                })
-            * (1.0 + 0.5 / filled.max(1.0))
+        let room = match (g.is_weights(), block.along_channels) {
+            (true, _) => 300.0,
+            (false, true) => 600.0,
+            (false, false) => 900.0,
+        };
+        (0.85 + held / room) * (1.0 + 0.5 / filled.max(1.0))
     };
     // With channels last, a group's work-items each load single elements that their neighbours load too.
     let slowdown = slowdown * if block.along_channels && g.inputs > 1 { 1.8 } else { 1.0 };
