@@ -10,7 +10,7 @@ import pytest
 import torch
 from common import DEVICE, Function, check, error, images, network, served, step
 from miopen_rs import MIOpenError
-from miopen_rs.torch import _plans, accelerate, explain
+from miopen_rs.torch import _plans, _progress, accelerate, explain
 from torch import distributed, multiprocessing, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -185,3 +185,12 @@ def test_two_ranks_train_to_the_weights_of_one(tmp_path):
     multiprocessing.spawn(train, (2, tmp_path), 2)
     one, *two = (torch.load(tmp_path / name) for name in ("1-0", "2-0", "2-1"))
     assert error(*two) == 0 and error(two[0], one) < 1e-6
+
+
+def test_the_first_builds_are_counted_at_once(monkeypatch, capsys):
+    _progress._close()
+    monkeypatch.setattr(_progress._Progress, "shown", 0)
+    monkeypatch.setattr(_progress, "query", lambda name: 3)
+    _progress.show_builds()
+    _progress._close()
+    assert "building kernels, to keep: 3 in" in capsys.readouterr().err

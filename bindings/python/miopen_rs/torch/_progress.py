@@ -31,7 +31,10 @@ def show_builds() -> None:
             return
         if _Progress.bar is None:
             _Progress.bar = tqdm(
-                desc="miopen-rs is building kernels, to keep", bar_format="{desc}: {n} in {elapsed}", leave=False
+                desc="miopen-rs is building kernels, to keep",
+                bar_format="{desc}: {n} in {elapsed}",
+                leave=False,
+                mininterval=0,
             )
         _Progress.bar.update(count - _Progress.shown)
         if _Progress.timer:
