@@ -172,6 +172,11 @@ impl Contraction {
         self.true_type == Some(DataType::Int8)
     }
 
+    /// Of an index's modes.
+    pub fn lengths(&self, index: usize) -> ArrayVec<usize, MAX_MODES> {
+        self.indices[index].iter().map(|mode| mode.length).collect()
+    }
+
     /// Rows, columns and K.
     pub fn counts(&self) -> [usize; 3] {
         self.indices.each_ref().map(|index| index.iter().map(|mode| mode.length).product())

@@ -2,11 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::contraction::{Contraction, Mode, Phase, A, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT, ROWS};
-
-fn lengths_of(c: &Contraction, index: usize) -> ArrayVec<usize, MAX_MODES> {
-    c.indices[index].iter().map(|mode| mode.length).collect()
-}
+use super::contraction::{Contraction, Mode, Phase, A, COLUMNS, K, MOST_PHASES, OUT, ROWS};
 
 /// Stacks those of a strided data gradient's GEMMs that have the same rows. None is simplified yet.
 pub fn stacked(gemms: Vec<Contraction>) -> Vec<Contraction> {
@@ -20,7 +16,7 @@ pub fn stacked(gemms: Vec<Contraction>) -> Vec<Contraction> {
             continue;
         };
         stack.phases = stack.each_phase();
-        let [columns, so_far] = [&gemm, &*stack].map(|it| lengths_of(it, COLUMNS));
+        let [columns, so_far] = [&gemm, &*stack].map(|it| it.lengths(COLUMNS));
         if columns != so_far {
             stack.phases.iter_mut().for_each(|phase| _ = phase.columns.get_or_insert(so_far.clone()));
         }
@@ -29,7 +25,7 @@ pub fn stacked(gemms: Vec<Contraction>) -> Vec<Contraction> {
         stack.phases.push(Phase {
             offsets: [gemm.tensors[A].origin - stack.tensors[A].origin, 0, out as isize],
             moves: std::array::from_fn(|axis| gemm.window.origin[axis] - stack.window.origin[axis]),
-            lengths: lengths_of(&gemm, K),
+            lengths: gemm.lengths(K),
             columns: (columns != so_far).then_some(columns),
         });
         for (longest, mode) in stack.indices.iter_mut().flatten().zip(gemm.indices.into_iter().flatten()) {
@@ -43,7 +39,7 @@ impl Contraction {
     /// A plain GEMM has one.
     pub fn each_phase(&self) -> ArrayVec<Phase, MOST_PHASES> {
         match self.phases.is_empty() {
-            true => [Phase { lengths: lengths_of(self, K), ..Phase::default() }].into_iter().collect(),
+            true => [Phase { lengths: self.lengths(K), ..Phase::default() }].into_iter().collect(),
             false => self.phases.clone(),
         }
     }
@@ -80,7 +76,7 @@ impl Contraction {
             let is_inside =
                 |&i: &isize| (0..self.window.lengths[axis] as isize).contains(&(start + i * tap.moves[axis]));
             let inside = (0..tap.length as isize).filter(is_inside);
-            let (first, mut lengths) = (inside.clone().next()?, lengths_of(self, K));
+            let (first, mut lengths) = (inside.clone().next()?, self.lengths(K));
             lengths[number] = inside.count();
             let offsets = std::array::from_fn(|tensor| position * pixel.strides[tensor] + first * tap.strides[tensor]);
             c.phases.try_push(Phase { offsets, lengths, ..Phase::default() }).ok()?;

@@ -339,10 +339,9 @@ impl Engine {
     /// The call waits for them all, since a compiler that runs on while the process exits may crash.
     pub fn build_ahead(&mut self, plan: &Plan, likely: impl FnOnce(&mut Self) -> Vec<Plan>) -> Result<()> {
         // OpenCL's compilers build one at a time.
-        let is_cold = FLAVOUR.has_pointers
-            && self.device.is_gpu
-            && plan.programs().any(|it| self.programs.would_cache(self.queue.context(), it));
-        if is_cold && settings::parallel_builds() >= LEAST_CORES_TO_BUILD_AHEAD {
+        let has_idle_cores =
+            FLAVOUR.has_pointers && self.device.is_gpu && settings::parallel_builds() >= LEAST_CORES_TO_BUILD_AHEAD;
+        if has_idle_cores && plan.programs().any(|it| self.programs.would_cache(self.queue.context(), it)) {
             let likely = likely(self);
             self.build([plan].into_iter().chain(&likely))?;
         }

@@ -28,14 +28,6 @@
 
 #define PREFETCH_L2(pointer) asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer))
 
-INLINE bool in_any_lane(bool condition) {
-    uint lanes;
-    asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1;}"
-                 : "=r"(lanes)
-                 : "r"((uint)condition));
-    return lanes != 0;
-}
-
 #define TMA_LOAD_BYTES(to, from, bytes, mbarrier)                                                                     \
     asm volatile(                                                                                                     \
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(ADDRESS(to)), \

@@ -81,13 +81,13 @@ impl Cut {
             }
             cut
         };
-        let mut all: Vec<Self> = match has_k_in_line {
-            true => k_in_line(k).map(with_k).collect(),
-            false => vec![with_k(k_across_lines(k, LINE).1)],
+        let all: Vec<Self> = if has_k_in_line {
+            k_in_line(k).map(with_k).collect()
+        } else {
+            let plain = with_k(k_across_lines(k, LINE).1);
+            let with_halos = plain.with_halos_along_k(c);
+            [plain].into_iter().chain(with_halos).collect()
         };
-        if !has_k_in_line {
-            all.extend(all[0].with_halos_along_k(c));
-        }
         let cycles = |cut: &Self| cut.column_tiles(c) as f64 * cut.box_count(c, K) as f64 * cut.step(c, tile).cycles();
         all.into_iter().map(|cut| (cycles(&cut), cut)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cut)| cut)
     }
@@ -116,7 +116,7 @@ impl Cut {
     }
 
     pub fn box_count(&self, c: &Contraction, index: usize) -> usize {
-        self.patches[index].count(c.indices[index].iter().map(|mode| mode.length))
+        self.patches[index].count(c.lengths(index).into_iter())
     }
 
     pub fn column_tiles(&self, c: &Contraction) -> usize {
@@ -224,7 +224,11 @@ fn k_is_contiguous(c: &Contraction, operand: usize) -> Option<bool> {
 fn along_first_mode(modes: &[Mode], lines: Option<usize>) -> Extents {
     let length = modes[0].length;
     let first = lines.map_or(LINE.min(length.next_multiple_of(VECTOR)), |lines| lines.min(length));
-    (0..modes.len()).map(|number| if number == 0 { first } else { 1 }).collect()
+    only_first(modes, first)
+}
+
+fn only_first(modes: &[Mode], extent: usize) -> Extents {
+    (0..modes.len()).map(|number| if number == 0 { extent } else { 1 }).collect()
 }
 
 /// The choices of a step's K indices, where they lie along a line.
@@ -235,10 +239,7 @@ fn k_in_line(modes: &[Mode]) -> impl Iterator<Item = Extents> + '_ {
     let exact = [48, 32]
         .into_iter()
         .filter(move |&it| !length.is_multiple_of(even.next_multiple_of(INSTRUCTION_K)) && length.is_multiple_of(it));
-    [even]
-        .into_iter()
-        .chain(exact)
-        .map(|first| (0..modes.len()).map(|number| if number == 0 { first } else { 1 }).collect())
+    [even].into_iter().chain(exact).map(|first| only_first(modes, first))
 }
 
 /// Past the end of a mode of K both operands must read zeros, which they do unless it moves a window. So such a mode

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use num_integer::gcd;
 
 use super::cut::{movement, Cut, Step, LINE};
-use super::patch::{run, Extents, Patch, Taps, LONGEST_BOX};
+use super::patch::{run, Taps, LONGEST_BOX};
 use super::Grid;
 use crate::gemm::contraction::{Contraction, Phase, A, B, COLUMNS, K, MAX_MODES, MOST_PHASES, OUT, ROWS};
 use crate::gemm::tile::Tile;
@@ -123,7 +123,7 @@ impl Boxes {
         };
         for (to, phase) in argument.phases.iter_mut().zip(c.each_phase()) {
             (to.k_counts, to.out) = (counts(&cut, K, &phase.lengths), phase.offsets[OUT] as u64);
-            let (columns, order) = (phase.columns.unwrap_or_else(|| lengths(c, COLUMNS)), cut.order(COLUMNS));
+            let (columns, order) = (phase.columns.unwrap_or_else(|| c.lengths(COLUMNS)), cut.order(COLUMNS));
             to.column_lengths = std::array::from_fn(|i| order.get(i).map_or(1, |&it| columns[it] as u32));
             to.k_count = (cut.patches[K].count(phase.lengths.into_iter()) * LINE) as u64;
         }
@@ -131,7 +131,7 @@ impl Boxes {
             argument.operands[operand] = map(c, operand, &cut, &mut argument.phases)?;
         }
         let (store_width, taps) = (argument.columns.store_width as usize, cut.patches[COLUMNS].taps());
-        let [run, _] = run(lengths(c, COLUMNS).into_iter(), &cut.patches[COLUMNS]);
+        let [run, _] = run(c.lengths(COLUMNS).into_iter(), &cut.patches[COLUMNS]);
         Some(Self { argument, padded_counts, store_width, run, taps, step: cut.step(c, tile) })
     }
 
@@ -146,17 +146,13 @@ impl Boxes {
     }
 }
 
-fn lengths(c: &Contraction, index: usize) -> Extents {
-    c.indices[index].iter().map(|mode| mode.length).collect()
-}
-
 fn counts(cut: &Cut, index: usize, lengths: &[usize]) -> [Divisor; MAX_MODES - 1] {
     let mut counts = cut.order(index).into_iter().map(|it| lengths[it].div_ceil(cut.patches[index].extents[it]));
     std::array::from_fn(|_| Divisor::new(counts.next().unwrap_or(1)))
 }
 
 fn column_boxes(c: &Contraction, cut: &Cut) -> ColumnBoxes {
-    let (lengths, mut patch): (_, Patch) = (lengths(c, COLUMNS), cut.patches[COLUMNS].clone());
+    let (lengths, mut patch) = (c.lengths(COLUMNS), cut.patches[COLUMNS].clone());
     if cut.patches[K].halo.is_some() {
         // Each tap has a panel to itself.
         patch.extents[0] = LINE;
@@ -237,7 +233,7 @@ fn map(c: &Contraction, operand: usize, cut: &Cut, phases: &mut [TmaPhase]) -> O
     let unit = strides.fold(group_stride as usize, |unit, stride| gcd(unit, stride.unsigned_abs())) as isize;
     if unit > 0 {
         let range = |phase: &Phase| {
-            let length = |index, number| if index == K { phase.lengths[number] } else { lengths(c, index)[number] };
+            let length = |index, number| if index == K { phase.lengths[number] } else { c.lengths(index)[number] };
             let reaches = loose.iter().map(|it| stride_of(it) * (length(it.0, it.2) as isize - 1));
             reaches.fold([phase.offsets[operand]; 2], |[least, most], it| [least + it.min(0), most + it.max(0)])
         };
@@ -278,7 +274,7 @@ fn map(c: &Contraction, operand: usize, cut: &Cut, phases: &mut [TmaPhase]) -> O
         (tma.map.spans[slot], tma.map.spacings[slot]) = ((axis.extent * axis.spacing) as u32, axis.spacing as u32);
     }
     let start = usize::try_from(start).ok()? * ELEMENT_BYTES;
-    (tma.map.start, tma.counts) = (start as u64, counts(cut, operand, &lengths(c, operand)));
+    (tma.map.start, tma.counts) = (start as u64, counts(cut, operand, &c.lengths(operand)));
     tma.map.box_bytes = (axes.iter().map(|axis| axis.extent).product::<usize>() * ELEMENT_BYTES) as u32;
     (tma.boxes_in_tile, tma.is_k_major) = (cut.boxes_in_tile[operand] as u32, cut.is_k_major[operand].into());
     (side.location.offset + start).is_multiple_of(ALIGNMENT).then_some(tma)

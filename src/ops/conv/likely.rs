@@ -50,12 +50,7 @@ impl Format {
 
     fn layer(self, [side, inputs, outputs, filter, stride]: [usize; 5]) -> Problem {
         let axis = SpatialAxis { input: side, output: side / stride, filter, pad: filter / 2, stride, dilation: 1 };
-        let packed = |c: usize, side: usize| {
-            let (image, plane) = (c * side * side, side * side);
-            let strides =
-                if self.is_channels_last { [image, 1, image, side * c, c] } else { [image, plane, plane, side, 1] };
-            Storage { data_type: self.data_type, strides, channel_vector: 1 }
-        };
+        let packed = |n, c, side| Storage::packed(self.data_type, [n, c, 1, side, side], self.is_channels_last);
         Problem {
             direction: Direction::Forward,
             batch: self.batch,
@@ -63,9 +58,9 @@ impl Format {
             inputs,
             outputs,
             axes: [SpatialAxis::UNIT, axis, axis],
-            x: packed(inputs, side),
-            w: packed(inputs, filter),
-            y: packed(outputs, axis.output),
+            x: packed(self.batch, inputs, side),
+            w: packed(outputs, inputs, filter),
+            y: packed(self.batch, outputs, axis.output),
             epilogue: Default::default(),
             beta: Beta::Zero,
         }

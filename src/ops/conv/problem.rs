@@ -1,7 +1,7 @@
 //! A checked convolution, in the one form that solvers see.
 
 use crate::gemm::epilogue::Epilogue;
-use crate::tensor::DataType;
+use crate::tensor::{packed_strides, DataType};
 
 /// Which tensor is computed. A transposed convolution has been turned into an ordinary one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +38,17 @@ pub struct Storage {
     pub strides: [usize; 5],
     /// Channel c lies at `c / channel_vector * strides[1] + c % channel_vector`; 1 outside the vector layouts.
     pub channel_vector: usize,
+}
+
+impl Storage {
+    pub fn packed(data_type: DataType, lengths: [usize; 5], is_channels_last: bool) -> Self {
+        let [_, c, d, h, w] = lengths;
+        let strides = match is_channels_last {
+            true => [d * h * w * c, 1, h * w * c, w * c, c],
+            false => packed_strides(&lengths)[..].try_into().expect("five axes"),
+        };
+        Self { data_type, strides, channel_vector: 1 }
+    }
 }
 
 /// What a plan may assume of a gradient's beta. Forward it assumes nothing, and this is `Zero`.

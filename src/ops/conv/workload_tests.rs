@@ -10,7 +10,7 @@ use super::results::Record;
 use super::solvers::Algorithm;
 use crate::runtime::settings::FindMode;
 use crate::runtime::{DeviceClass, DeviceProperties, MatrixUnits, Program};
-use crate::tensor::{packed_strides, DataType};
+use crate::tensor::DataType;
 
 const RESNET_50: &str = include_str!("../../../benches/workloads/resnet50.csv");
 const MOBILENET_V2: &str = include_str!("../../../benches/workloads/mobilenet_v2.csv");
@@ -78,13 +78,7 @@ fn problems_in(workload: &str, data_type: DataType, batch: usize, is_channels_la
             SpatialAxis { input, output, filter, pad, stride, dilation }
         });
         let [c, k] = if is_transposed { ["k", "c"] } else { ["c", "k"] }.map(|column| number(column, 0));
-        let packed = |n, c, [d, h, w]: [usize; 3]| {
-            let strides = match is_channels_last {
-                true => [d * h * w * c, 1, h * w * c, w * c, c],
-                false => packed_strides(&[n, c, d, h, w])[..].try_into().unwrap(),
-            };
-            Storage { data_type, strides, channel_vector: 1 }
-        };
+        let packed = |n, c, [d, h, w]: [usize; 3]| Storage::packed(data_type, [n, c, d, h, w], is_channels_last);
         let problem = |direction| Problem {
             direction,
             batch,

@@ -12,7 +12,7 @@ use crate::kernel::TYPES_H;
 use crate::ops::conv::problem::{Direction, Problem, Storage};
 use crate::runtime::Factor;
 use crate::runtime::{BufferOffset, DeviceClass, DeviceProperties, Launch, Program, Source};
-use crate::tensor::{packed_strides, DataType};
+use crate::tensor::DataType;
 
 static SOURCE: Source = Source {
     name: "interleave",
@@ -56,12 +56,12 @@ impl Interleaving {
             return None;
         }
         let [d, h, w] = problem.axes.map(|axis| axis.input.div_ceil(axis.stride));
-        let strides = packed_strides(&[n, c, d, h, w])[..].try_into().ok()?;
         let is_finished = !problem.accumulates() && problem.epilogue == Epilogue::default();
         let data_type = if is_finished { problem.x.data_type } else { DataType::Float };
+        let storage = Storage::packed(data_type, [n, c, d, h, w], false);
         Some(Self {
-            storage: Storage { data_type, strides, channel_vector: 1 },
-            phase_bytes: n * strides[0] * data_type.bytes(),
+            storage,
+            phase_bytes: n * storage.strides[0] * data_type.bytes(),
             reached: reached_phases(&problem.axes).map(|phase| 1 << phase).sum(),
         })
     }

@@ -208,7 +208,7 @@ impl Repacking {
         let [n, c, d, h, w] = to_lengths;
         let row = if self.form == Form::Padded { (w * c).next_multiple_of(VECTOR) } else { w * c };
         let strides = match (self.form, source.direction) {
-            (Form::Shifted(_), _) => [c * d * h * w, d * h * w, h * w, w, 1],
+            (Form::Shifted(_), _) => Storage::packed(data_type, to_lengths, false).strides,
             (Form::KMajor(_), Direction::BackwardWeights) => [1, d * h * w * n, h * w * n, w * n, n],
             _ => [d * h * row, 1, h * row, row, c],
         };

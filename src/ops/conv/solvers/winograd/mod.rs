@@ -1,6 +1,6 @@
 //! Winograd's method in float. For an output of a 3x3 filter it takes 4 products with tiles of 4x4 points, and 2.25
 //! with 6x6, where the direct method takes 9. For a 5x5 filter it takes 9 in place of 25; or 10 with tiles of 8 points along
-//! the rows alone, which have a quarter as many points to store. Tiles of 8x8 would pass the bound on the error.
+//! the rows alone, which have a quarter as many points to store. Tiles of 8x8 would exceed the bound on the error.
 //!
 //! The filters and a chunk of the images are transformed into the workspace, and meet in one batched GEMM.
 //! That mixes the values of a tile, so a guard first checks the data, and the implicit GEMM runs where it fails.
@@ -22,29 +22,23 @@ use crate::runtime::Factor;
 use crate::tensor::DataType;
 
 pub fn small_tiles() -> Solver {
-    Solver {
-        id: 7,
-        name: "ConvWinograd".into(),
-        algorithm: Algorithm::Winograd,
-        candidates: Box::new(|problem, device| candidates(problem, device, 4)),
-    }
+    solver(7, "ConvWinograd", 4)
 }
 
 pub fn large_tiles() -> Solver {
-    Solver {
-        id: 10,
-        name: "ConvWinograd6x6".into(),
-        algorithm: Algorithm::Winograd,
-        candidates: Box::new(|problem, device| candidates(problem, device, 6)),
-    }
+    solver(10, "ConvWinograd6x6", 6)
 }
 
 pub fn row_tiles() -> Solver {
+    solver(13, "ConvWinograd1x8", 8)
+}
+
+fn solver(id: u64, name: &str, side: usize) -> Solver {
     Solver {
-        id: 13,
-        name: "ConvWinograd1x8".into(),
+        id,
+        name: name.into(),
         algorithm: Algorithm::Winograd,
-        candidates: Box::new(|problem, device| candidates(problem, device, 8)),
+        candidates: Box::new(move |problem, device| candidates(problem, device, side)),
     }
 }
 
