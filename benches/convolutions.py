@@ -8,7 +8,7 @@ import os
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from ctypes import byref, c_bool, c_int, c_size_t
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -38,7 +38,6 @@ class Row:
     ours_ms: float
     peer_ms: float
     without_find_ms: float
-    first_call_s: float
     find_s: float
 
 
@@ -84,42 +83,57 @@ class Convolution:
         backward = partial(torch.ops.aten.convolution_backward.default, y, x, w, None, *geometry, wanted)
         return lambda: backward()[wanted.index(True)]
 
-    def measure(self, direction: str) -> Row:
-        bench, library, peer = self.bench, self.bench.library, self.peer(direction)
-        name, (first, second, result) = DIRECTIONS[direction]
-        inputs, output = (self.ours[first], self.ours[second]), Tensor.poisoned(library, self.peers[result])
-        queried = [tensor.descriptor for tensor in (reversed(inputs) if direction == "fwd" else inputs)]
-        query = f"miopenConvolution{name}GetWorkSpaceSize"
-        workspace = Buffer(library, library.size(query, library.handle, *queried, self.descriptor, output.descriptor))
-        want = peer()
+    def directions(self, wanted: Iterable[str] = DIRECTIONS) -> list[str]:
+        # So few channels are a network's input, whose gradient nothing needs.
+        return [direction for direction in wanted if direction != "bwd" or self.layer.c > 4]
 
-        def bind(algorithm: int) -> Callable[[], None]:
-            tail = (algorithm, ZERO, output, workspace.mem, workspace.size)
-            return library.bind(f"miopenConvolution{name}", library.handle, ONE, *inputs, self.descriptor, *tail)
+    def check(self, direction: str, output: Tensor) -> None:
+        want = self.peer(direction)()
+        tolerance = TOLERANCES[torch.float16 if self.options.tf32 else want.dtype]
+        if not self.bench.difference(output, want) <= tolerance:
+            # cuDNN's fastest method for a 5x5 filter is itself further off than that.
+            self.bench.check(f"{self.layer} {direction}", output, self.peer(direction, torch.float64)(), tolerance)
+
+    def measure(self, direction: str) -> Row:
+        bench, ours = self.bench, Call(self, direction)
 
         def check_and_time(call: Callable[[], None]) -> float:
             call()
-            tolerance = TOLERANCES[torch.float16 if self.options.tf32 else want.dtype]
-            if not bench.difference(output, want) <= tolerance:
-                # cuDNN's fastest method for a 5x5 filter is itself further off than that.
-                bench.check(f"{self.layer} {direction}", output, self.peer(direction, torch.float64)(), tolerance)
+            self.check(direction, ours.output)
             return bench.time_ours(call)
 
-        first_call_s = seconds_of(bind(IMPLICIT_GEMM), bench)
-        ours_ms = without_find_ms = check_and_time(bind(IMPLICIT_GEMM))
+        ours_ms = without_find_ms = check_and_time(ours.bind())
         find_s = 0.0
         if self.options.find != "none":
-            best, exhaustive = AlgorithmPerf(), c_bool(self.options.find == "exhaustive")
-            results = (1, byref(c_int()), byref(best), workspace.mem, workspace.size, exhaustive)
-            find = library.bind(
-                f"miopenFindConvolution{name}Algorithm", library.handle, *inputs, self.descriptor, output, *results
-            )
-            find_s = seconds_of(find, bench)
-            output.write(torch.full_like(want, float("nan")))
-            ours_ms = check_and_time(bind(best.algorithm))
+            best = AlgorithmPerf()
+            find_s = seconds_of(ours.bind_find(best, self.options.find == "exhaustive"), bench)
+            ours.output.write(torch.full_like(self.peers[DIRECTIONS[direction][1][2]], float("nan")))
+            ours_ms = check_and_time(ours.bind(best.algorithm))
         gflop = 2e-9 * self.peers["x" if self.layer.transposed else "y"].numel() * self.peers["w"][0].numel()
-        timings = (ours_ms, bench.time_peer(peer), without_find_ms, first_call_s, find_s)
+        timings = (ours_ms, bench.time_peer(self.peer(direction)), without_find_ms, find_s)
         return Row(self.layer.family, str(self.layer), direction, self.layer.count, gflop, *timings)
+
+
+class Call:
+    """One direction of a layer, with its output and its workspace."""
+
+    def __init__(self, convolution: Convolution, direction: str) -> None:
+        self.library, self.descriptor = convolution.bench.library, convolution.descriptor
+        self.name, (first, second, result) = DIRECTIONS[direction]
+        self.inputs = (convolution.ours[first], convolution.ours[second])
+        self.output = Tensor.poisoned(self.library, convolution.peers[result])
+        queried = [tensor.descriptor for tensor in (reversed(self.inputs) if direction == "fwd" else self.inputs)]
+        query = (f"miopenConvolution{self.name}GetWorkSpaceSize", self.library.handle, *queried, self.descriptor)
+        self.workspace = Buffer(self.library, self.library.size(*query, self.output.descriptor))
+
+    def bind(self, algorithm: int = IMPLICIT_GEMM) -> Callable[[], None]:
+        head = (f"miopenConvolution{self.name}", self.library.handle, ONE, *self.inputs, self.descriptor)
+        return self.library.bind(*head, algorithm, ZERO, self.output, self.workspace.mem, self.workspace.size)
+
+    def bind_find(self, best: AlgorithmPerf, exhaustive: bool) -> Callable[[], None]:
+        head = (f"miopenFindConvolution{self.name}Algorithm", self.library.handle, *self.inputs, self.descriptor)
+        results = (1, byref(c_int()), byref(best), self.workspace.mem, self.workspace.size, c_bool(exhaustive))
+        return self.library.bind(*head, self.output, *results)
 
 
 def print_row(label: str, gflop: float, ours_ms: float, peer_ms: float, without_find_ms: float) -> None:
@@ -139,23 +153,28 @@ def print_totals(rows: list[Row]) -> None:
         print(f"geometric mean of {family or 'all'}: {statistics.geometric_mean(speeds):.2f}; {behind}")
     worst = min(rows, key=lambda row: row.peer_ms / row.ours_ms)
     print(f"worst: {worst.layer} {worst.direction} at {worst.peer_ms / worst.ours_ms:.2f}")
-    print(f"first calls: {sum(row.first_call_s for row in rows):.2f} s; Find: {sum(row.find_s for row in rows):.2f} s")
+    print(f"Find: {sum(row.find_s for row in rows):.2f} s")
 
 
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def layer_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "workload", nargs="?", default="resnet50", help="a name in benches/workloads, or a CSV file like those"
     )
     add_common_arguments(parser)
     parser.add_argument("--layout", choices=LAYOUTS, default="NCHW")
     parser.add_argument("--batch", type=int, help="default: the table's, or else 128 on a GPU and 4 on a CPU")
+    parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
+    return parser
+
+
+def parse_options() -> argparse.Namespace:
+    parser = layer_parser(__doc__)
     parser.add_argument("--directions", nargs="+", choices=DIRECTIONS, default=list(DIRECTIONS))
     parser.add_argument(
         "--layers", default="", help="a pattern for the family or the printed name, such as ' g' or 3x3/1"
     )
     parser.add_argument("--find", choices=("none", "normal", "exhaustive"), default="normal")
-    parser.add_argument("--tf32", action="store_true", help="allow TF32 on both sides")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
     return parser.parse_args()
 
@@ -174,8 +193,7 @@ def main() -> None:
     rows = []
     for layer in (layer for layer in layers if re.search(options.layers, f"{layer.family} {layer}")):
         convolution = Convolution(bench, layer, options)
-        # So few channels are a network's input, whose gradient nothing needs.
-        for direction in (d for d in options.directions if d != "bwd" or layer.c > 4):
+        for direction in convolution.directions(options.directions):
             row = convolution.measure(direction)
             print_row(f"{row.count} {row.layer} {direction}", row.gflop, row.ours_ms, row.peer_ms, row.without_find_ms)
             rows.append(row)
