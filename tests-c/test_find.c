@@ -15,6 +15,8 @@ static const ConvShape SMALL = CONV("small", 2, 5, 7, {9, 11}, {2, 3});
 #define FALLBACK "ConvDirectFallback"
 
 #if MIOPEN_BACKEND_OPENCL
+__attribute__((constructor)) static void watch_sources(void) { send_every_source_to_opencl(); }
+
 // Stands before OpenCL's own. With SABOTAGE set, that text follows the epilogue's alpha in every tuned kernel.
 cl_program clCreateProgramWithSource(cl_context in, cl_uint count, const char **texts, const size_t *lengths,
                                      cl_int *code) {

@@ -6,9 +6,9 @@ mod extents;
 mod fork;
 #[cfg(feature = "hip")]
 mod hip;
-#[cfg(feature = "hip")]
 mod library;
 mod memory;
+mod nvvm;
 mod opencl;
 mod properties;
 mod ptx_edits;
@@ -58,8 +58,17 @@ pub trait Context: Send + Sync {
     /// What an allocator's callbacks get if the caller has no context of their own.
     fn raw(&self) -> *mut c_void;
     fn properties(&self) -> Result<DeviceProperties>;
-    /// Builds OpenCL C. With an occupancy, the source is for sm_90a.
+    /// Builds OpenCL C.
     fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn Module>>;
+    /// The same for an NVIDIA GPU, in a way that lets other builds go on meanwhile.
+    fn compile_in_parallel(
+        &self,
+        source: &str,
+        edits: Option<PtxEdits>,
+        _capability: (u32, u32),
+    ) -> Result<Box<dyn Module>> {
+        self.compile(source, edits)
+    }
     fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>>;
     fn allocate(&self, bytes: usize) -> Result<Mem>;
     /// Queued work may still use the memory.

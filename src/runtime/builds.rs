@@ -46,7 +46,7 @@ pub struct Compiler {
     prelude: String,
     /// What a binary depends on beside its source.
     toolchain: String,
-    makes_ptx: bool,
+    compute_capability: Option<(u32, u32)>,
 }
 
 /// A build cannot be cancelled, so it runs on a thread of its own, and callers wait for it within a time limit.
@@ -84,7 +84,7 @@ impl Compiler {
             disk: (!settings::get().disable_cache).then(|| Folder::new(folder, FORMAT_VERSION).of_code()),
             prelude,
             toolchain: device.toolchain.clone(),
-            makes_ptx: device.compute_capability.is_some(),
+            compute_capability: device.compute_capability,
         })
     }
 
@@ -159,7 +159,11 @@ impl Compiler {
         {
             return Ok(Built { program: cached.into(), was_cached: true });
         }
-        let built = build.context.compile(source, build.program.ptx_edits.filter(|_| self.makes_ptx))?;
+        let edits = self.compute_capability.and(build.program.ptx_edits);
+        let built = match self.compute_capability.filter(|_| settings::parallel_builds() > 1) {
+            Some(capability) => build.context.compile_in_parallel(source, edits, capability)?,
+            None => build.context.compile(source, edits)?,
+        };
         COMPILED.fetch_add(1, Ordering::Relaxed);
         // Within the time limit, because some implementations do most of their compiling when asked for the binary.
         match self.disk.as_ref().map(|disk| (disk, built.binary())) {

@@ -338,9 +338,9 @@ impl Engine {
     /// Where a program of the plan must be compiled and cores are idle, those of the `likely` plans are built beside it.
     /// The call waits for them all, since a compiler that runs on while the process exits may crash.
     pub fn build_ahead(&mut self, plan: &Plan, likely: impl FnOnce(&mut Self) -> Vec<Plan>) -> Result<()> {
-        // OpenCL's compilers build one at a time.
-        let has_idle_cores =
-            FLAVOUR.has_pointers && self.device.is_gpu && settings::parallel_builds() >= LEAST_CORES_TO_BUILD_AHEAD;
+        // Other makers' OpenCL compilers are not known to build side by side.
+        let builds_overlap = (FLAVOUR.has_pointers && self.device.is_gpu) || self.device.compute_capability.is_some();
+        let has_idle_cores = builds_overlap && settings::parallel_builds() >= LEAST_CORES_TO_BUILD_AHEAD;
         if has_idle_cores && plan.programs().any(|it| self.programs.would_cache(self.queue.context(), it)) {
             let likely = likely(self);
             self.build([plan].into_iter().chain(&likely))?;

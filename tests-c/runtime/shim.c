@@ -6,6 +6,8 @@
 Shim shim;
 static atomic_long held[OBJECT_KINDS];
 
+__attribute__((constructor)) static void watch_sources(void) { send_every_source_to_opencl(); }
+
 References references(void) {
     References now;
     for (int kind = 0; kind < OBJECT_KINDS; kind++) now.of[kind] = held[kind];

@@ -132,6 +132,11 @@ bool use_tensor_cores(void) {
     return false;
 }
 
+// On NVIDIA, builds that may overlap reach the driver as PTX.
+void send_every_source_to_opencl(void) {
+    if (access("/dev/nvidiactl", F_OK) == 0) setenv("MIOPEN_COMPILE_PARALLEL_LEVEL", "1", 1);
+}
+
 int run_tests(int argc, char **argv, const Test *tests, size_t count) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (getenv("TEST_TENSOR_CORES")) use_tensor_cores();

@@ -78,3 +78,6 @@ void end_test_scope(const void *scope);
 void random_seed(uint64_t seed);
 double random_uniform(double low, double high);
 int random_int(int low, int high);  // both included
+
+// For a program that watches or edits the sources that reach OpenCL. Call it before the library's first function.
+void send_every_source_to_opencl(void);

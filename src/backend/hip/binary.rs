@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::runtime::{Runtime, Vendor};
-use super::{assembler, comgr, nvvm, ptx};
-use crate::backend::PtxEdits;
+use super::{assembler, comgr, ptx};
+use crate::backend::{nvvm, PtxEdits};
 use crate::error::{Error, Failure, Result};
 
 /// What launches must know of a module's kernels.
@@ -31,7 +31,7 @@ pub fn build(runtime: &Runtime, target: &str, source: &str, edits: Option<PtxEdi
             (code, Traits::default(), log)
         }
         Vendor::Nvidia(_) => {
-            let (text, log) = nvvm::get(runtime).map_err(Clone::clone)?.compile(source, target)?;
+            let (text, log) = nvvm::get(runtime.folder.as_slice()).map_err(Clone::clone)?.compile(source, target)?;
             let (text, dynamic_local_bytes) = ptx::for_cuda(text, edits)?;
             let overlapping = runtime.launch_with_attributes.and_then(|_| ptx::overlapping(&text));
             let traits = Traits { dynamic_local_bytes, overlaps: overlapping.is_some().into() };

@@ -2,8 +2,9 @@
 
 use std::ffi::{c_int, CStr};
 
+use super::comgr;
 use super::runtime::{call, Runtime, Vendor};
-use super::{comgr, nvvm};
+use crate::backend::nvvm;
 use crate::backend::{DeviceClass, DeviceProperties, MatrixUnits};
 use crate::error::Result;
 
@@ -62,7 +63,7 @@ pub fn properties(runtime: &Runtime, ordinal: c_int) -> Result<DeviceProperties>
         }
         false => {
             let release = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
-            ("NVIDIA CUDA", "NVIDIA Corporation", release, nvvm::get(runtime).map(|it| &it.identity))
+            ("NVIDIA CUDA", "NVIDIA Corporation", release, nvvm::get(runtime.folder.as_slice()).map(|it| &it.identity))
         }
     };
     let capability = || Ok((number(CAPABILITY[0])? as u32, number(CAPABILITY[1])? as u32));

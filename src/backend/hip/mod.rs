@@ -7,7 +7,6 @@ mod context;
 mod device;
 mod graph;
 mod module;
-mod nvvm;
 mod ptx;
 mod runtime;
 mod scope;

@@ -43,16 +43,20 @@ impl Context {
         let raw = create("clCreateProgramWithSource", |code| unsafe {
             clCreateProgramWithSource(self.raw, 1, &source.as_ptr(), &source.len(), code)
         })?;
-        let built = Program::build(raw, self.device, BUILD_OPTIONS)?;
+        let built = Program::build(raw, self.device, BUILD_OPTIONS, String::new())?;
         let Some(edits) = edits else { return Ok(built) };
         self.load(edits.apply(&String::from_utf8_lossy(&built.binary()?))?.as_bytes())
     }
 
     pub fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>> {
+        self.load_with_log(binary, String::new())
+    }
+
+    pub fn load_with_log(&self, binary: &[u8], compiler_log: String) -> Result<Box<dyn Module>> {
         let raw = create("clCreateProgramWithBinary", |code| unsafe {
             clCreateProgramWithBinary(self.raw, 1, &self.device.0, &binary.len(), &binary.as_ptr(), null_mut(), code)
         })?;
-        Program::build(raw, self.device, BUILD_OPTIONS)
+        Program::build(raw, self.device, BUILD_OPTIONS, compiler_log)
     }
 }
 

@@ -11,7 +11,7 @@ use super::error::{check, create};
 use super::queue::{CommandQueue, Event};
 use super::{icd, info};
 use crate::backend::{
-    self, DeviceProperties, Dispatch, Flavour, Kernel, Location, Mem, Module, Order, PtxEdits, RawQueue,
+    self, nvvm, DeviceProperties, Dispatch, Flavour, Kernel, Location, Mem, Module, Order, PtxEdits, RawQueue,
 };
 use crate::error::{Error, Failure, Result};
 
@@ -90,6 +90,18 @@ impl backend::Context for Context {
 
     fn compile(&self, source: &str, edits: Option<PtxEdits>) -> Result<Box<dyn Module>> {
         self.compile(source, edits)
+    }
+
+    /// The driver compiles one program at a time, but takes PTX. It also has the last word on any failure.
+    fn compile_in_parallel(
+        &self,
+        source: &str,
+        edits: Option<PtxEdits>,
+        (major, minor): (u32, u32),
+    ) -> Result<Box<dyn Module>> {
+        let compiled = nvvm::get(&[]).ok().and_then(|it| it.compile(source, &format!("sm_{major}{minor}")).ok());
+        let Some((ptx, log)) = compiled else { return self.compile(source, edits) };
+        self.load_with_log(edits.map_or(Ok(ptx.clone()), |edits| edits.apply(&ptx))?.as_bytes(), log)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>> {

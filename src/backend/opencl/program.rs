@@ -13,6 +13,8 @@ use crate::error::{Error, Failure, Result};
 pub struct Program {
     raw: cl_program,
     device: Device,
+    /// Of a compiler that ran outside the driver.
+    compiler_log: String,
 }
 
 pub struct Kernel {
@@ -29,8 +31,8 @@ unsafe impl Sync for Kernel {}
 
 impl Program {
     /// Takes over the reference.
-    pub fn build(raw: cl_program, device: Device, options: &CStr) -> Result<Box<dyn Module>> {
-        let program = Self { raw, device };
+    pub fn build(raw: cl_program, device: Device, options: &CStr, compiler_log: String) -> Result<Box<dyn Module>> {
+        let program = Self { raw, device, compiler_log };
         let code = unsafe { clBuildProgram(raw, 1, &device.0, options.as_ptr(), null_mut(), null_mut()) };
         let Err(error) = check("clBuildProgram", code) else { return Ok(Box::new(program)) };
         let failure = if error.failure == Failure::KernelRefused { error.failure } else { Failure::Runtime };
@@ -43,7 +45,7 @@ impl Module for Program {
         let log = info::text("clGetProgramBuildInfo", |size, to, got| unsafe {
             clGetProgramBuildInfo(self.raw, self.device.0, CL_PROGRAM_BUILD_LOG, size, to, got)
         });
-        log.unwrap_or_else(|error| error.to_string())
+        self.compiler_log.clone() + &log.unwrap_or_else(|error| error.to_string())
     }
 
     fn binary(&self) -> Result<Vec<u8>> {

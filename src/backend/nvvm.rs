@@ -1,4 +1,4 @@
-//! The OpenCL C compiler in NVIDIA's driver, called directly. That needs no OpenCL vendor file, and no second context.
+//! The OpenCL C compiler in NVIDIA's driver, called directly. So CUDA needs no OpenCL vendor file, and builds can overlap.
 
 use std::ffi::{c_char, c_int, c_uint, CStr, CString};
 use std::fs::File;
@@ -11,7 +11,6 @@ use std::sync::OnceLock;
 use parking_lot::{Condvar, Mutex};
 use rustix::fs::{memfd_create, MemfdFlags};
 
-use super::runtime::Runtime;
 use crate::backend::library::{functions, Library};
 use crate::error::{Error, Failure, Result};
 
@@ -37,9 +36,10 @@ pub struct Compiler {
     pub identity: String,
 }
 
-pub fn get(runtime: &Runtime) -> std::result::Result<&'static Compiler, &'static Error> {
+/// The first call may name folders to look in.
+pub fn get(folders: &[PathBuf]) -> std::result::Result<&'static Compiler, &'static Error> {
     static COMPILER: OnceLock<Result<Compiler>> = OnceLock::new();
-    COMPILER.get_or_init(|| Compiler::new("libnvidia-nvvm.so.4", runtime.folder.as_slice())).as_ref()
+    COMPILER.get_or_init(|| Compiler::new("libnvidia-nvvm.so.4", folders)).as_ref()
 }
 
 /// The loader gives a file only one set of variables, so a further set needs a file of its own.
