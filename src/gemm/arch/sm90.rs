@@ -20,6 +20,8 @@ pub static ARCH: Arch = Arch {
         (Tile::new(64, 256, 64, 384, 5), Shapes::Any),
         (Tile::new(128, 256, 64, 384, 4), Shapes::Any),
         (Tile::new(256, 128, 64, 256, 4), Shapes::KMajorA(4)),
+        (Tile::new(128, 256, 32, 256, 4), Shapes::MMajorA),
+        (Tile::new(192, 128, 32, 384, 4), Shapes::MMajorA),
         (Tile::new(128, 128, 32, 256, 4), Shapes::MMajorA),
         (Tile::new(128, 128, 32, 256, 4), Shapes::KMajorA(1)),
         (Tile::new(192, 64, 32, 384, 4), Shapes::MMajorA),

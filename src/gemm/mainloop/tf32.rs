@@ -39,12 +39,18 @@ const TILES: [Tile; 3] =
     [Tile::new(128, 128, 32, 256, 3), Tile::new(64, 64, 32, 128, 2), Tile::new(64, 32, 32, 128, 2)];
 
 /// These are for `tf32_warp_specialized.cl`, which takes B prepared. Their threads are the consumers'.
-const PREPARED_TILES: [Tile; 4] = [
+const PREPARED_TILES: [Tile; 7] = [
+    Tile::new(128, 256, 32, 256, 4),
+    Tile::new(192, 128, 32, 384, 4),
+    Tile::new(192, 96, 32, 384, 4),
     Tile::new(128, 128, 32, 256, 4),
     Tile::new(128, 96, 32, 256, 4),
     Tile::new(192, 64, 32, 384, 4),
     Tile::new(64, 64, 32, 128, 3),
 ];
+
+/// 3xTF32 holds each accumulator twice, so its registers allow no larger tile.
+const LARGEST_3X_AREA: usize = 128 * 128;
 
 /// The warpgroup that holds the producer warp, and the registers that each of its threads keeps.
 const PRODUCER_THREADS: usize = WARPGROUP_SIZE;
@@ -139,7 +145,8 @@ impl Mainloop for Tf32 {
 
     fn tiles(&self, c: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
         let applies = !self.is_3x || c.counts()[K] >= LEAST_3X_K;
-        let prepared = PREPARED_TILES.into_iter().filter(|_| can_prepare(c, device));
+        let has_registers = |tile: &Tile| !self.is_3x || tile.rows * tile.columns <= LARGEST_3X_AREA;
+        let prepared = PREPARED_TILES.into_iter().filter(|tile| can_prepare(c, device) && has_registers(tile));
         TILES.into_iter().chain(prepared).filter(|tile| applies && self.occupancy(tile, device) > 0).collect()
     }
 
@@ -168,7 +175,14 @@ impl Mainloop for Tf32 {
         if is_prepared(tile) {
             // A narrow tile's MMAs are over too soon to hide the work between them.
             let busy = Cycles { step: step + if tile.columns <= 64 { 150.0 } else { 0.0 }, ends: 0.8 * ends };
-            let alone = Cycles { step: busy.step.max(1000.0), ..busy };
+            // A warpgroup loads, waits and multiplies in turn. Only 3xTF32's MMAs last long enough to hide the others' waits.
+            let per_row = match a.width {
+                1 if a.is_k_major => 4.0,
+                1 => 7.5,
+                _ => 1.85,
+            };
+            let waiting = 700.0 + 0.7 * arithmetic + tile.rows as f64 * per_row;
+            let alone = Cycles { step: if self.is_3x { busy.step.max(1000.0) } else { waiting }, ..busy };
             return Cost { occupancy: self.occupancy(tile, device), busy, alone, start: 4000.0 };
         }
         Cost {
