@@ -233,7 +233,7 @@ static void random_problem(void) {
     } else if (draw_flag("set_and_scale", 5)) {
         const Shape shape = draw_shape(1, MAX_RANK, 40000);
         drawn();
-        check_set_and_scale(type, shape, output_as, -1.5, type != miopenBFloat16);
+        check_set_and_scale(type, shape, output_as, -1.5, true);
     } else {
         random_combination(type, output_as);
     }
