@@ -52,10 +52,11 @@ endforeach()
 # The tensor-core solvers alone, with plain OpenCL C standing in for their instructions.
 add_suite_test(convolution.tensor_cores "test_convolution;16_bits"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmTensorCore)
-# These two need more local memory than a GPU gives the emulation, so NVIDIA's run the real instructions.
+# These need more local memory than a GPU gives the emulation, so NVIDIA's run the real instructions.
 add_suite_test(convolution.tma "test_convolution;16_bits" TEST_TENSOR_CORES=1 MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmHopper)
 add_suite_test(convolution.merged "test_convolution;inf_and_nan_in_16_bits" TEST_TENSOR_CORES=1
     MIOPEN_DEBUG_FIND_ONLY_SOLVER=ConvImplicitGemmTensorCore:merged4-64x64x64-t128-s4-k1)
+add_suite_test(convolution_numbers.tma "test_convolution_numbers;halves" TEST_TENSOR_CORES=1)
 add_suite_test(convolution.int8 "test_convolution_api;int8_in_every"
     MIOPEN_DEVICE_CLASS=emulated_tensor_cores)
 add_suite_test(convolution.split_tf32 "test_convolution;in_float"

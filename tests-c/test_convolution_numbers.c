@@ -8,6 +8,7 @@ static const ConvShape LAYER = CONV("a ResNet layer", 1, 64, 64, {56, 56}, {3, 3
 static const ConvShape TILED[] = {
     CONV("3x3", 3, 64, 64, {14, 18}, {3, 3}, {1, 1}),
     CONV("5x5", 6, 24, 25, {9, 19}, {5, 5}, {2, 1}),
+    CONV("5x5, which TMA can take as halves", 4, 32, 48, {17, 15}, {5, 5}, {2, 2}),
 };
 
 static size_t winograd_solutions(const Conv *conv, miopenConvSolution_t *solutions) {
@@ -79,6 +80,42 @@ static void a_causal_filter_sees_no_future(void) {
     }
 }
 
+static void make_faint(Tensor *tensor, double factor) {
+    const int *lengths = tensor->shape.lengths;
+    for (size_t i = 0; i < tensor->count; i++) {
+        const int plane = (int)i / (lengths[2] * lengths[3]);
+        if (plane / lengths[1] == 1 || plane % lengths[1] == 1) tensor->values[i] = (float)(factor * tensor->values[i]);
+    }
+    tensor_upload(tensor);
+}
+
+// Under TMA, a whole tensor is scaled into a half's range. That must serve any magnitude, and must not cost a faint
+// image, channel or filter its digits.
+static void halves_keep_the_digits_of_faint_parts(void) {
+    static const struct {
+        double a, b, faint;
+    } SCALES[] = {{1e-9, 1e-3, 1}, {1e9, 1e-8, 1}, {1, 1, 1e-3}, {1, 1, 1e-5}, {1e4, 1, 1e-8}};
+    EACH_DIRECTION(direction) {
+        const Conv *conv = conv_make(&TILED[2], FLOAT_NCHW, direction, RANDOM_REALS);
+        for (size_t i = 0; i < 2 * COUNT(SCALES); i++) {
+            const void *scope = test_scope();
+            tensor_random(conv->a, -SCALES[i / 2].a, SCALES[i / 2].a);
+            tensor_random(conv->b, -SCALES[i / 2].b, SCALES[i / 2].b);
+            make_faint(i % 2 ? conv->b : conv->a, SCALES[i / 2].faint);
+            check_winograd(conv);
+            end_test_scope(scope);
+        }
+    }
+}
+
+// Several tiles and steps of the GEMM, of which the last are partly empty.
+static void halves_in_both_layouts(void) {
+    static const ConvShape SHAPE = CONV("5x5", 8, 48, 144, {13, 22}, {5, 5}, {2, 2});
+    static const ConvFormat FORMATS[] = {FORMAT(miopenFloat, PACKED), FORMAT(miopenFloat, CHANNELS_LAST)};
+    EACH(ConvFormat, format, FORMATS)
+        EACH_DIRECTION(direction) check_winograd(conv_make(&SHAPE, *format, direction, RANDOM_REALS));
+}
+
 static void special_values(void) {
     EACH_TILED(conv) {
         with_special(conv->a);
@@ -138,5 +175,6 @@ static void random_problems(void) { check_random_problems(2, random_convolution)
 static void random_problems_with_special_values(void) { for_each_special(random_problems); }
 
 TEST_MAIN(TEST(one_value_leaves_its_neighbours_alone), TEST(a_causal_filter_sees_no_future),
+          TEST(halves_keep_the_digits_of_faint_parts), TEST(halves_in_both_layouts),
           TEST(special_values_in_every_method), TEST(giving_way_keeps_alpha_and_beta),
           TEST(winograd_runs_on_ordinary_data), TEST(random_problems_with_special_values))

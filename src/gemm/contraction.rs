@@ -58,6 +58,9 @@ pub struct Window {
 
 pub const MOST_PHASES: usize = 8;
 
+/// The K of one MMA. See `Contraction::in_halves`.
+pub const HALVES_RUN: usize = 16;
+
 /// What sets one of several stacked GEMMs apart from the `Contraction` that holds them all.
 #[derive(Clone, Debug, Default)]
 pub struct Phase {
@@ -86,6 +89,9 @@ pub struct Contraction {
     pub positions: usize,
     /// An int on the device that cancels the launches unless it is 0; or null.
     pub skip: BufferOffset,
+    /// A and B hold floats as sums of two finite halves. K counts both: `HALVES_RUN` high parts, and then their low ones.
+    /// Three MMAs then give float's accuracy, in half the time of 3xTF32. Only a loop that `takes_halves` gets any.
+    pub in_halves: bool,
     /// What A and B hold, where they are only counted as halves: int8, or float for TF32.
     pub true_type: Option<DataType>,
     /// Empty for a single GEMM. Only a main loop that `takes_phases` gets any.

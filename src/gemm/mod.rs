@@ -80,6 +80,7 @@ impl Gemm {
             true_type: None,
             phases: Default::default(),
             skip: Buffer::Null.into(),
+            in_halves: false,
         };
         contraction.simplified().expect("the lengths have passed takes_length")
     }
@@ -125,9 +126,13 @@ pub fn fastest(c: &Contraction, device: &DeviceProperties, estimate: Estimate, w
     best(c, device, |it| (it.workspace_bytes() <= workspace_bytes).then(|| estimate(it, device)))
 }
 
-fn best(c: &Contraction, device: &DeviceProperties, estimate: impl Fn(&Schedule) -> Option<f64>) -> Schedule {
+/// Only a contraction `in_halves` may have none.
+pub fn schedules<'a>(c: &'a Contraction, device: &'a DeviceProperties) -> impl Iterator<Item = Schedule> + 'a {
     let mainloops = MAINLOOPS.iter().filter(|mainloop| mainloop.takes(c.tensors[A].data_type, device));
-    let schedules = mainloops.flat_map(|&mainloop| Schedule::all(c, mainloop, device));
-    let best = schedules.filter_map(|it| Some((estimate(&it)?, it))).min_by(|a, b| a.0.total_cmp(&b.0));
+    mainloops.flat_map(|&mainloop| Schedule::all(c, mainloop, device))
+}
+
+fn best(c: &Contraction, device: &DeviceProperties, estimate: impl Fn(&Schedule) -> Option<f64>) -> Schedule {
+    let best = schedules(c, device).filter_map(|it| Some((estimate(&it)?, it))).min_by(|a, b| a.0.total_cmp(&b.0));
     best.expect("every device fits the smallest tile, which needs no split and no workspace").1
 }

@@ -172,7 +172,7 @@ impl Schedule {
             }
         };
         let is_ours = |&(tile, shapes): &(Tile, Shapes)| tile == self.tile && has(shapes);
-        let is_common = !c.has_integer_sums() && Arch::of(device).common_kernels.iter().any(is_ours);
+        let is_common = !c.has_integer_sums() && !c.in_halves && Arch::of(device).common_kernels.iter().any(is_ours);
         if is_common {
             0.0
         } else {
@@ -275,6 +275,7 @@ fn probe_of(
 }
 
 fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Option<Rc<Contraction>> {
+    (!contraction.in_halves || mainloop.takes_halves()).then_some(())?;
     let c = if mainloop.counts_in_16_bits() { contraction.in_16_bits()? } else { contraction.clone() };
     Some(Rc::new(if mainloop.wants_transposed(&c) { c.transposed() } else { c }))
 }

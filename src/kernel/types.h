@@ -221,6 +221,7 @@ PAIR_ACCESSORS(bf16)
 EACH_WIDTH(F16_ACCESSORS)
 EACH_WIDTH(BF16_ACCESSORS)
 
+INLINE float2 widen_f16_2(uint pair) { return from_half_2(as_ushort2(pair)); }
 INLINE uint narrow_bf16_2(float2 value) { return as_uint(to_bf16_2(value)); }
 INLINE uint narrow_f16_2(float2 value) {
     uint pair;

@@ -39,6 +39,15 @@ INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const 
     }
 }
 
+INLINE void mma_in_halves(const Operand a, const Operand b, float *acc, const int n) {
+    UNROLL for (int i = 0; i < n / 2; i++) {
+        acc[i] = 0.0f;
+        FOR_EACH_HALF_TERM(term, k) UNROLL for (int e = k; e < k + 16; e++)
+            acc[i] += WIDEN_f16(a.panels + byte_of(a.is_k_major, ACC_ROW(i), e + 16 * A_PART(term))) *
+                      WIDEN_f16(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), e + 16 * B_PART(term)));
+    }
+}
+
 // Work-items pass values, and their fragments of A, to each other through local memory.
 #define CHAIN_EXCHANGE(k) (THREADS * (k) / 4)
 

@@ -65,6 +65,11 @@ typedef uint4 Fragments[2][TF32_K / 8];
 #define A_PART(term) (term == 0)
 #define B_PART(term) (term == 1)
 
+// With TMA there is also mma_in_halves(a, b, acc, n), for Contraction::in_halves. It sets a block to the same three terms
+// of one MMA_K step, whose slices of 16 are high and low parts in turn.
+#define FOR_EACH_HALF_TERM(term, k) \
+    UNROLL for (int term = 0; term < 3; term++) UNROLL for (int k = 0; k < MMA_K; k += 32)
+
 // TMA moves a box of a tensor into swizzled lines, with zeros for whatever lies outside the tensor.
 #define TMA_RANK 5
 #define DESCRIPTOR_BYTES 128

@@ -98,22 +98,39 @@ INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const 
 }
 
 #define WGMMA_16_BIT(n, acc) "wgmma.mma_async.sync.aligned.m64n" n "k16.f32." TEXT(DATA) "." TEXT(DATA) " " acc ", "
-#define FROM_LOCAL(n, acc, a, b, keeps, unused, spare, idle) WGMMA_16_BIT(n, acc) a ", " b ", " keeps ", 1, 1, 0, 0;"
-#define WGMMA_FROM_LOCAL(width, keeps) \
-    asm volatile(HOPPER NUMBERED_##width(FROM_LOCAL) : OPERANDS_##width : "l"(left), "l"(right), "n"(keeps))
+#define FROM_LOCAL(n, acc, a, b, keeps, m, t, idle) WGMMA_16_BIT(n, acc) a ", " b ", " keeps ", 1, 1, " m ", " t ";"
+#define WGMMA_FROM_LOCAL(width, keeps)                \
+    asm volatile(HOPPER NUMBERED_##width(FROM_LOCAL) \
+                 : OPERANDS_##width                  \
+                 : "l"(left), "l"(right), "n"(keeps), "n"((int)!a_is_k_major), "n"((int)!b_is_k_major))
 #define WGMMA_FROM_ZERO(width) WGMMA_FROM_LOCAL(width, 0)
 #define WGMMA_ADDING(width) WGMMA_FROM_LOCAL(width, 1)
+
+INLINE void mma_on_descriptors(float *acc, const int n, ulong left, const bool a_is_k_major, ulong right,
+                               const bool b_is_k_major, const bool is_first) {
+    if (is_first) {
+        WITH_LITERAL_N(WGMMA_FROM_ZERO)
+    } else {
+        WITH_LITERAL_N(WGMMA_ADDING)
+    }
+}
 
 INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth, local uint *exchange) {
     UNROLL for (int k = 0; k < depth; k += 16) {
         const ulong left = matrix_descriptor(a, 64) + (k / 64 * a_lines * LINE_BYTES + k % 64 * 2) / 16;
         const ulong right = matrix_descriptor(b, 64) + (k / 64 * n * LINE_BYTES + k % 64 * 2) / 16;
-        if (k == 0) {
-            WITH_LITERAL_N(WGMMA_FROM_ZERO)
-        } else {
-            WITH_LITERAL_N(WGMMA_ADDING)
-        }
+        mma_on_descriptors(acc, n, left, true, right, true, k == 0);
     }
+}
+
+INLINE void mma_in_halves(const Operand a, const Operand b, float *acc, const int n) {
+    MMA_BEGIN();
+    FOR_EACH_HALF_TERM(term, k) {
+        const ulong left = matrix_descriptor(a.panels, 64) + byte_of(a.is_k_major, 0, k + 16 * A_PART(term)) / 16;
+        const ulong right = matrix_descriptor(b.panels, 64) + byte_of(b.is_k_major, 0, k + 16 * B_PART(term)) / 16;
+        mma_on_descriptors(acc, n, left, a.is_k_major, right, b.is_k_major, term + k == 0);
+    }
+    MMA_COMMIT();
 }
 
 #define FROM_REGISTERS(n, acc, a0, a1, a2, a3, b, unused) \

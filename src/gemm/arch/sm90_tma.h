@@ -26,8 +26,6 @@
 #define GIVE_UP_REGISTERS(kept) asm volatile(HOPPER "setmaxnreg.dec.sync.aligned.u32 " TEXT(kept) ";")
 #define TAKE_REGISTERS(count) asm volatile(HOPPER "setmaxnreg.inc.sync.aligned.u32 " TEXT(count) ";")
 
-#define PREFETCH_L2(pointer) asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer))
-
 #define TMA_LOAD_BYTES(to, from, bytes, mbarrier)                                                                     \
     asm volatile(                                                                                                     \
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(ADDRESS(to)), \

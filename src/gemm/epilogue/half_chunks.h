@@ -5,7 +5,7 @@
 #define STAGING_BYTES (64 * 144)
 #define CHUNKS(columns) ((TILE_N + columns - 1) / columns)
 #define PITCH(columns, type) ((OUT_ALONG_ROWS ? 64 : columns) + 16 / (int)sizeof(type))
-#define TABLE_LENGTH (CHUNKS(64) * 64)
+#define TABLE_LENGTH (CHUNKS(128) * 128)
 
 // Where a tile's columns go. That is a chain of dependent divisions, so it is done before the main loop.
 INLINE void fill_column_table(const TmaArgument *p, const Tile *tile, int phase, int warpgroup, local int *table) {

@@ -81,7 +81,9 @@ impl Cut {
             }
             cut
         };
-        let all: Vec<Self> = if has_k_in_line {
+        let all: Vec<Self> = if c.in_halves {
+            vec![with_k(only_first(k, LINE))]
+        } else if has_k_in_line {
             k_in_line(k).map(with_k).collect()
         } else {
             let plain = with_k(k_across_lines(k, LINE).1);
@@ -150,7 +152,8 @@ impl Cut {
         let lines = [a_lines as f64, b_lines as f64 / columns.taps() as f64];
         let is_narrow = self.is_k_major == [false; 2] && self.boxes_in_tile[B] * k.taps() * LINE <= NARROW_COLUMNS;
         let width = if is_narrow { tile.columns.min(NARROW_COLUMNS) } else { tile.columns };
-        let arithmetic = ((tile.rows * width * self.depth() / MMA_RATE) as f64).max(ISSUE_CYCLES);
+        let depth = if c.in_halves { 3 * LINE / 2 } else { self.depth() };
+        let arithmetic = ((tile.rows * width * depth / MMA_RATE) as f64).max(ISSUE_CYCLES);
         let costs = [A, B].map(|operand| self.line_cost(c, operand));
         let l2_cycles = if c.counts()[K] > c.counts()[COLUMNS] { DEEP_L2_CYCLES } else { L2_CYCLES };
         Step { arithmetic, lines, touched: costs.map(|it| it.0), line_cycles: costs.map(|it| it.1), l2_cycles }

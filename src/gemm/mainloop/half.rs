@@ -14,7 +14,7 @@ pub(super) fn mma(data_type: DataType, device: &DeviceProperties) -> Option<&'st
 pub(super) fn define_blocks(c: &Contraction, program: Program, tile: &Tile, blocks: usize, stored: usize) -> Program {
     // The kernel that stores its own type also stores raw sums.
     let mut c = c.clone();
-    if c.stores_raw() && c.true_type.is_none() {
+    if c.stores_raw() && c.true_type.is_none() && !c.in_halves {
         c.tensors[OUT].data_type = c.tensors[A].data_type;
     }
     let program = program

@@ -77,6 +77,11 @@ pub trait Mainloop: Sync {
         false
     }
 
+    /// Whether it knows `Contraction::in_halves`.
+    fn takes_halves(&self) -> bool {
+        false
+    }
+
     fn takes_phases(&self) -> bool {
         false
     }

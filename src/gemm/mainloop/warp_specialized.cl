@@ -2,7 +2,8 @@
 // issue TMA loads, one for each operand, and run ahead into the next tile. Two consumer warpgroups cooperate on one
 // tile, or in PING_PONG take a tile each, so that one's epilogue overlaps the other's MMAs.
 // The operands' layouts are arguments, so one kernel for each tile serves every layer. Channels are rows.
-// Compile time: THREADS, TILE_M, TILE_N, STAGES, and BLOCKS, of one warpgroup.
+// Compile time: THREADS, TILE_M, TILE_N, STAGES, and BLOCKS, of one warpgroup. IN_HALVES, if defined, comes with
+// A_K_MAJOR and B_K_MAJOR.
 #define PING_PONG (TILE_M == 64 * BLOCKS)
 #define STAGE_BYTES (TILE_M * LINE_BYTES)  // of A
 #define OPERAND_BYTES (STAGES * (TILE_M + TILE_N) * LINE_BYTES)
@@ -55,6 +56,7 @@ INLINE Place later(const TmaArgument *p, Place place, uint steps) {
 
 #if HAS_PRODUCER_WARPS
 #define WAIT_FOR_TURN(warpgroup) PAIR_BARRIER_SYNC(1 + warpgroup)
+#define COPY_IN_CONSUMER(X, x)
 
 // A warp that runs alone pays each instruction's latency. So the lanes work out several steps at once, a box each, and
 // then only take their turns. With small K, a stage may already hold this weight tile, and then the load is skipped: all
@@ -107,17 +109,34 @@ DEFINE_PRODUCER(B, b, false)
         MOVE_TO_STEP(x, tile.k / MMA_K + step, at);                                         \
         copy_box(&p->x.map, x, at, X##_LINES(place) + box * PANEL_BYTES);                   \
     }
+#endif
 
-INLINE void copy_and_multiply(const Steps *s, Accumulator *acc, const TmaArgument *p, const Tile tile, int phase,
-                              global const uchar *a, global const uchar *b, Place place) {
+// The plain form of mma_steps. In halves it takes each step from zero, since the tensor cores truncate their sums; the
+// other consumer's MMAs run while this one adds.
+#define STEPS_IN_PTX (HAS_PRODUCER_WARPS && !IN_HALVES)
+#if !STEPS_IN_PTX
+INLINE void take_steps(const Steps *s, Accumulator *acc, const TmaArgument *p, const Tile tile, int phase,
+                       global const uchar *a, global const uchar *b, Place place) {
+#if IN_HALVES
+    float step_acc[ACCUMULATORS] = {0.0f};
+#endif
     _Pragma("nounroll") for (int step = 0; step < s->count; step++, place = later(p, place, 1)) {
         COPY_IN_CONSUMER(A, a)
         COPY_IN_CONSUMER(B, b)
         WAIT_FULL(place.pipeline);
         Operand left = s->a, right = s->b;
-        left.panels += place.pipeline.stage * STAGE_BYTES,
-            right.panels += BOX(place) * s->pitch + TAP(place) * s->shift;
+        left.panels += place.pipeline.stage * STAGE_BYTES;
+#if IN_HALVES
+        right.panels += place.pipeline.stage * TILE_N * LINE_BYTES;
+        mma_in_halves((Operand){left.panels, A_K_MAJOR}, (Operand){right.panels, B_K_MAJOR}, step_acc, TILE_N);
+        MMA_WAIT(0);
+        mma_hold(step_acc, TILE_N);
+        if (LANE == 0 && step < s->count - 1) MBARRIER_ARRIVE(place.pipeline.empty + place.pipeline.stage);
+        UNROLL for (int i = 0; i < ACCUMULATORS; i++) acc[i] += step_acc[i];
+#else
+        right.panels += BOX(place) * s->pitch + TAP(place) * s->shift;
         mma(left, right, acc, BLOCKS, TILE_N, s->depth);
+#endif
     }
 }
 #endif
@@ -148,10 +167,10 @@ INLINE void consume(const Contraction *c, const TmaArgument *p, global const uch
             .box = BOX(place), .boxes = p->ring_boxes, .pitch = p->ring.pitch, .taps = p->ring.taps.value, .shift = p->ring.shift,
             .passes_turn = PING_PONG && n + TILE_STRIDE < p->tiles, .turn = 2 - warpgroup,
         };
-#if HAS_PRODUCER_WARPS
+#if STEPS_IN_PTX
         mma_steps(&all, acc);
 #else
-        copy_and_multiply(&all, acc, p, tile, phase, a, b, place);
+        take_steps(&all, acc, p, tile, phase, a, b, place);
 #endif
         place = later(p, place, steps);
         MMA_WAIT(0);

@@ -2,7 +2,7 @@ use super::half::{define_blocks, mma};
 use super::tensor_map::Boxes;
 use super::{Grid, Mainloop, WantsVectors};
 use crate::gemm::arch::{Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
-use crate::gemm::contraction::{Contraction, A, ROWS};
+use crate::gemm::contraction::{Contraction, A, B, K, ROWS};
 use crate::gemm::cost::{Cost, Cycles};
 use crate::gemm::source;
 use crate::gemm::tile::Tile;
@@ -39,6 +39,10 @@ const TILES: [Tile; 5] = [
     Tile::new(128, 256, 64, THREADS, 4),
 ];
 
+/// `Contraction::in_halves` holds each accumulator twice.
+const TILES_IN_HALVES: [Tile; 3] =
+    [Tile::new(128, 128, 64, THREADS, 6), Tile::new(128, 96, 64, THREADS, 6), Tile::new(128, 64, 64, THREADS, 8)];
+
 /// Of both consumers' epilogues.
 const STAGING_BYTES: usize = 18 << 10;
 
@@ -46,14 +50,17 @@ const STAGING_BYTES: usize = 18 << 10;
 pub struct WarpSpecialized;
 
 /// The warpgroups that cooperate on a tile.
-fn team(tile: &Tile) -> usize {
+fn team(c: &Contraction, tile: &Tile) -> usize {
+    if c.in_halves {
+        return 2;
+    }
     (tile.rows * tile.columns).div_ceil(WARPGROUP_SIZE * MOST_ACCUMULATORS)
 }
 
-fn threads(tile: &Tile, device: &DeviceProperties) -> usize {
+fn threads(c: &Contraction, tile: &Tile, device: &DeviceProperties) -> usize {
     match Tma::of(device).is_some_and(|tma| tma.has_producer_warps) {
         true => THREADS,
-        false => WARPGROUP_SIZE * team(tile),
+        false => WARPGROUP_SIZE * team(c, tile),
     }
 }
 
@@ -69,7 +76,7 @@ fn store_cycles(c: &Contraction, tile: &Tile, boxes: &Boxes) -> f64 {
     };
     // Its runs along the columns start anywhere in a line of the cache, and its last chunk is nearly empty.
     let is_ragged = c.stored_index() != ROWS && !tile.columns.is_multiple_of(64);
-    let holds_old = tile.rows * tile.columns <= team(tile) * WARPGROUP_SIZE * ACCUMULATORS_BESIDE_OLD;
+    let holds_old = tile.rows * tile.columns <= team(c, tile) * WARPGROUP_SIZE * ACCUMULATORS_BESIDE_OLD;
     let adding = match c.factors[1] {
         Factor::Constant(0.0) | Factor::Scalar(_) => 0.0,
         _ if holds_old => 0.03,
@@ -107,6 +114,10 @@ impl Mainloop for WarpSpecialized {
         true
     }
 
+    fn takes_halves(&self) -> bool {
+        true
+    }
+
     fn takes_phases(&self) -> bool {
         true
     }
@@ -126,7 +137,7 @@ impl Mainloop for WarpSpecialized {
             source::occupancy(device, THREADS, 168, bytes) > 0
                 && (!c.has_integer_sums() || tile.columns.is_multiple_of(16))
         };
-        TILES.into_iter().filter(fits).collect()
+        if c.in_halves { &TILES_IN_HALVES[..] } else { &TILES }.iter().copied().filter(fits).collect()
     }
 
     fn padded_counts(&self, c: &Contraction, tile: &Tile) -> Option<[usize; 3]> {
@@ -140,16 +151,21 @@ impl Mainloop for WarpSpecialized {
         let (step, stores) = (boxes.step.cycles(), stored as f64 * store_cycles(c, tile, &boxes));
         // Ping-pong hides only part of the stores, which need local memory as the MMAs do.
         let [busy, alone] = [0.5, 1.0].map(|share| Cycles { step, ends: 60.0 + share * stores });
-        Cost { occupancy: 2 / team(tile), busy, alone, start: if boxes.has_gaps() { 11000.0 } else { 7000.0 } }
+        Cost { occupancy: 2 / team(c, tile), busy, alone, start: if boxes.has_gaps() { 11000.0 } else { 7000.0 } }
     }
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program {
         let mma = mma(c.tensors[A].data_type, device).expect("it takes them");
-        let program = source::mma_program(&SOURCE, mma, 1, &[tile.columns])
-            .flag("COLUMNS_IN_TABLE", true)
-            .flag("CONSUMES_STEPS", true);
-        let program = Tile { threads: threads(tile, device), ..*tile }.define(program);
-        define_blocks(c, program, tile, tile.rows / 64 / team(tile), c.stored_index())
+        let program = source::mma_program(&SOURCE, mma, 1, &[tile.columns]).flag("COLUMNS_IN_TABLE", true);
+        let program = match c.in_halves {
+            true => program
+                .flag("IN_HALVES", true)
+                .flag("A_K_MAJOR", c.nearest(A, K) == 1)
+                .flag("B_K_MAJOR", c.nearest(B, K) == 1),
+            false => program.flag("CONSUMES_STEPS", true),
+        };
+        let program = Tile { threads: threads(c, tile, device), ..*tile }.define(program);
+        define_blocks(c, program, tile, tile.rows / 64 / team(c, tile), c.stored_index())
     }
 
     fn serves_every_class(&self) -> bool {
@@ -160,7 +176,7 @@ impl Mainloop for WarpSpecialized {
         let Grid { device, tiles, .. } = grid;
         let groups = tiles.min(device.compute_units);
         program
-            .launch(self.entry(), groups, threads(tile, device))
+            .launch(self.entry(), groups, threads(c, tile, device))
             .value(Boxes::of(c, tile).expect("it has padded counts").argument(c, &grid, groups))
             .location(plan.scratch(2 * groups * DESCRIPTOR_BYTES))
     }

@@ -179,6 +179,7 @@ fn gemm(
         ],
         positions: out_lengths[2..].iter().product(),
         skip: Buffer::Null.into(),
+        in_halves: false,
         true_type: None,
         phases: Default::default(),
     }

@@ -1,5 +1,6 @@
 //! Launches the transforms of `filters.cl`.
 
+use super::guard::Flags;
 use super::points::{Method, Points};
 use super::{source, FACTORS};
 use crate::gemm::epilogue::Epilogue;
@@ -30,6 +31,15 @@ impl Filters {
         }
     }
 
+    /// Halves lie along the GEMM's K, so for the gradient of the data their two kinds of channel change places.
+    pub fn as_multiplied(mut self) -> Self {
+        if self.method.in_halves && self.direction == Direction::BackwardData {
+            self.grid.lengths.swap(0, 1);
+            self.grid.strides.swap(0, 1);
+        }
+        self
+    }
+
     /// Matrices of y's channels by x's.
     pub fn points(&self, location: BufferOffset, count: usize) -> Points {
         let pitch = self.grid.lengths[1].next_multiple_of(CPU_LANES);
@@ -58,20 +68,26 @@ impl Filters {
     }
 
     fn launch(&self, entry: &'static str, points: &Points, device: &DeviceProperties) -> Launch {
-        let (across, size) = (points.strides[0] / Self::lanes(device), device.group_size());
+        let (across, size) =
+            (self.grid.lengths[1].next_multiple_of(CPU_LANES) / Self::lanes(device), device.group_size());
         let run = if device.class == DeviceClass::Cpu { across } else { 1 };
-        let wide = needs_64_bits(self.grid.reach().max(points.floats()));
+        let wide = needs_64_bits(self.grid.reach().max(points.elements()));
         let count = self.grid.lengths[0] * across;
         let is_flipped = usize::from(self.direction == Direction::BackwardData);
         let indices = [self.grid.strides, [self.grid.lengths[1], count, run, points.point_stride, is_flipped]];
         let filters = index::structure(&[Divisor::new(across)], indices.as_flattened(), wide);
-        self.program(points.floats(), device).launch(entry, count.div_ceil(run * size), size).bytes(filters)
+        self.program(points.elements(), device).launch(entry, count.div_ceil(run * size), size).bytes(filters)
     }
 
-    /// Transforms w into `points`, and measures it for the guard.
-    pub fn spread(&self, points: &Points, measures: &Points, device: &DeviceProperties) -> Launch {
-        let launch = self.launch("winograd_spread_filters", points, device).buffer("w").location(points.location);
-        launch.location(measures.location).value(measures.point_stride as u64)
+    /// Measures w for the guard, and transforms it into `points` unless those are halves.
+    pub fn measure(&self, points: &Points, measures: &Points, flags: Flags, device: &DeviceProperties) -> Launch {
+        let launch = self.launch("winograd_measure_filters", points, device).buffer("w").location(points.location);
+        launch.location(flags.0).location(measures.location).value(measures.point_stride as u64)
+    }
+
+    /// Transforms w into `points` that are halves.
+    pub fn spread(&self, points: &Points, skip: BufferOffset, device: &DeviceProperties) -> Launch {
+        self.launch("winograd_spread_filters", points, device).buffer("w").location(points.location).location(skip)
     }
 
     /// Transforms the gradient of w out of `points`.

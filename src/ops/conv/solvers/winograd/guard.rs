@@ -9,6 +9,9 @@
 //! The method runs only if every lower bound is large enough beside its error. An Inf, a NaN or a value that could
 //! overflow fails that test, and so does an output with no terms beside one that has some. For the gradient of the
 //! weights, the tiles of dy stand in for the filters, and the GEMMs run over the tiles.
+//!
+//! Where the points are stored as halves, the guard also finds the bounds that scale them, and counts what
+//! a half's short range adds to the error.
 
 use super::points::Points;
 use crate::kernel::index::Divisor;
@@ -24,7 +27,7 @@ const DEEPEST: usize = 1024;
 /// The lower bounds and the squared errors.
 pub const MEASURES: usize = 2;
 
-/// Two ints at the start of the workspace, of which one is set.
+/// Two ints at the start of the workspace, of which one is set; and then the bounds of `halves.h`.
 #[derive(Clone, Copy)]
 pub struct Flags(pub BufferOffset);
 
@@ -63,5 +66,6 @@ pub fn judge(
         .value(Divisor::new(length / run))
         .value(run as u32)
         .value(1.0 / (THRESHOLD * (counts[2].min(DEEPEST) as f32).sqrt()))
+        .value((counts[2] as f32).sqrt())
         .location(flags.0)
 }

@@ -13,6 +13,8 @@ use crate::tensor::DataType;
 
 static SOURCE: Source = source!("winograd_images", "images.cl", "measure.cl");
 
+const LONGEST_STRIP: usize = 8;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Stage {
     /// With its padding above and to the left, which is negative where it crops.
@@ -63,7 +65,7 @@ impl Image {
         if self.along_channels {
             return Points::new(location, [1, self.channels()], tiles * self.channels(), count);
         }
-        let pitch = (tiles + self.lanes - 1).next_multiple_of(8);
+        let pitch = (tiles + self.lanes - 1).next_multiple_of(if self.method.in_halves { 64 } else { 8 });
         Points::new(location, [pitch, 1], pitch * self.channels(), count)
     }
 
@@ -84,7 +86,7 @@ impl Image {
         device: &DeviceProperties,
     ) -> Launch {
         let period = if self.method.is_1d { self.grid.lengths[0] } else { self.tiles[0] };
-        let start = |entry| self.launch(entry, rows, period, points, device).location(skip);
+        let start = |entry| self.launch(entry, rows, [period, 1], points, device).location(skip);
         match self.stage {
             Stage::Output(epilogue) => {
                 epilogue.append_to(start("winograd_gather").location(points.location), self.role.into(), FACTORS, 1)
@@ -100,24 +102,30 @@ impl Image {
 
     /// For the guard. `target` is the image that is cut into tiles.
     pub fn measure(&self, measures: &Points, target: &Self, flags: Flags, device: &DeviceProperties) -> Launch {
+        // Strips are as long as leaves work for the whole device.
+        let rounds = self.counts().iter().product::<usize>() * self.measured_rows() / (device.compute_units * 256);
+        let has_strips = device.class == DeviceClass::Gpu && matches!(self.stage, Stage::Input(_));
+        let strip =
+            self.tiles[0].div_ceil(self.tiles[0].div_ceil(if has_strips { rounds.clamp(1, LONGEST_STRIP) } else { 1 }));
+        let strips = self.tiles[0].div_ceil(strip);
         let start = |entry| {
-            let launch = self.launch(entry, 0..self.measured_rows(), self.tiles[0], measures, device);
-            launch.buffer(self.role).location(measures.location)
+            let launch = self.launch(entry, 0..self.grid.lengths[0] * strips, [strips, strip], measures, device);
+            launch.buffer(self.role).location(measures.location).location(flags.0)
         };
         let [.., height, width] = target.grid.lengths.map(|length| length as u64);
         match (self.stage, target.stage) {
             (Stage::GradientOfOutput, _) => start("winograd_measure_gradient"),
-            (_, Stage::GradientOfOutput) => start("winograd_measure_for_taps").location(flags.0),
-            _ => start("winograd_measure_for_outputs").location(flags.0).value(height).value(width),
+            (_, Stage::GradientOfOutput) => start("winograd_measure_for_taps"),
+            _ => start("winograd_measure_for_outputs").value(height).value(width),
         }
     }
 
-    /// `period` is the length of the rows' faster mode.
+    /// `period` is the length of the rows' faster mode. Each row stands for a `strip` of them.
     fn launch(
         &self,
         entry: &'static str,
         rows: Range<usize>,
-        period: usize,
+        [period, strip]: [usize; 2],
         points: &Points,
         device: &DeviceProperties,
     ) -> Launch {
@@ -133,7 +141,7 @@ impl Image {
         };
         // Loads of single floats are as fast as vectors, and one kernel then serves every width.
         let stored = if self.lanes == 1 { self.method.tile } else { self.lanes };
-        let wide = needs_64_bits(self.grid.reach().max(points.floats()).max(rows.end));
+        let wide = needs_64_bits(self.grid.reach().max(points.elements()).max(rows.end));
         let program = (epilogue.define(self.method.define(Program::new(&SOURCE)), DataType::Float))
             .define("OUT_VEC", stored)
             .flag("OUT_ALONG_CHANNELS", self.along_channels && self.lanes > 1)
@@ -146,12 +154,14 @@ impl Image {
             .define("BLOCK_W", self.method.tile)
             .define("STAGE", stage)
             .define("PAD_W", format_args!("({pad_w})"));
+        // Left alone, the assembler would hold the address of every element, and fit one work-group.
+        let program = if self.method.is_1d && self.lanes == 1 { program.with_occupancy(2) } else { program };
         let count = channels * across * rows.len();
         let indices = [
             &self.grid.fields()[..],
             &[rows.start, self.tiles[1], pad_h as usize, count, run, points.point_stride],
             &points.strides,
-            &[self.grid.vector(COLUMNS, self.method.tile)],
+            &[self.grid.vector(COLUMNS, self.method.tile), strip, self.tiles[0], points.halved.unwrap_or(0)],
         ];
         let divisors = [across, period, channels, rows.len()].map(Divisor::new);
         let chunk = index::structure(&divisors, &indices.concat(), wide);

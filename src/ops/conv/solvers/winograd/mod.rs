@@ -4,6 +4,7 @@
 //!
 //! The filters and a chunk of the images are transformed into the workspace, and meet in one batched GEMM.
 //! That mixes the values of a tile, so a guard first checks the data, and the implicit GEMM runs where it fails.
+//! Under TMA, the points of 1-D tiles are stored as pairs of halves, whose MMAs are twice as fast as TF32's.
 
 mod filters;
 mod guard;
@@ -14,7 +15,7 @@ mod schedule;
 use self::points::Method;
 use self::schedule::Schedule;
 use super::{Algorithm, Candidate, Declined, Solver};
-use crate::gemm::arch::Mma;
+use crate::gemm::arch::{Mma, Tma};
 use crate::gemm::Gemm;
 use crate::ops::conv::problem::{Direction, Problem, SpatialAxis};
 use crate::runtime::DeviceProperties;
@@ -64,6 +65,7 @@ macro_rules! source {
                 crate::ops::conv::solvers::lines::LINES_H,
                 include_str!("transforms.h"),
                 include_str!("guard.h"),
+                include_str!("halves.h"),
                 $(include_str!($file)),+
             ],
         }
@@ -98,12 +100,20 @@ fn method(problem: &Problem, device: &DeviceProperties, side: usize) -> Result<M
     } else if is_large && device.allows_tf32 && Mma::with_asynchronous_loads(device, DataType::Float).is_some() {
         Err("its transforms would magnify TF32's errors")
     } else {
-        Ok(Method { tile: side + 1 - filter, filter, is_1d: side == 8 })
+        Ok(Method { tile: side + 1 - filter, filter, is_1d: side == 8, in_halves: false })
     }
 }
 
 fn candidates(problem: &Problem, device: &DeviceProperties, side: usize) -> Result<Vec<Candidate>, Declined> {
     let method = method(problem, device, side)?;
+    // Square tiles have so many more points that memory limits their GEMMs.
+    let in_halves = (method.is_1d && Tma::of(device).is_some()).then_some(Method { in_halves: true, ..method });
+    in_halves
+        .and_then(|method| candidates_of(problem, device, method).ok())
+        .map_or_else(|| candidates_of(problem, device, method), Ok)
+}
+
+fn candidates_of(problem: &Problem, device: &DeviceProperties, method: Method) -> Result<Vec<Candidate>, Declined> {
     let whole = Schedule::new(problem, device, method).ok_or("an index or a padded image is too large for 32 bits")?;
     // The most that is allowed, and sizes whose chunks stay in the cache.
     let limit = problem.tensor_bytes().saturating_mul(2);

@@ -10,6 +10,8 @@ pub struct Method {
     pub tile: usize,
     pub filter: usize,
     pub is_1d: bool,
+    /// The points are stored as `halves.h` says.
+    pub in_halves: bool,
 }
 
 impl Method {
@@ -33,34 +35,52 @@ impl Method {
 
     /// The defines of `transforms.h`.
     pub fn define(&self, program: Program) -> Program {
-        program.define("TILE", self.tile).define("FILTER", self.filter).flag("IS_1D", self.is_1d)
+        program
+            .define("TILE", self.tile)
+            .define("FILTER", self.filter)
+            .flag("IS_1D", self.is_1d)
+            .flag("IN_HALVES", self.in_halves)
     }
 }
 
 /// Floats in a CPU's cache line.
 const LINE: usize = 16;
 
-/// Strides count floats.
+/// Strides count elements.
 #[derive(Clone, Copy, Debug)]
 pub struct Points {
     pub location: BufferOffset,
     pub strides: [usize; 2],
     pub point_stride: usize,
     pub count: usize,
+    /// If the elements are halves, the axis along which high and low parts take turns.
+    pub halved: Option<usize>,
 }
 
 impl Points {
     /// Matrices an odd number of lines apart, so that one tile's points do not share a cache set.
     pub fn new(location: BufferOffset, strides: [usize; 2], floats: usize, count: usize) -> Self {
-        Self { location, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE, count }
+        Self { location, strides, point_stride: (floats.div_ceil(LINE) | 1) * LINE, count, halved: None }
     }
 
-    pub fn floats(&self) -> usize {
+    /// The same memory, as `Contraction::in_halves` takes it with K along this axis.
+    pub fn in_halves(mut self, axis: usize) -> Self {
+        if self.strides[axis] == 1 {
+            self.strides[1 - axis] *= 2;
+        }
+        Self { point_stride: 2 * self.point_stride, halved: Some(axis), ..self }
+    }
+
+    pub fn elements(&self) -> usize {
         self.count * self.point_stride
     }
 
+    fn data_type(&self) -> DataType {
+        self.halved.map_or(DataType::Float, |_| DataType::Half)
+    }
+
     pub fn end(&self) -> BufferOffset {
-        self.location.after(self.floats() * size_of::<f32>())
+        self.location.after(self.elements() * self.data_type().bytes())
     }
 
     pub fn transposed(self) -> Self {
@@ -71,7 +91,7 @@ impl Points {
         let [row_stride, column_stride] = self.strides;
         Matrix {
             location: self.location,
-            data_type: DataType::Float,
+            data_type: self.data_type(),
             row_stride,
             column_stride,
             batch_stride: self.point_stride,

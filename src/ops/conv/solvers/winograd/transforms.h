@@ -8,7 +8,7 @@
 #define TRANSFORM(name) INLINE void name(const Lane *v, Lane *to)
 
 // A tile's point (i, j), given the offset of its first.
-#define POINT(offset, i, j, point_stride) (AT(float, points) + ((offset) + (SIDE * (i) + (j)) * (point_stride)))
+#define POINT(offset, i, j, point_stride) ((offset) + (SIDE * (i) + (j)) * (point_stride))
 
 // The values at a point and at its negative, of a polynomial with these even and odd parts.
 INLINE void at_both_signs(Lane even, float point, Lane odd, Lane *to) {
@@ -75,17 +75,17 @@ TRANSFORM(gather_filter) { sum_powers(v, to, FILTER, true); }
 #define GATHER_COLUMNS(rows, count, transform, offset, point_stride)                                           \
     UNROLL for (int j = 0; j < SIDE; j++) {                                                                    \
         Lane column[SIDE], gathered[SIDE];                                                                     \
-        UNROLL for (int i = 0; i < (IS_1D ? (count) : SIDE); i++) column[i] = LOAD(f32, LANES, POINT(offset, i, j, point_stride)); \
+        UNROLL for (int i = 0; i < (IS_1D ? (count) : SIDE); i++) column[i] = LOAD(f32, LANES, AT(float, points) + POINT(offset, i, j, point_stride)); \
         if (!IS_1D) transform(column, gathered);                                                               \
         UNROLL for (int i = 0; i < (count); i++) rows[i][j] = IS_1D ? column[i] : gathered[i];                 \
     }
 
 // The reverse: transforms each column of `count` rows, and stores the points.
-#define SPREAD_COLUMNS(rows, count, transform, offset, point_stride)                                           \
+#define SPREAD_COLUMNS(rows, count, transform, offset, point_stride, halves)                                           \
     UNROLL for (int j = 0; j < SIDE; j++) {                                                                    \
         Lane column[SIDE], spread[SIDE];                                                                       \
         UNROLL for (int i = 0; i < (count); i++) column[i] = rows[i][j];                                       \
         if (!IS_1D) transform(column, spread);                                                                 \
         UNROLL for (int i = 0; i < (IS_1D ? (count) : SIDE); i++)                                              \
-            STORE(f32, LANES, IS_1D ? column[i] : spread[i], POINT(offset, i, j, point_stride));               \
+            store_point(AT(uchar, points), POINT(offset, i, j, point_stride), IS_1D ? column[i] : spread[i], halves);               \
     }

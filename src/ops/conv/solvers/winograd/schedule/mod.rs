@@ -1,11 +1,14 @@
-//! Cuts the batch into chunks, lays out the workspace, and gives the cost and the launches.
+//! Cuts the batch into chunks, lays out the workspace, and gives the launches.
+
+mod cost;
+
+use num_integer::gcd;
 
 use super::filters::Filters;
 use super::guard::{self, Flags, MEASURES};
 use super::images::{Image, Stage};
 use super::points::{Method, Points};
-use crate::gemm::arch::{ComputeUnit, Rates};
-use crate::gemm::contraction::{Contraction, Mode, COLUMNS, K, ROWS};
+use crate::gemm::contraction::{Contraction, Mode, COLUMNS, HALVES_RUN, K, ROWS};
 use crate::gemm::{self, Estimate, Gemm};
 use crate::ops::conv::problem::{Direction, Problem};
 use crate::ops::conv::solvers::implicit_gemm::lowering::lower;
@@ -76,7 +79,10 @@ impl Schedule {
             .row_tiles
             .checked_mul(4 * self.method.points() * self.images.iter().map(Image::channels).sum::<usize>())?;
         let fewest = self.rows.div_ceil((bytes / row_bytes).max(1));
-        let even = (fewest..=self.rows.min(MOST_CHUNKS)).map(|chunks| with(self.rows.div_ceil(chunks))).find(fits)?;
+        let has_runs = self.method.in_halves && self.direction == Direction::BackwardWeights;
+        let unit = if has_runs { HALVES_RUN / gcd(HALVES_RUN, self.row_tiles) } else { 1 };
+        let evenly = |chunks| with(self.rows.div_ceil(chunks).next_multiple_of(unit));
+        let even = (fewest..=self.rows.min(MOST_CHUNKS)).map(evenly).find(fits)?;
         // The GEMM pads the tiles to whole blocks and costs about one block to start. A GPU's loads want fours.
         let (block, multiple) = if device.class == DeviceClass::Cpu { (16, 1) } else { (128, 4) };
         let blocks = |rows: usize| match rows * self.row_tiles {
@@ -85,7 +91,11 @@ impl Schedule {
         };
         let cost = |s: &Self| self.rows / s.chunk_rows * blocks(s.chunk_rows) + blocks(self.rows % s.chunk_rows);
         let near = even.chunk_rows.saturating_sub(8).max(1)..=self.rows.min(even.chunk_rows + 8);
-        near.map(with).filter(|s| fits(s) && s.chunks() <= MOST_CHUNKS).min_by_key(cost)
+        near.filter(|rows| rows % unit == 0)
+            .map(with)
+            .filter(|s| fits(s) && s.chunks() <= MOST_CHUNKS)
+            .min_by_key(cost)
+            .filter(|s| s.has_gemms(device))
     }
 
     pub fn chunks(&self) -> usize {
@@ -100,7 +110,8 @@ impl Schedule {
     /// The points of the filters and of the two images.
     fn layout(&self, start: BufferOffset) -> [Points; 3] {
         let rows = [self.chunk_rows + self.halo(), self.chunk_rows];
-        self.matrices(self.filters.points(start, self.method.points() * self.method.taps()), rows, self.method.points())
+        let filters = self.filters.as_multiplied().points(start, self.method.points() * self.method.taps());
+        self.matrices(filters, rows, self.method.points())
     }
 
     /// The guard's matrices, for the whole batch. They are done with before the images' points overwrite them.
@@ -126,75 +137,72 @@ impl Schedule {
     fn gemm(&self, [filters, source, target]: [Points; 3], rows: usize, is_first: bool) -> Gemm {
         let ([read, written], tiles) = (self.images.each_ref().map(Image::channels), rows * self.row_tiles);
         let ([rows, columns, k], [a, b, c], accumulates) = match self.direction {
-            Direction::Forward => ([written, tiles, read], [filters, source, target], false),
-            Direction::BackwardData => ([written, tiles, read], [filters.transposed(), source, target], false),
+            Direction::BackwardData if filters.halved.is_none() => {
+                ([written, tiles, read], [filters.transposed(), source, target], false)
+            }
+            Direction::Forward | Direction::BackwardData => ([written, tiles, read], [filters, source, target], false),
             Direction::BackwardWeights => ([written, read, tiles], [target, source.transposed(), filters], !is_first),
         };
         let (alpha, beta) = (Factor::Constant(1.0), Factor::Constant(f32::from(accumulates)));
         Gemm { rows, columns, k, batch: source.count, a: a.matrix(), b: b.matrix(), c: c.matrix(), alpha, beta }
     }
 
-    /// A chunk's. For 1-D tiles, the filter's rows are a further mode.
-    fn products(&self, layout: [Points; 3], rows: usize, is_first: bool) -> Contraction {
-        let (mut c, [filters, source, _]) = (self.gemm(layout, rows, is_first).contraction(), layout);
-        let (in_filters, in_source) =
-            (source.count * filters.point_stride, self.batch * self.row_tiles * source.strides[1]);
+    /// The layout as the transforms of the inputs and the GEMM take it.
+    fn operands(&self, start: BufferOffset) -> [Points; 3] {
+        let [filters, source, target] = self.layout(start);
         match self.direction {
-            _ if !self.method.is_1d => {}
-            Direction::BackwardWeights => {
-                c.indices[COLUMNS].push(Mode::new(self.method.filter, [0, in_source, in_filters]));
-                c.channels = ROWS;
-            }
-            _ => c.indices[K].push(Mode::new(self.method.filter, [in_filters, in_source, 0])),
+            _ if !self.method.in_halves => [filters, source, target],
+            Direction::BackwardWeights => [filters, source.in_halves(1), target.in_halves(1)],
+            _ => [filters.in_halves(1), source.in_halves(0), target],
+        }
+    }
+
+    /// A chunk's. For 1-D tiles, the filter's rows are a further mode.
+    fn products(&self, operands: [Points; 3], rows: usize, is_first: bool) -> Contraction {
+        let (gemm, [filters, source, _]) = (self.gemm(operands, rows, is_first), operands);
+        let (in_halves, is_weights) = (self.method.in_halves, self.direction == Direction::BackwardWeights);
+        let k = if in_halves { 2 * gemm.k } else { gemm.k };
+        let mut c = Contraction { in_halves, ..Gemm { k, ..gemm }.contraction() };
+        let tap_tiles = self.batch * self.row_tiles * if in_halves && is_weights { 2 } else { 1 };
+        let (in_filters, in_source) = (source.count * filters.point_stride, tap_tiles * source.strides[1]);
+        if self.method.is_1d && is_weights {
+            c.indices[COLUMNS].push(Mode::new(self.method.filter, [0, in_source, in_filters]));
+            c.channels = ROWS;
+        } else if self.method.is_1d {
+            c.indices[K].push(Mode::new(self.method.filter, [in_filters, in_source, 0]));
+            // Then the tiles become rows, and a GEMM's tile can be as narrow as the filters are few.
+            c.channels = if in_halves { COLUMNS } else { c.channels };
         }
         c
+    }
+
+    fn last_rows(&self) -> usize {
+        self.rows - (self.chunks() - 1) * self.chunk_rows
+    }
+
+    /// Halves need whole runs along K, and a loop that can read them.
+    fn has_gemms(&self, device: &DeviceProperties) -> bool {
+        let operands = self.operands(Buffer::Null.into());
+        let has_gemm = |rows| gemm::schedules(&self.products(operands, rows, true), device).next().is_some();
+        let k = match self.direction {
+            Direction::BackwardWeights => self.batch * self.row_tiles,
+            _ => self.images[0].channels(),
+        };
+        !self.method.in_halves
+            || (k.is_multiple_of(HALVES_RUN) && has_gemm(self.chunk_rows) && has_gemm(self.last_rows()))
     }
 
     fn guard_gemm(&self, measures: [Points; 3]) -> Gemm {
         self.gemm(measures, self.images[0].measured_rows(), true)
     }
 
-    pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
-        let (rates, layout) = (Rates::of(device), self.layout(Buffer::Null.into()));
-        // A transform moves the points, and about a third as much of the tensor. A CPU's cache holds the points.
-        let thirds = if device.class == DeviceClass::Cpu { 2 } else { 4 };
-        let transform = |points: &Points, lanes: usize| {
-            let cpu_cycles = if device.class == DeviceClass::Cpu { 4.0 / lanes as f64 } else { 0.0 };
-            let arithmetic = points.floats() as f64 * cpu_cycles / (device.compute_units as f64 * rates.cycles);
-            rates.pass(points.floats() * size_of::<f32>() * thirds / 3).hypot(arithmetic)
-        };
-        let images = transform(&layout[1], self.images[0].lanes) + transform(&layout[2], self.images[1].lanes);
-        let gemm = |c: Contraction| fastest(c, Buffer::Null.into(), device).microseconds(device);
-        let chunk = |rows| if rows > 0 { gemm(self.products(layout, rows, true)) } else { 0.0 };
-        let gemms = (self.rows / self.chunk_rows) as f64 * chunk(self.chunk_rows) + chunk(self.rows % self.chunk_rows);
-        // Filters that do not stay in the cache come from memory for each chunk, and their gradient also goes back.
-        let cache_bytes = device.compute_units * ComputeUnit::of(device).cache_bytes;
-        let trips = usize::from(layout[0].end().offset > cache_bytes)
-            * (1 + usize::from(self.direction == Direction::BackwardWeights));
-        let filters = transform(&layout[0], 2) * (1 + trips * self.chunks()) as f64;
-        // The guard reads the inputs. Its judge is a launch, and so is the implicit GEMM that does not run.
-        let measures = self.measures(Buffer::Null.into());
-        let inputs = &measures[1..=1 + usize::from(self.direction == Direction::BackwardWeights)];
-        let reading = |input: &Points| rates.pass(input.point_stride * self.method.tile.pow(2) * size_of::<f32>());
-        let guard = inputs.iter().map(reading).sum::<f64>()
-            + gemm(self.guard_gemm(measures).contraction())
-            + 2.0 * rates.launch;
-        // A GPU runs partly empty at the end of each of these many launches.
-        let draining = if device.class == DeviceClass::Cpu { 1.0 } else { 1.12 };
-        draining * (guard + filters + images * self.rows as f64 / self.chunk_rows as f64 + gemms)
-    }
-
-    /// Three transforms, and perhaps the GEMM of a chunk.
-    pub fn builds(&self, device: &DeviceProperties) -> f64 {
-        let (layout, last_rows) = (self.layout(Buffer::Null.into()), self.rows - (self.chunks() - 1) * self.chunk_rows);
-        let builds = |rows| fastest(self.products(layout, rows, true), Buffer::Null.into(), device).builds(device);
-        3.0 + builds(self.chunk_rows).max(builds(last_rows))
-    }
-
     pub fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset) {
         let (flags, is_weights) = (Flags(workspace), self.direction == Direction::BackwardWeights);
-        let (layout, skip) = (self.layout(flags.end()), flags.skips_winograd());
+        let (layout, skip) = (self.operands(flags.end()), flags.skips_winograd());
         self.append_guard(plan, device, flags);
+        if self.method.in_halves && !is_weights {
+            plan.push(self.filters.as_multiplied().spread(&layout[0], skip, device));
+        }
         for first in (0..self.rows).step_by(self.chunk_rows) {
             let rows = first..self.rows.min(first + self.chunk_rows);
             plan.push(self.images[0].transform(first..rows.end + self.halo(), &layout[1], skip, device));
@@ -210,21 +218,24 @@ impl Schedule {
         gemm::fastest(&implicit_gemm, device, ESTIMATE, free).append_to(plan, device, flags.end());
     }
 
-    /// The filters are transformed as they are measured.
     fn append_guard(&self, plan: &mut Plan, device: &DeviceProperties, flags: Flags) {
         let ([source, target], measures) = (&self.images, self.measures(flags.end()));
+        let program = |reach| self.filters.program(reach, device);
+        if self.method.in_halves {
+            plan.push(program(0).launch("winograd_clear_bounds", 1, device.group_size()).location(flags.0));
+        }
         plan.push(source.measure(&measures[1], target, flags, device));
         let results = if self.direction == Direction::BackwardWeights {
             plan.push(target.measure(&measures[2], target, flags, device));
             &measures[0]
         } else {
-            plan.push(self.filters.spread(&self.layout(flags.end())[0], &measures[0], device));
+            plan.push(self.filters.measure(&self.layout(flags.end())[0], &measures[0], flags, device));
             &measures[2]
         };
         let gemm = self.guard_gemm(measures);
         fastest(gemm.contraction(), Buffer::Null.into(), device).append_on_scratch(plan, device);
-        let (program, counts) = (self.filters.program(results.floats(), device), [gemm.rows, gemm.columns, gemm.k]);
-        plan.push(guard::judge(&program, results, counts, flags, device));
+        let counts = [gemm.rows, gemm.columns, gemm.k];
+        plan.push(guard::judge(&program(results.elements()), results, counts, flags, device));
     }
 }
 
