@@ -4,6 +4,7 @@
 import argparse
 import json
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 from matplotlib import pyplot, ticker
@@ -22,11 +23,11 @@ def layer_ratios(run: dict[str, Any]) -> list[float]:
 
 
 def print_table(runs: list[dict[str, Any]]) -> None:
-    print("| Work | Ours, ms | Peer, ms | Speed | With no Find | Worst layer |\n|---|--:|--:|--:|--:|---|")
+    print("| Work | Geometric mean | Ours, ms | Peer, ms | Speed of all | Worst layer |\n|---|--:|--:|--:|--:|---|")
     for run in runs:
-        ours, peer, without_find = (total(run, column) for column in ("ours_ms", "peer_ms", "without_find_ms"))
-        ratio, worst = min(zip(layer_ratios(run), run["rows"], strict=True), key=lambda pair: pair[0])
-        figures = f"{ours:.2f} | {peer:.2f} | **{peer / ours:.2f}** | {ours / without_find:.2f}"
+        ours, peer, ratios = total(run, "ours_ms"), total(run, "peer_ms"), layer_ratios(run)
+        ratio, worst = min(zip(ratios, run["rows"], strict=True), key=lambda pair: pair[0])
+        figures = f"**{geometric_mean(ratios):.2f}** | {ours:.2f} | {peer:.2f} | {peer / ours:.2f}"
         print(f"| {title(run)} | {figures} | {ratio:.2f}: {worst['layer']} {worst['direction']} |")
 
 
@@ -34,9 +35,10 @@ def draw(runs: list[dict[str, Any]], path: Path) -> None:
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "stable"})
     figure, axes = pyplot.subplots(figsize=(9, 1.2 + 0.4 * len(runs)), layout="constrained")
     for line, run in enumerate(runs):
-        ratios, speed = layer_ratios(run), total(run, "peer_ms") / total(run, "ours_ms")
+        ratios = layer_ratios(run)
+        speed = geometric_mean(ratios)
         axes.plot(ratios, [line] * len(ratios), "|", color="gray", label=None if line else "one layer and direction")
-        axes.plot(speed, line, "o", color="tab:blue", label=None if line else "the whole network")
+        axes.plot(speed, line, "o", color="tab:blue", label=None if line else "their geometric mean")
         axes.annotate(f"{speed:.2f}", (speed, line), xytext=(0, 6), textcoords="offset points", ha="center")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)

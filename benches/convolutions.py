@@ -117,11 +117,11 @@ class Convolution:
 class Call:
     """One direction of a layer, with its output and its workspace."""
 
-    def __init__(self, convolution: Convolution, direction: str) -> None:
+    def __init__(self, convolution: Convolution, direction: str, output: Tensor | None = None) -> None:
         self.library, self.descriptor = convolution.bench.library, convolution.descriptor
         self.name, (first, second, result) = DIRECTIONS[direction]
         self.inputs = (convolution.ours[first], convolution.ours[second])
-        self.output = Tensor.poisoned(self.library, convolution.peers[result])
+        self.output = output or Tensor.poisoned(self.library, convolution.peers[result])
         queried = [tensor.descriptor for tensor in (reversed(self.inputs) if direction == "fwd" else self.inputs)]
         query = (f"miopenConvolution{self.name}GetWorkSpaceSize", self.library.handle, *queried, self.descriptor)
         self.workspace = Buffer(self.library, self.library.size(*query, self.output.descriptor))
@@ -187,6 +187,7 @@ def main() -> None:
     bench = Bench(options.seconds, options.tf32)
     title = f"{Path(options.workload).stem}, {options.type}{' with TF32' * options.tf32}, {options.layout}"
     title += f", batch {options.batch}" if options.batch else ""
+    title += f", {options.layers}" if options.layers else ""
     print(
         f"{title}\n{'count, layer, direction':<40} {'ours ms':>9} {'TFLOP/s':>8} {'peer ms':>9} {'ratio':>6} {'no Find':>7}"
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-DATA_TYPES = {torch.float16: 0, torch.float32: 1, torch.bfloat16: 5, torch.float64: 6}
+DATA_TYPES = {torch.float16: 0, torch.float32: 1, torch.int32: 2, torch.int8: 3, torch.bfloat16: 5, torch.float64: 6}
 ONE, ZERO = byref(c_float(1)), byref(c_float(0))
 DEFAULT_PATH = Path(__file__).resolve().parent.parent / "target" / "release" / "libMIOpen.so"
 
