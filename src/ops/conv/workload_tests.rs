@@ -244,3 +244,16 @@ fn dense_layers_get_matrix_units_and_find_also_times_the_portable_loop() {
         }
     }
 }
+
+#[test]
+fn five_by_five_filters_in_float_run_on_halves_where_the_runs_are_whole() {
+    let header = "count,c,hw,k,filter,stride,pad,groups";
+    for (channels, batch, is_channels_last, directions) in [(96, 64, false, 3), (96, 64, true, 3), (104, 63, true, 1)] {
+        let layer = format!("{header}\n1,{channels},27,256,5,1,2,1");
+        let in_halves = |problem: &Problem| {
+            kernels(std::slice::from_ref(problem), first).iter().any(|it| it.to_string().contains("IN_HALVES=1"))
+        };
+        let problems = problems_in(&layer, DataType::Float, batch, is_channels_last);
+        assert_eq!(problems.iter().filter(|it| in_halves(it)).count(), directions, "{layer}");
+    }
+}
