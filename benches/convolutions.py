@@ -123,8 +123,9 @@ class Call:
         self.inputs = (convolution.ours[first], convolution.ours[second])
         self.output = output or Tensor.poisoned(self.library, convolution.peers[result])
         queried = [tensor.descriptor for tensor in (reversed(self.inputs) if direction == "fwd" else self.inputs)]
-        query = (f"miopenConvolution{self.name}GetWorkSpaceSize", self.library.handle, *queried, self.descriptor)
-        self.workspace = Buffer(self.library, self.library.size(*query, self.output.descriptor))
+        query = f"miopenConvolution{self.name}GetWorkSpaceSize"
+        size = self.library.size(query, self.library.handle, *queried, self.descriptor, self.output.descriptor)
+        self.workspace = Buffer(self.library, size)
 
     def bind(self, algorithm: int = IMPLICIT_GEMM) -> Callable[[], None]:
         head = (f"miopenConvolution{self.name}", self.library.handle, ONE, *self.inputs, self.descriptor)
