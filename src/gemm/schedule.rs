@@ -275,7 +275,9 @@ fn probe_of(
 }
 
 fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Option<Rc<Contraction>> {
-    (!contraction.in_halves || mainloop.takes_halves()).then_some(())?;
+    if contraction.in_halves && !mainloop.takes_halves() {
+        return None;
+    }
     let c = if mainloop.counts_in_16_bits() { contraction.in_16_bits()? } else { contraction.clone() };
     Some(Rc::new(if mainloop.wants_transposed(&c) { c.transposed() } else { c }))
 }

@@ -4,8 +4,7 @@ use std::ffi::{c_int, CStr};
 
 use super::comgr;
 use super::runtime::{call, Runtime, Vendor};
-use crate::backend::nvvm;
-use crate::backend::{DeviceClass, DeviceProperties, MatrixUnits};
+use crate::backend::{nvvm, DeviceClass, DeviceProperties, MatrixUnits};
 use crate::error::Result;
 
 /// Each by its number in CUDA and in HIP.

@@ -2,7 +2,7 @@ use super::half::{define_blocks, mma};
 use super::tensor_map::Boxes;
 use super::{Grid, Mainloop, WantsVectors};
 use crate::gemm::arch::{Tma, DESCRIPTOR_BYTES, WARPGROUP_SIZE};
-use crate::gemm::contraction::{Contraction, A, B, K, ROWS};
+use crate::gemm::contraction::{Contraction, A, B, ROWS};
 use crate::gemm::cost::{Cost, Cycles};
 use crate::gemm::source;
 use crate::gemm::tile::Tile;
@@ -158,10 +158,9 @@ impl Mainloop for WarpSpecialized {
         let mma = mma(c.tensors[A].data_type, device).expect("it takes them");
         let program = source::mma_program(&SOURCE, mma, 1, &[tile.columns]).flag("COLUMNS_IN_TABLE", true);
         let program = match c.in_halves {
-            true => program
-                .flag("IN_HALVES", true)
-                .flag("A_K_MAJOR", c.nearest(A, K) == 1)
-                .flag("B_K_MAJOR", c.nearest(B, K) == 1),
+            true => {
+                program.flag("IN_HALVES", true).flag("A_K_MAJOR", c.is_k_major(A)).flag("B_K_MAJOR", c.is_k_major(B))
+            }
             false => program.flag("CONSUMES_STEPS", true),
         };
         let program = Tile { threads: threads(c, tile, device), ..*tile }.define(program);

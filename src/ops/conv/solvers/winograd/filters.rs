@@ -40,10 +40,13 @@ impl Filters {
         self
     }
 
+    fn pitch(&self) -> usize {
+        self.grid.lengths[1].next_multiple_of(CPU_LANES)
+    }
+
     /// Matrices of y's channels by x's.
     pub fn points(&self, location: BufferOffset, count: usize) -> Points {
-        let pitch = self.grid.lengths[1].next_multiple_of(CPU_LANES);
-        Points::new(location, [pitch, 1], self.grid.lengths[0] * pitch, count)
+        Points::new(location, [self.pitch(), 1], self.grid.lengths[0] * self.pitch(), count)
     }
 
     fn lanes(device: &DeviceProperties) -> usize {
@@ -68,8 +71,7 @@ impl Filters {
     }
 
     fn launch(&self, entry: &'static str, points: &Points, device: &DeviceProperties) -> Launch {
-        let (across, size) =
-            (self.grid.lengths[1].next_multiple_of(CPU_LANES) / Self::lanes(device), device.group_size());
+        let (across, size) = (self.pitch() / Self::lanes(device), device.group_size());
         let run = if device.class == DeviceClass::Cpu { across } else { 1 };
         let wide = needs_64_bits(self.grid.reach().max(points.elements()));
         let count = self.grid.lengths[0] * across;

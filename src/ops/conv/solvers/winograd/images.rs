@@ -105,9 +105,9 @@ impl Image {
         // Strips are as long as leaves work for the whole device.
         let rounds = self.counts().iter().product::<usize>() * self.measured_rows() / (device.compute_units * 256);
         let has_strips = device.class == DeviceClass::Gpu && matches!(self.stage, Stage::Input(_));
-        let strip =
-            self.tiles[0].div_ceil(self.tiles[0].div_ceil(if has_strips { rounds.clamp(1, LONGEST_STRIP) } else { 1 }));
-        let strips = self.tiles[0].div_ceil(strip);
+        let longest = if has_strips { rounds.clamp(1, LONGEST_STRIP) } else { 1 };
+        let strips = self.tiles[0].div_ceil(longest);
+        let strip = self.tiles[0].div_ceil(strips);
         let start = |entry| {
             let launch = self.launch(entry, 0..self.grid.lengths[0] * strips, [strips, strip], measures, device);
             launch.buffer(self.role).location(measures.location).location(flags.0)

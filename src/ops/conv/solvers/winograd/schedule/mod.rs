@@ -40,7 +40,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// `None` if the kernels cannot count that far.
+    /// `None` if the kernels cannot count that far, or if halves would not fill whole runs along K.
     pub fn new(problem: &Problem, device: &DeviceProperties, method: Method) -> Option<Self> {
         let x = ("x", Grid { lengths: problem.x_lengths(), strides: problem.x.strides });
         let y = ("y", Grid { lengths: problem.y_lengths(), strides: problem.y.strides });
@@ -58,6 +58,10 @@ impl Schedule {
         let (direction, batch) = (problem.direction, problem.batch);
         let rows = batch * if method.is_1d { target.1.lengths[3] } else { tiles[0] };
         (rows + batch * method.filter).checked_mul(tiles[1]).filter(|&tiles| Gemm::takes_length(tiles))?;
+        let k = if direction == Direction::BackwardWeights { batch * tiles[1] } else { images[0].channels() };
+        if method.in_halves && !k.is_multiple_of(HALVES_RUN) {
+            return None;
+        }
         Some(Self {
             direction,
             method,
@@ -95,7 +99,7 @@ impl Schedule {
             .map(with)
             .filter(|s| fits(s) && s.chunks() <= MOST_CHUNKS)
             .min_by_key(cost)
-            .filter(|s| s.has_gemms(device))
+            .filter(|s| !s.method.in_halves || s.has_gemms(device))
     }
 
     pub fn chunks(&self) -> usize {
@@ -180,16 +184,11 @@ impl Schedule {
         self.rows - (self.chunks() - 1) * self.chunk_rows
     }
 
-    /// Halves need whole runs along K, and a loop that can read them.
+    /// Only TMA reads halves, and it cannot follow every stride.
     fn has_gemms(&self, device: &DeviceProperties) -> bool {
         let operands = self.operands(Buffer::Null.into());
         let has_gemm = |rows| gemm::schedules(&self.products(operands, rows, true), device).next().is_some();
-        let k = match self.direction {
-            Direction::BackwardWeights => self.batch * self.row_tiles,
-            _ => self.images[0].channels(),
-        };
-        !self.method.in_halves
-            || (k.is_multiple_of(HALVES_RUN) && has_gemm(self.chunk_rows) && has_gemm(self.last_rows()))
+        has_gemm(self.chunk_rows) && has_gemm(self.last_rows())
     }
 
     fn guard_gemm(&self, measures: [Points; 3]) -> Gemm {
