@@ -1,6 +1,7 @@
 //! The ways to build and launch kernels. A [`Queue`] is all that the runtime sees of one.
 #![allow(unsafe_code)]
 
+mod assembler;
 #[cfg(feature = "hip")]
 mod extents;
 mod fork;

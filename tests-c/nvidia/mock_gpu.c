@@ -89,7 +89,8 @@ cl_program clCreateProgramWithSource(cl_context, cl_uint, const char **texts, co
 
 cl_program clCreateProgramWithBinary(cl_context, cl_uint, const cl_device_id *, const size_t *lengths,
                                      const unsigned char **binaries, cl_int *, cl_int *code) {
-    if (has_fault("binaries")) return *code = CL_INVALID_BINARY, NULL;
+    // The checks need PTX, so a cubin is refused too.
+    if (has_fault("binaries") || binaries[0][0] == 0x7f) return *code = CL_INVALID_BINARY, NULL;
     return new_program(NULL, strndup((const char *)binaries[0], lengths[0]), code);
 }
 

@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::runtime::{Runtime, Vendor};
-use super::{assembler, comgr, ptx};
-use crate::backend::{nvvm, PtxEdits};
+use super::{comgr, ptx};
+use crate::backend::{assembler, nvvm, PtxEdits};
 use crate::error::{Error, Failure, Result};
 
 /// What launches must know of a module's kernels.
@@ -37,8 +37,8 @@ pub fn build(runtime: &Runtime, target: &str, source: &str, edits: Option<PtxEdi
             let traits = Traits { dynamic_local_bytes, overlaps: overlapping.is_some().into() };
             let (text, suffix) =
                 (overlapping.unwrap_or(text), if edits.is_some_and(|it| it.is_sm90a) { "a" } else { "" });
-            let code = match assembler::get(runtime) {
-                Some(assembler) => assembler.assemble(&text, &format!("{target}{suffix}"))?,
+            let code = match assembler::get(runtime.folder.as_slice()) {
+                Some(assembler) => assembler.assemble(&text, &format!("{target}{suffix}"), &[])?,
                 None => (text + "\0").into_bytes(),
             };
             (code, traits, log)

@@ -1,6 +1,5 @@
 //! The HIP flavour: pointers and streams, through AMD's runtime or NVIDIA's driver, or else on a CPU.
 
-mod assembler;
 mod binary;
 mod comgr;
 mod context;

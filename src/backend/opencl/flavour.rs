@@ -11,7 +11,8 @@ use super::error::{check, create};
 use super::queue::{CommandQueue, Event};
 use super::{icd, info};
 use crate::backend::{
-    self, nvvm, DeviceProperties, Dispatch, Flavour, Kernel, Location, Mem, Module, Order, PtxEdits, RawQueue,
+    self, assembler, nvvm, DeviceProperties, Dispatch, Flavour, Kernel, Location, Mem, Module, Order, PtxEdits,
+    RawQueue,
 };
 use crate::error::{Error, Failure, Result};
 
@@ -101,7 +102,16 @@ impl backend::Context for Context {
     ) -> Result<Box<dyn Module>> {
         let compiled = nvvm::get(&[]).ok().and_then(|it| it.compile(source, &format!("sm_{major}{minor}")).ok());
         let Some((ptx, log)) = compiled else { return self.compile(source, edits) };
-        self.load_with_log(edits.map_or(Ok(ptx.clone()), |edits| edits.apply(&ptx))?.as_bytes(), log)
+        let ptx = edits.map_or(Ok(ptx.clone()), |edits| edits.apply(&ptx))?;
+        // It takes a cubin too. These are the options of its own assembler, which are known only for Hopper.
+        let assembler = assembler::get(&[]).filter(|_| (major, minor) == (9, 0));
+        let cubin = assembler.and_then(|it| {
+            it.assemble(&ptx, "sm_90a", &[c"--reserve-null-pointer", c"-pic=false"])
+                .inspect_err(|error| log::info!("{error}"))
+                .ok()
+        });
+        let loaded = cubin.and_then(|it| self.load_with_log(&it, log.clone()).ok());
+        loaded.map_or_else(|| self.load_with_log(ptx.as_bytes(), log), Ok)
     }
 
     fn load(&self, binary: &[u8]) -> Result<Box<dyn Module>> {

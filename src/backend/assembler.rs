@@ -1,13 +1,14 @@
 //! The PTX assembler in NVIDIA's driver, called directly. Through the driver it would take one program at a time.
 
-use std::ffi::{c_char, c_int, CStr, CString};
+use std::ffi::{c_char, c_int, c_void, CStr, CString};
 use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use super::runtime::{Raw, Runtime};
 use crate::backend::library::{functions, Library};
 use crate::error::{Error, Failure, Result};
+
+type Raw = *mut c_void;
 
 functions! {
     Assembler, "nvPTXCompiler":
@@ -22,10 +23,10 @@ functions! {
 
 const OUT_OF_MEMORY: c_int = 5;
 
-/// `None` under an older driver, which is then given PTX.
-pub fn get(runtime: &Runtime) -> Option<&'static Assembler> {
+/// `None` under an older driver, which is then given PTX. The first call may name folders to look in.
+pub fn get(folders: &[PathBuf]) -> Option<&'static Assembler> {
     static ASSEMBLER: OnceLock<Option<Assembler>> = OnceLock::new();
-    let open = || Assembler::open("libnvidia-ptxjitcompiler.so.1", runtime.folder.as_slice());
+    let open = || Assembler::open("libnvidia-ptxjitcompiler.so.1", folders);
     ASSEMBLER.get_or_init(|| open().inspect_err(|error| log::info!("{error}")).ok()).as_ref()
 }
 
@@ -35,13 +36,14 @@ impl Assembler {
     }
 
     /// Gives a cubin.
-    pub fn assemble(&self, ptx: &str, target: &str) -> Result<Vec<u8>> {
-        let (option, mut job) = (CString::new(format!("--gpu-name={target}")).expect("plain text"), null_mut());
+    pub fn assemble(&self, ptx: &str, target: &str, options: &[&CStr]) -> Result<Vec<u8>> {
+        let (target, mut job) = (CString::new(format!("--gpu-name={target}")).expect("plain text"), null_mut());
+        let options: Vec<_> = [&*target].iter().chain(options).map(|it| it.as_ptr()).collect();
         let text = CString::new(ptx).expect("plain text");
         unsafe {
             let mut code = (self.Create)(&mut job, ptx.len(), text.as_ptr().cast());
             if code == 0 {
-                code = (self.Compile)(job, 1, &option.as_ptr());
+                code = (self.Compile)(job, options.len() as c_int, options.as_ptr());
             }
             let (get_size, get) = match code {
                 0 => (self.GetCompiledProgramSize, self.GetCompiledProgram),
@@ -73,7 +75,7 @@ mod tests {
         let assembler = Assembler::open(unpacked, &[]).expect("scripts/test unpacks it");
         let assemble = |instruction: &str| {
             let ptx = format!(".version 8.0\n.target sm_90\n.address_size 64\n.entry k() {{ {instruction}; }}\n");
-            assembler.assemble(&ptx, "sm_90")
+            assembler.assemble(&ptx, "sm_90", &[c"-pic=false"])
         };
         std::thread::scope(|scope| {
             (0..8).for_each(|_| _ = scope.spawn(|| assert!(assemble("ret").unwrap().starts_with(b"\x7fELF"))));
