@@ -412,14 +412,18 @@ impl Contraction {
             spans: [A, B].map(|operand| self.span(operand) as u64),
             group_strides: self.tensors.map(|side| side.group_stride as u64),
             split_stride: split_stride as u64,
-            // Neighbouring work-groups share a tile of the larger operand, and so find it in the cache.
             grid: [row_tiles.min(column_tiles), row_tiles.max(column_tiles), splits].map(Divisor::new),
-            rows_are_inner: (row_tiles < column_tiles).into(),
+            rows_are_inner: rows_are_inner(row_tiles, column_tiles).into(),
             store_width: self.store_width() as u8,
             stores_raw: self.stores_raw().into(),
             window: [fields.origin, fields.limit, fields.guard_bits],
         }
     }
+}
+
+/// Neighbouring work-groups share a tile of the larger operand, and so find it in the cache.
+pub fn rows_are_inner(row_tiles: usize, column_tiles: usize) -> bool {
+    row_tiles < column_tiles
 }
 
 #[repr(C)]

@@ -13,6 +13,7 @@ mod probe;
 pub mod schedule;
 pub mod source;
 pub mod split_k;
+mod stream_k;
 pub mod tile;
 
 use arch::Rates;
@@ -20,7 +21,7 @@ use contraction::{Contraction, Mode, Side, Window, A, COLUMNS, ROWS};
 use epilogue::Epilogue;
 use mainloop::MAINLOOPS;
 use schedule::Schedule;
-use split_k::reduce_split_k;
+use split_k::finish_without_k;
 
 use crate::kernel::index::needs_64_bits;
 use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Factor, Plan};
@@ -91,7 +92,7 @@ impl Gemm {
             let reading = (it.splits() * self.batch * self.rows * self.columns * size_of::<f32>()) as f64;
             it.unreduced_microseconds(device) + reading / Rates::of(device).bytes
         };
-        best(&self.contraction(), device, |it| (it.splits() <= most_splits).then(|| estimate(it)))
+        best(&self.contraction(), device, |it| (it.splits() <= most_splits && !it.is_streamed()).then(|| estimate(it)))
     }
 
     /// Runs a schedule from `unreduced`, of this GEMM or a larger one. c is float, and holds the first split.
@@ -102,7 +103,7 @@ impl Gemm {
         schedule: &Schedule,
         split_stride: usize,
     ) {
-        schedule.applied_to(&self.contraction()).expect("only lengths differ").append_unreduced(
+        schedule.applied_to(&self.contraction(), device).expect("only lengths differ").append_unreduced(
             plan,
             device,
             split_stride,
@@ -115,7 +116,7 @@ impl Gemm {
         }
         let contraction = self.contraction();
         match self.k {
-            0 => plan.push(reduce_split_k(&contraction, device, Buffer::Null.into(), 0)),
+            0 => plan.push(finish_without_k(&contraction, device)),
             _ => fastest(&contraction, device, Schedule::microseconds, usize::MAX).append_on_scratch(plan, device),
         }
     }

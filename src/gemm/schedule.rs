@@ -3,13 +3,17 @@
 use std::fmt;
 use std::rc::Rc;
 
-use super::arch::{Arch, Mma, Rates, Shapes};
-use super::contraction::{Contraction, A, B, K, OUT};
+use bytemuck::Zeroable;
+
+use super::arch::{Arch, ComputeUnit, Mma, Rates, Shapes};
+use super::contraction::{Contraction, A, B, K, OUT, ROWS};
 use super::cost::{overlapped, with_compile_time_penalty, Cycles};
 use super::mainloop::{Grid, Mainloop, PORTABLE};
 use super::probe;
 use super::split_k::{into_parts, reduce_split_k};
+use super::stream_k::StreamK;
 use super::tile::Tile;
+use crate::kernel::index::needs_64_bits;
 use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Launch, Plan, Probe, Program};
 
 /// A split shorter than this many steps spends more on its prologue and epilogue than on its main loop.
@@ -25,14 +29,26 @@ pub struct Schedule {
     counts: [usize; 3],
     /// The K that each work-group takes.
     split_k: usize,
+    division: Division,
+}
+
+/// How K is divided among work-groups.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Division {
+    Even,
     /// The last split is short, and is shared by the compute units that the others leave idle. That fills the device as
     /// stream-K would, while all tiles still go through K together, and so share their loads in the cache.
-    has_tail: bool,
+    WithTail,
+    StreamK,
 }
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}-k{}{}", self.tile, self.splits(), if self.has_tail { "-tail" } else { "" })
+        match self.division {
+            Division::Even => write!(f, "{}-k{}", self.tile, self.splits()),
+            Division::WithTail => write!(f, "{}-k{}-tail", self.tile, self.splits()),
+            Division::StreamK => write!(f, "{}-stream", self.tile),
+        }
     }
 }
 
@@ -50,7 +66,7 @@ impl Schedule {
                 tile,
                 counts,
                 split_k: steps * tile.k,
-                has_tail: false,
+                division: Division::Even,
             };
             // Splits that fill every compute unit for one, two or three waves.
             let occupancy = mainloop.cost(&contraction, &tile, device).occupancy;
@@ -66,7 +82,8 @@ impl Schedule {
             let mut ks = splits.map(|splits| (steps.div_ceil(splits) * tile.k).next_multiple_of(unit)).to_vec();
             ks.dedup_by_key(|k| (steps * tile.k).div_ceil(*k));
             all.extend(ks.into_iter().map(|split_k| Self { split_k, ..whole.clone() }));
-            all.extend(whole.with_tail(device).filter(|it| it.splits() <= most));
+            let uneven = [whole.with_tail(device), whole.streamed(occupancy * device.compute_units, device)];
+            all.extend(uneven.into_iter().flatten().filter(|it| it.splits() <= most));
         }
         all
     }
@@ -80,15 +97,44 @@ impl Schedule {
         }
         let Cycles { step, ends } = self.mainloop.cost(&into_parts(c, Buffer::Null.into()), &self.tile, device).busy;
         // A long split takes as long as a spare unit's rounds of short ones.
-        let (rounds, steps) = (tiles.div_ceil(spare) as f64, self.counts[K].div_ceil(self.tile.k) as f64);
+        let (rounds, steps) = (tiles.div_ceil(spare) as f64, self.steps() as f64);
         let long = (rounds * steps + (rounds - 1.0) * ends / step) / (rounds * splits as f64 + 1.0);
         let split_k = (long.ceil() as usize * self.tile.k).next_multiple_of(self.mainloop.split_unit(c, &self.tile));
-        Some(Self { split_k, has_tail: true, ..self.clone() }).filter(|it| it.splits() == splits + 1)
+        Some(Self { split_k, division: Division::WithTail, ..self.clone() }).filter(|it| it.splits() == splits + 1)
+    }
+
+    /// With a work-group for each of `locations`. Every sum goes through the workspace, so it is only for few tiles.
+    /// Those are all at different places along K, so they share no loads unless the cache can hold the operands.
+    fn streamed(&self, locations: usize, device: &DeviceProperties) -> Option<Self> {
+        let split_k = (self.tiles() * self.steps()).div_ceil(locations) * self.tile.k;
+        let streamed = Self { split_k, division: Division::StreamK, ..self.clone() };
+        let is_uneven = self.tiles() < 2 * locations && !self.steps().is_multiple_of(split_k / self.tile.k);
+        // Nothing else streams through it meanwhile, so that is thrice what it keeps otherwise.
+        let fits = operand_bytes(&self.contraction) <= 3 * device.compute_units * ComputeUnit::of(device).cache_bytes;
+        (is_uneven && fits && streamed.can_stream(device)).then_some(streamed)
+    }
+
+    fn can_stream(&self, device: &DeviceProperties) -> bool {
+        self.mainloop.takes_stream_k(&self.contraction, &self.tile, device)
+            && self.contraction.stored_index() != ROWS
+            && !needs_64_bits(self.tiles() * self.steps())
+    }
+
+    /// Its tiles then differ in their number of parts.
+    pub(super) fn is_streamed(&self) -> bool {
+        self.division == Division::StreamK
+    }
+
+    fn stream(&self) -> StreamK {
+        match self.is_streamed() {
+            true => StreamK::new(&self.contraction, &self.tile, self.split_k / self.tile.k),
+            false => StreamK::zeroed(),
+        }
     }
 
     fn long_tiles(&self, device: &DeviceProperties) -> usize {
         let count = self.work_groups() / self.splits() * (self.splits() - 1);
-        if self.has_tail && count < device.compute_units {
+        if self.division == Division::WithTail && count < device.compute_units {
             count
         } else {
             0
@@ -96,22 +142,39 @@ impl Schedule {
     }
 
     /// The same tile, and splits as long, for a GEMM that differs a little.
-    pub fn applied_to(&self, contraction: &Contraction) -> Option<Self> {
+    pub fn applied_to(&self, contraction: &Contraction, device: &DeviceProperties) -> Option<Self> {
         let contraction = oriented(contraction, self.mainloop)?;
         let counts = self.mainloop.padded_counts(&contraction, &self.tile)?;
         let unit = self.mainloop.split_unit(&contraction, &self.tile);
         let split_k = if contraction.phases.is_empty() { self.split_k.next_multiple_of(unit) } else { counts[K] };
-        Some(Self { contraction, counts, split_k, ..self.clone() })
+        let applied = Self { contraction, counts, split_k, ..self.clone() };
+        let keeps_division = !self.is_streamed() || applied.can_stream(device);
+        Some(if keeps_division { applied } else { Self { division: Division::Even, ..applied } })
     }
 
+    /// The most parts that a tile has.
     pub fn splits(&self) -> usize {
-        self.counts[K].div_ceil(self.split_k)
+        match self.is_streamed() {
+            true => (self.steps() - 1).div_ceil(self.split_k / self.tile.k) + 1,
+            false => self.counts[K].div_ceil(self.split_k),
+        }
+    }
+
+    fn steps(&self) -> usize {
+        self.counts[K].div_ceil(self.tile.k)
+    }
+
+    fn tiles(&self) -> usize {
+        let [rows, columns, _] = self.counts;
+        let copies = self.contraction.groups * self.contraction.phase_count();
+        rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * copies
     }
 
     fn work_groups(&self) -> usize {
-        let [rows, columns, _] = self.counts;
-        let copies = self.splits() * self.contraction.groups * self.contraction.phase_count();
-        rows.div_ceil(self.tile.rows) * columns.div_ceil(self.tile.columns) * copies
+        match self.is_streamed() {
+            true => (self.tiles() * self.steps()).div_ceil(self.split_k / self.tile.k),
+            false => self.tiles() * self.splits(),
+        }
     }
 
     /// The prepared operand, and then the split-K partial sums.
@@ -132,7 +195,11 @@ impl Schedule {
     }
 
     pub fn microseconds(&self, device: &DeviceProperties) -> f64 {
-        let reducing = if self.splits() > 1 { Rates::of(device).pass(2 * self.parts_bytes()) } else { 0.0 };
+        let written = match self.is_streamed() {
+            true => self.parts_bytes() / self.splits() * (self.tiles() + self.work_groups()) / self.tiles(),
+            false => self.parts_bytes(),
+        };
+        let reducing = if self.splits() > 1 { Rates::of(device).pass(2 * written) } else { 0.0 };
         self.unreduced_microseconds(device) + reducing
     }
 
@@ -145,6 +212,11 @@ impl Schedule {
         };
         let steps = self.split_k.min(self.counts[K]).div_ceil(self.tile.k) as f64 * c.share_of_k();
         let cycles = match self.long_tiles(device) {
+            _ if self.is_streamed() => {
+                let parts = (self.split_k / self.tile.k).div_ceil(self.steps()) + 1;
+                let steps = (self.split_k / self.tile.k) as f64 / parts as f64;
+                cost.cycles(parts * self.work_groups().div_ceil(device.compute_units), steps)
+            }
             0 => {
                 // Over few rounds, some compute unit gets more than its share of the longest phases.
                 let rounds = self.work_groups().div_ceil(device.compute_units);
@@ -157,7 +229,9 @@ impl Schedule {
             }
         };
         let preparing = if self.prepared_bytes() > 0 { rates.pass(2 * self.prepared_bytes()) } else { 0.0 };
-        overlapped(cycles / rates.cycles, least_bytes(c) as f64 / rates.bytes) + rates.pass(c.gap_bytes()) + preparing
+        overlapped(cycles / rates.cycles, (operand_bytes(c) + c.output_bytes()) as f64 / rates.bytes)
+            + rates.pass(c.gap_bytes())
+            + preparing
     }
 
     /// 0 if many of a network's layers would share its kernel, and otherwise about 1.
@@ -211,7 +285,7 @@ impl Schedule {
         }
         let parts = workspace.after(self.prepared_bytes());
         self.append_gemm(plan, &into_parts(&self.contraction, parts), device, workspace, self.contraction.outputs());
-        plan.push(reduce_split_k(&self.contraction, device, parts, self.splits()));
+        plan.push(reduce_split_k(&self.contraction, device, parts, self.splits(), self.stream()));
     }
 
     fn append_gemm(
@@ -226,7 +300,13 @@ impl Schedule {
         let parts = self.splits() * split_stride * if split_stride == c.outputs() { 1 } else { c.groups };
         let program = c.define(mainloop.program(c, tile, device), mainloop.serves_every_class(), parts);
         plan.with_temporaries(|plan| {
-            let grid = Grid { device, tiles: self.work_groups(), long_tiles: self.long_tiles(device), prepared };
+            let grid = Grid {
+                device,
+                tiles: self.work_groups(),
+                long_tiles: self.long_tiles(device),
+                stream: self.stream(),
+                prepared,
+            };
             let launch = self.launch(program, c, grid, plan, split_stride);
             if !(mainloop.uses_matrix_units() && Mma::is_untried(device)) {
                 return plan.push(launch);
@@ -237,8 +317,9 @@ impl Schedule {
     }
 
     fn launch(&self, program: Program, c: &Contraction, grid: Grid, plan: &mut Plan, split_stride: usize) -> Launch {
+        let k = if self.is_streamed() { self.counts[K] } else { self.split_k };
         let launch = (self.mainloop.launch(program, c, &self.tile, grid, plan))
-            .value(c.argument([self.tile.rows, self.tile.columns, self.split_k], self.counts, split_stride))
+            .value(c.argument([self.tile.rows, self.tile.columns, k], self.counts, split_stride))
             .location(c.skip)
             .location(c.tensors[A].location)
             .location(c.tensors[B].location);
@@ -261,10 +342,15 @@ fn probe_of(
         tile,
         counts,
         split_k: counts[K].next_multiple_of(tile.k),
-        has_tail: false,
+        division: Division::Even,
     };
-    let grid =
-        Grid { device, tiles: ours.work_groups(), long_tiles: 0, prepared: plans[0].scratch(ours.prepared_bytes()) };
+    let grid = Grid {
+        device,
+        tiles: ours.work_groups(),
+        long_tiles: 0,
+        stream: ours.stream(),
+        prepared: plans[0].scratch(ours.prepared_bytes()),
+    };
     let launch = ours.launch(program, &small, grid, &mut plans[0], 0);
     plans[0].push(launch);
     let small = small.in_true_type();
@@ -282,8 +368,8 @@ fn oriented(contraction: &Contraction, mainloop: &dyn Mainloop) -> Option<Rc<Con
     Some(Rc::new(if mainloop.wants_transposed(&c) { c.transposed() } else { c }))
 }
 
-/// Each tensor once. A window's taps overlap, so it counts as no more than its image.
-fn least_bytes(c: &Contraction) -> usize {
+/// Each operand once. A window's taps overlap, so it counts as no more than its image.
+fn operand_bytes(c: &Contraction) -> usize {
     let counts = c.counts();
     let operand = |operand: usize| {
         let elements = c.groups * counts[operand] * counts[K];
@@ -293,5 +379,5 @@ fn least_bytes(c: &Contraction) -> usize {
             elements
         }
     };
-    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes() + c.output_bytes()
+    (operand(A) + operand(B)) * c.tensors[A].data_type.bytes()
 }

@@ -1,11 +1,14 @@
 //! Split-K: slices of K go to work-groups of their own, and their partial sums are added in a fixed order.
 
+use bytemuck::Zeroable;
+
 use super::contraction::{Contraction, Side, COLUMNS, K, OUT, ROWS};
 use super::source;
-use crate::runtime::{BufferOffset, DeviceClass, DeviceProperties, Launch, Source};
+use super::stream_k::{StreamK, STREAM_K_H};
+use crate::runtime::{Buffer, BufferOffset, DeviceClass, DeviceProperties, Launch, Source};
 use crate::tensor::DataType;
 
-static SOURCE: Source = Source { name: "reduce_split_k", parts: &[include_str!("split_k.cl")] };
+static SOURCE: Source = Source { name: "reduce_split_k", parts: &[STREAM_K_H, include_str!("split_k.cl")] };
 
 /// The GEMM that writes plain float sums, packed in the output's order, for `reduce_split_k`.
 pub(super) fn into_parts(c: &Contraction, parts: BufferOffset) -> Contraction {
@@ -21,8 +24,18 @@ pub(super) fn into_parts(c: &Contraction, parts: BufferOffset) -> Contraction {
     c.unscaled()
 }
 
-/// Adds `count` parts into the output. With none, it finishes a GEMM that has no K.
-pub fn reduce_split_k(c: &Contraction, device: &DeviceProperties, parts: BufferOffset, count: usize) -> Launch {
+pub fn finish_without_k(c: &Contraction, device: &DeviceProperties) -> Launch {
+    reduce_split_k(c, device, Buffer::Null.into(), 0, StreamK::zeroed())
+}
+
+/// Adds `count` parts into the output, or under stream-K at most so many.
+pub(super) fn reduce_split_k(
+    c: &Contraction,
+    device: &DeviceProperties,
+    parts: BufferOffset,
+    count: usize,
+    stream: StreamK,
+) -> Launch {
     const CPU_RUN: usize = 1024;
     const LONGEST_GPU_RUN: usize = 8;
     let mut c = if c.stored_index() == ROWS { c.clone().transposed() } else { c.clone() };
@@ -44,6 +57,7 @@ pub fn reduce_split_k(c: &Contraction, device: &DeviceProperties, parts: BufferO
         .value(c.argument([1; 3], c.counts(), 0).counting_elements(c.counts()))
         .location(c.skip)
         .location(parts)
+        .value(stream)
         .value(count as u32)
         .value(vectors as u64)
         .value(sharers as u32)

@@ -46,6 +46,7 @@ pub(super) const MMA: Mma = Mma {
     types: DataType::FLOATS,
     share_of_peak: |data_type| if data_type == DataType::Float { 0.25 } else { 1.0 },
     loads: Loads::ThroughRegisters { warp_size: 64, copies: 1 },
+    has_slices: false,
     tma: None,
     has_been_run: |_| false,
     define: |program, _, _| defined(program, true, false),

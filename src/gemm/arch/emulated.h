@@ -9,10 +9,10 @@
 
 INLINE float truncated(uint bits) { return as_float(bits & 0xffffe000u); }
 
-INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {
+INLINE void add_products(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int from, int to) {
     UNROLL for (int block = 0; block < blocks; block++) UNROLL for (int i = 0; i < n / 2; i++) {
         Accumulator *sum = acc + block * n / 2 + i;
-        UNROLL for (int k = 0; k < depth; k++) {
+        UNROLL for (int k = from; k < to; k++) {
 #if INTEGER_SUM
             const int2 products = convert_int2(*(local const char2 *)(a.panels + byte_of(true, 64 * block + ACC_ROW(i), k))) *
                                   convert_int2(*(local const char2 *)(b.panels + byte_of(true, ACC_COLUMN(i), k)));
@@ -28,6 +28,27 @@ INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const 
 #endif
         }
     }
+}
+
+INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {
+    add_products(a, b, acc, blocks, n, 0, depth);
+}
+
+// Hopper has no slices; these stand in for Ampere's. As there, local memory is read when one is loaded.
+#define SLICE_K 16
+typedef struct {
+    Accumulator products[128];
+} Slice;
+#define pinned_address(pointer) (pointer)
+
+INLINE void load_slice(Slice *slice, Operand a, Operand b, uint stage, const int k, const int blocks, const int n) {
+    UNROLL for (int i = 0; i < blocks * n / 2; i++) slice->products[i] = 0;
+    a.panels += stage, b.panels += stage;
+    add_products(a, b, slice->products, blocks, n, k, k + SLICE_K);
+}
+
+INLINE void mma_slice(const Slice *slice, Accumulator *acc, const int blocks, const int n) {
+    UNROLL for (int i = 0; i < blocks * n / 2; i++) acc[i] += slice->products[i];
 }
 
 INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const int a_lines, local const uchar *b, const int depth, local uint *exchange) {

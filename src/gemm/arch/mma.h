@@ -15,7 +15,8 @@
 //   to_operand(a, acc, n, exchange)   rounds a block's accumulators to the A of the next
 //   mma_from_registers(acc, n, a, b, k, exchange)   adds the product of that and an N-major B, in panels of k lines
 // MMA_BEGIN and MMA_COMMIT enclose a batch of these. `exchange` has CHAIN_EXCHANGE(k) words.
-// Where mma() goes through registers, it may offer its two halves, for SLICE_K of a step: load_slice and mma_slice.
+// Where mma() goes through registers, it may offer its two halves, for SLICE_K of a step: load_slice, whose operands
+// lie `stage` bytes further on, and mma_slice. With them comes pinned_address.
 // An architecture without asynchronous copies defines what fragments.h asks instead, and needs no mma().
 // All else is optional, and fallbacks.h stands in for it. Main loops ask the Rust side whether there is TF32 or TMA.
 #define WARPGROUP_SIZE 128

@@ -66,6 +66,8 @@ pub struct Mma {
     /// Of `ComputeUnit::mma`, for each type.
     pub share_of_peak: fn(DataType) -> f64,
     pub loads: Loads,
+    /// Its header has `load_slice` and `mma_slice`.
+    pub has_slices: bool,
     /// Otherwise each kernel is compared with the portable one on the user's device.
     pub has_been_run: fn(&DeviceProperties) -> bool,
     pub tma: Option<Tma>,

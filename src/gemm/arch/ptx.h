@@ -24,6 +24,13 @@ INLINE float shuffle_xor(float value, const int lanes, local float *exchange) {
     return value;
 }
 
+// The compiler cannot see through it, and so works it out once, outside any loop.
+INLINE local uchar *pinned_address(local const void *pointer) {
+    uint address = ADDRESS(pointer);
+    asm("" : "+r"(address));
+    return (local uchar *)(size_t)address;
+}
+
 // Left to add `offset` itself, the compiler would keep a register for each fragment's address.
 #define LDMATRIX(form)                                                                      \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0,%1,%2,%3}, [%4+%5];" \

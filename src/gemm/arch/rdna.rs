@@ -19,6 +19,7 @@ pub(super) const MMA_3: Mma = Mma {
     types: &[DataType::Half, DataType::BFloat16],
     share_of_peak: |_| 1.0,
     loads: Loads::ThroughRegisters { warp_size: 32, copies: 2 },
+    has_slices: false,
     tma: None,
     has_been_run: |_| false,
     define: |program, _, _| program.define("RDNA", 3),

@@ -15,6 +15,7 @@ pub(super) const MMA: Mma = Mma {
     types: &[DataType::Half],
     share_of_peak: |_| 1.0,
     loads: Loads::ThroughRegisters { warp_size: 32, copies: 1 },
+    has_slices: false,
     tma: None,
     has_been_run: |_| false,
     define: |program, _, _| program.flag("LACKS_CP_ASYNC", true),

@@ -13,11 +13,16 @@
 
 // 16 x 16 elements that start `further` after `mn`, as four 8 x 8 matrices in the order that the instructions want:
 // M changes faster than K, and K faster than N. Each lane addresses one line of one matrix.
-INLINE uint4 load_fragment(Operand x, const bool is_left, uint mn, const int further, const int k) {
+INLINE local const uchar *own_line(Operand x, const bool is_left, uint mn, const int further, const int k) {
     const uint own_mn = (is_left ? LANE / 8 % 2 : LANE / 16) * 8, own_k = (is_left ? LANE / 16 : LANE / 8 % 2) * 8;
     const uint byte = x.is_k_major ? byte_of(true, mn + own_mn + LANE % 8, own_k) ^ 2 * k
                                    : byte_of(false, mn + own_mn, own_k + LANE % 8) ^ 2 * further;
-    return ldmatrix_at(x.panels + byte, (x.is_k_major ? further : k) * LINE_BYTES, !x.is_k_major);
+    return x.panels + byte;
+}
+#define FRAGMENT_AT(line, x, further, k) ldmatrix_at(line, (x.is_k_major ? further : k) * LINE_BYTES, !x.is_k_major)
+
+INLINE uint4 load_fragment(Operand x, const bool is_left, uint mn, const int further, const int k) {
+    return FRAGMENT_AT(own_line(x, is_left, mn, further, k), x, further, k);
 }
 
 INLINE void mma_16_by_16(Accumulator *acc, uint4 left, uint4 right) {
@@ -38,9 +43,17 @@ typedef struct {
     uint4 left[4], right[4];
 } Slice;
 
-INLINE void load_slice(Slice *slice, Operand a, Operand b, const int k, const int blocks, const int n) {
-    UNROLL for (int i = 0; i < FRAGMENTS(blocks, n); i++) slice->left[i] = load_fragment(a, true, WARP_ROW(blocks, n), 16 * i, k);
-    UNROLL for (int j = 0; j < 4; j++) slice->right[j] = load_fragment(b, false, WARP_COLUMN(n), 16 * j, k);
+// ldmatrix adds a uniform `stage` to a register itself. A loop in slices spends a register on each line for that.
+#if IN_SLICES
+#define KEPT(line) pinned_address(line)
+#else
+#define KEPT(line) line
+#endif
+INLINE void load_slice(Slice *slice, Operand a, Operand b, uint stage, const int k, const int blocks, const int n) {
+    UNROLL for (int i = 0; i < 16 * FRAGMENTS(blocks, n); i += 16)
+        slice->left[i / 16] = FRAGMENT_AT(KEPT(own_line(a, true, WARP_ROW(blocks, n), i, k)) + stage, a, i, k);
+    UNROLL for (int j = 0; j < 64; j += 16)
+        slice->right[j / 16] = FRAGMENT_AT(KEPT(own_line(b, false, WARP_COLUMN(n), j, k)) + stage, b, j, k);
 }
 
 INLINE void mma_slice(const Slice *slice, Accumulator *acc, const int blocks, const int n) {
@@ -51,7 +64,7 @@ INLINE void mma_slice(const Slice *slice, Accumulator *acc, const int blocks, co
 INLINE void mma(Operand a, Operand b, Accumulator *acc, const int blocks, const int n, int depth) {
     UNROLL for (int k = 0; k < MMA_K; k += SLICE_K) {
         Slice slice;
-        load_slice(&slice, a, b, k, blocks, n);
+        load_slice(&slice, a, b, 0, k, blocks, n);
         mma_slice(&slice, acc, blocks, n);
     }
 }

@@ -16,6 +16,7 @@ pub(super) const MMA: Mma = Mma {
     types: &[DataType::Float, DataType::Half, DataType::BFloat16, DataType::Int8],
     share_of_peak: |data_type| 2.0 / data_type.bytes() as f64,
     loads: Loads::Asynchronous,
+    has_slices: true,
     tma: None,
     has_been_run: |device| device.compute_capability == Some((9, 0)) && device.matrix_units == MatrixUnits::Best,
     define: |program, _, _| program,

@@ -10,6 +10,7 @@ pub static ARCH: Arch = Arch {
     mma: Some(Mma {
         source: headers!("sm90", "m16n8.h", "ptx.h", "sm90.h", "sm90_tma.h", "sm90_steps.h"),
         tma: Some(Tma { has_producer_warps: true, has_tensor_maps: |device| device.has_tensor_maps }),
+        has_slices: false,
         define,
         ..sm80::MMA
     }),

@@ -13,6 +13,7 @@ mod warp_specialized;
 
 use super::contraction::{Contraction, A, B, K, ROWS};
 use super::cost::Cost;
+use super::stream_k::StreamK;
 use super::tile::Tile;
 use crate::runtime::{BufferOffset, DeviceProperties, Launch, Plan, Program};
 use crate::tensor::DataType;
@@ -39,6 +40,8 @@ pub struct Grid<'a> {
     pub tiles: usize,
     /// The first so many have a work-group each. Only a loop that `takes_tails` gets any.
     pub long_tiles: usize,
+    /// Only a loop that `takes_stream_k` gets one. `tiles` then counts the work-groups.
+    pub stream: StreamK,
     /// Where `Mainloop::prepared_bytes` lie.
     pub prepared: BufferOffset,
 }
@@ -87,6 +90,10 @@ pub trait Mainloop: Sync {
     }
 
     fn takes_tails(&self) -> bool {
+        false
+    }
+
+    fn takes_stream_k(&self, _: &Contraction, _: &Tile, _: &DeviceProperties) -> bool {
         false
     }
 

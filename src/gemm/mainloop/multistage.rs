@@ -1,23 +1,34 @@
 use super::half::{define_blocks, mma};
-use super::{Access, Mainloop, WantsVectors};
-use crate::gemm::arch::{Arch, ComputeUnit};
+use super::{Access, Grid, Mainloop, WantsVectors};
+use crate::gemm::arch::{Arch, ComputeUnit, WARPGROUP_SIZE};
 use crate::gemm::contraction::{Contraction, A, B, COLUMNS, K, OUT};
 use crate::gemm::cost::{step_cycles, Cost, Cycles};
 use crate::gemm::source;
+use crate::gemm::stream_k::STREAM_K_H;
 use crate::gemm::tile::Tile;
-use crate::runtime::{DeviceProperties, Program, Source};
+use crate::runtime::{DeviceProperties, Launch, Plan, Program, Source};
 use crate::tensor::DataType;
 
-static SOURCE: Source = Source {
-    name: "multistage_gemm",
-    parts: &[
-        include_str!("../epilogue/staging.h"),
-        include_str!("../epilogue/half.h"),
-        include_str!("../epilogue/half_tile.h"),
-        include_str!("loader.h"),
-        include_str!("multistage.cl"),
-    ],
-};
+macro_rules! source {
+    ($name:literal, $mainloop:literal) => {
+        Source {
+            name: $name,
+            parts: &[
+                include_str!("../epilogue/staging.h"),
+                include_str!("../epilogue/half.h"),
+                include_str!("../epilogue/half_tile.h"),
+                STREAM_K_H,
+                include_str!("loader.h"),
+                include_str!("multistage_loads.h"),
+                include_str!($mainloop),
+                include_str!("multistage.cl"),
+            ],
+        }
+    };
+}
+
+static IN_STEPS: Source = source!("multistage_gemm", "multistage_steps.h");
+static IN_SLICES: Source = source!("multistage_gemm_in_slices", "multistage_slices.h");
 
 const TILES: [Tile; 7] = [
     Tile::new(128, 256, 64, 256, 4),
@@ -29,8 +40,16 @@ const TILES: [Tile; 7] = [
     Tile::new(64, 64, 64, 128, 4),
 ];
 
-/// For GPUs that lack the local memory for some of those: these fit 99 KiB, and 48 KiB.
-const SHALLOW_TILES: [Tile; 2] = [Tile::new(128, 128, 64, 128, 2), Tile::new(64, 64, 64, 128, 2)];
+/// For GPUs that lack the local memory for some of those: these fit 163 KiB, 99 KiB, and 48 KiB.
+const SHALLOW_TILES: [Tile; 4] = [
+    Tile::new(128, 256, 64, 256, 3),
+    Tile::new(256, 128, 64, 256, 3),
+    Tile::new(128, 128, 64, 128, 2),
+    Tile::new(64, 64, 64, 128, 2),
+];
+
+/// Of the loop in slices, for each work-item, with offsets of 64 bits.
+const TABLE_BYTES: usize = 48;
 
 const WIDTHS: &[usize] = &[8, 4];
 
@@ -48,10 +67,26 @@ fn b_overlaps(c: &Contraction) -> bool {
     width == 8 && c.nearest(B, across) < c.indices[along][0].length
 }
 
+/// Whether the tile has the loop in slices, for operands that it reads in vectors.
+fn has_slices(tile: &Tile, device: &DeviceProperties) -> bool {
+    let is_large = tile.rows * tile.columns == 128 * tile.threads && tile.stages > 2;
+    is_large && Arch::of(device).mma.as_ref().is_some_and(|mma| mma.has_slices)
+}
+
+fn is_in_slices(c: &Contraction, tile: &Tile, device: &DeviceProperties) -> bool {
+    has_slices(tile, device) && accesses(c).iter().all(|it| it.width > 1)
+}
+
 fn occupancy(tile: &Tile, device: &DeviceProperties) -> usize {
     let stages = tile.stages * (tile.rows + tile.columns) * 128;
     let staged_sums = tile.rows * (tile.columns + 8) * size_of::<f32>();
-    source::occupancy(device, tile.threads, tile.rows * tile.columns / tile.threads + 64, stages.max(staged_sums))
+    let tables = if has_slices(tile, device) { tile.threads * TABLE_BYTES } else { 0 };
+    source::occupancy(
+        device,
+        tile.threads,
+        tile.rows * tile.columns / tile.threads + 64,
+        stages.max(staged_sums) + tables,
+    )
 }
 
 impl Mainloop for Multistage {
@@ -73,6 +108,10 @@ impl Mainloop for Multistage {
 
     fn counts_in_16_bits(&self) -> bool {
         true
+    }
+
+    fn takes_stream_k(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> bool {
+        is_in_slices(c, tile, device)
     }
 
     fn tiles(&self, _: &Contraction, device: &DeviceProperties) -> Vec<Tile> {
@@ -101,20 +140,21 @@ impl Mainloop for Multistage {
         // `mma.sync` loads its fragments through the same pipe as the copies: 64 columns and some rows for each warp.
         let fragment_lines = tile.threads / 32 * 64 + tile.rows * tile.columns / 64;
         let is_direct = Arch::of(device).mma.as_ref().is_some_and(|mma| mma.tma.is_some());
-        let step = step_cycles(arithmetic, if is_direct { loading } else { 0.5 * loading + fragment_lines as f64 });
+        let (step, step_alone) = if is_in_slices(c, tile, device) {
+            // Its warps hide their own waits, but for a few where each is alone with its tensor core.
+            let step = arithmetic + 0.1 * loading;
+            (step, if tile.threads == WARPGROUP_SIZE { 1.25 * step } else { step })
+        } else {
+            let step = step_cycles(arithmetic, if is_direct { loading } else { 0.5 * loading + fragment_lines as f64 });
+            (step, 1.15 * step + 60.0)
+        };
         let per_store = if c.store_width() == 1 { 0.18 } else { 0.028 * c.tensors[OUT].data_type.bytes() as f64 };
         let ends = 120.0 + area * per_store;
         let waiting = if a.width == 1 || b.width == 1 { 1850.0 } else { 1800.0 / (tile.stages - 1) as f64 };
-        // As `IN_SLICES` in the kernel, whose warps hide their own waits.
-        let is_in_slices =
-            !is_direct && a.width.min(b.width) > 1 && tile.rows * tile.columns == 128 * tile.threads && tile.stages > 2;
         Cost {
             occupancy: occupancy(tile, device),
             busy: Cycles { step, ends },
-            alone: Cycles {
-                step: (if is_in_slices { step } else { 1.15 * step + 60.0 }).max(waiting + 0.5 * step),
-                ends: 2200.0 + 2.0 * ends,
-            },
+            alone: Cycles { step: step_alone.max(waiting + 0.5 * step), ends: 2200.0 + 2.0 * ends },
             start: 0.0,
         }
     }
@@ -125,8 +165,16 @@ impl Mainloop for Multistage {
 
     fn program(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Program {
         let mma = mma(c.tensors[A].data_type, device).expect("it takes them");
-        let program = tile.define(source::mma_program(&SOURCE, mma, occupancy(tile, device), &[tile.columns]));
+        let is_in_slices = is_in_slices(c, tile, device);
+        let own = if is_in_slices { &IN_SLICES } else { &IN_STEPS };
+        let program = tile
+            .define(source::mma_program(own, mma, occupancy(tile, device), &[tile.columns]))
+            .flag("IN_SLICES", is_in_slices);
         let program = Access::define(accesses(c), program).flag("B_OVERLAPS", b_overlaps(c));
         define_blocks(c, program, tile, 2 * tile.rows / tile.threads, COLUMNS)
+    }
+
+    fn launch(&self, program: Program, _: &Contraction, tile: &Tile, grid: Grid, _: &mut Plan) -> Launch {
+        program.launch(self.entry(), grid.tiles, tile.threads).value(grid.stream)
     }
 }

@@ -182,7 +182,7 @@ impl Col2im {
 
     fn append_to(&self, plan: &mut Plan, device: &DeviceProperties, workspace: BufferOffset, schedule: &Schedule) {
         for chunk in self.chunks() {
-            let gemm = self.gemm(chunk, workspace).and_then(|gemm| schedule.applied_to(&gemm));
+            let gemm = self.gemm(chunk, workspace).and_then(|gemm| schedule.applied_to(&gemm, device));
             gemm.expect("it was when listed").append_to(plan, device, workspace.after(self.shares_bytes()));
             plan.push(self.col2im(chunk, workspace, device));
         }

@@ -21,7 +21,7 @@ use crate::gemm::arch::{Mma, Rates};
 use crate::gemm::contraction::{Contraction, A, B, K};
 use crate::gemm::mainloop::{Mainloop, WantsVectors, MAINLOOPS};
 use crate::gemm::schedule::Schedule;
-use crate::gemm::split_k::reduce_split_k;
+use crate::gemm::split_k::finish_without_k;
 use crate::ops::conv::problem::{Beta, Direction, Problem};
 use crate::runtime::{Buffer, BufferOffset, DeviceProperties, Plan};
 use crate::tensor::DataType;
@@ -105,7 +105,7 @@ fn cost_of_all<'a>(
     device: &DeviceProperties,
 ) -> Option<(f64, usize)> {
     gemms.into_iter().try_fold((0.0, 0), |(microseconds, bytes), gemm| {
-        let own = schedule.applied_to(gemm)?;
+        let own = schedule.applied_to(gemm, device)?;
         Some((microseconds + own.microseconds(device), own.workspace_bytes().max(bytes)))
     })
 }
@@ -172,8 +172,8 @@ impl Route {
         self.merging.iter().for_each(|merging| merging.append_before(plan, device, workspace));
         for gemm in self.gemms(workspace).expect("it was lowered when listed") {
             match gemm.counts()[K] {
-                0 => plan.push(reduce_split_k(&gemm, device, Buffer::Null.into(), 0)),
-                _ => schedule.applied_to(&gemm).expect("it was when listed").append_to(
+                0 => plan.push(finish_without_k(&gemm, device)),
+                _ => schedule.applied_to(&gemm, device).expect("it was when listed").append_to(
                     plan,
                     device,
                     workspace.after(self.workspace_bytes()),
