@@ -22,7 +22,7 @@ function(add_suite_test name command)
         set_tests_properties(${name} PROPERTIES LABELS long)
     endif()
     # A kernel that does not build gives way to another, whose right result would hide it.
-    if(name MATCHES "^(attention|convolution|fusion|find_solutions|driver)")
+    if(name MATCHES "^(attention|convolution|fusion|find_solutions|driver|split_tf32|tf32)")
         set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "does not (build|run), and")
     endif()
 endfunction()

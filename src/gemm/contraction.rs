@@ -92,6 +92,8 @@ pub struct Contraction {
     /// A and B hold floats as sums of two finite halves. K counts both: `HALVES_RUN` high parts, and then their low ones.
     /// Three MMAs then give float's accuracy, in half the time of 3xTF32. Only a loop that `takes_halves` gets any.
     pub in_halves: bool,
+    /// A later step magnifies its errors, so even a long sum needs each product to float's accuracy.
+    pub is_amplified: bool,
     /// What A and B hold, where they are only counted as halves: int8, or float for TF32.
     pub true_type: Option<DataType>,
     /// Empty for a single GEMM. Only a main loop that `takes_phases` gets any.

@@ -82,6 +82,7 @@ impl Gemm {
             phases: Default::default(),
             skip: Buffer::Null.into(),
             in_halves: false,
+            is_amplified: false,
         };
         contraction.simplified().expect("the lengths have passed takes_length")
     }

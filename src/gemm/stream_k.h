@@ -13,7 +13,8 @@ INLINE int end_step(const StreamK *s) { return min(first_step(s) + (int)s->share
 // The part of a tile that starts at `step`, which is moved to its end.
 INLINE Tile next_part(const Contraction *c, const StreamK *s, int *step, const int step_k) {
     index_t number = *step;
-    const int first = divmod(&number, s->tile_steps), count = min((int)s->tile_steps.value - first, end_step(s) - *step);
+    const int first = divmod(&number, s->tile_steps),
+              count = min((int)s->tile_steps.value - first, end_step(s) - *step);
     Tile tile = tile_at(c, number);
     tile.k = first * step_k;
     tile.k_end = min(tile.k + count * step_k, c->k.count);

@@ -136,6 +136,8 @@ INLINE int pinned(int value) {
 #define LOAD(T, N, pointer) JOIN3(load_, T, JOIN(_, N))(pointer)
 #define STORE(T, N, value, pointer) JOIN3(store_, T, JOIN(_, N))(value, pointer)
 
+INLINE float2 widen_bf16_2(uint pair) { return (float2)(as_float(pair << 16), as_float(pair & 0xffff0000u)); }
+
 // pointer = alpha * value + beta * pointer. With beta 0 the old value is not read, so a NaN there does not survive.
 #define BLEND(T, N, value, alpha, beta, pointer) \
     STORE(T, N, (beta) == 0.0f ? (alpha) * (value) : (alpha) * (value) + (beta) * LOAD(T, N, pointer), pointer)
@@ -168,7 +170,6 @@ INLINE float2 widen_f16_2(uint pair) {
         : "r"(pair));
     return (float2)(low, high);
 }
-INLINE float2 widen_bf16_2(uint pair) { return (float2)(as_float(pair << 16), as_float(pair & 0xffff0000u)); }
 
 #define PAIR_ACCESSORS(T)                                                                                \
     INLINE uint narrow_##T##_2(float2 value) {                                                           \

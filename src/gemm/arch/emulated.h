@@ -64,7 +64,7 @@ INLINE void mma_in_halves(const Operand a, const Operand b, float *acc, const in
     UNROLL for (int i = 0; i < n / 2; i++) {
         acc[i] = 0.0f;
         FOR_EACH_HALF_TERM(term, k) UNROLL for (int e = k; e < k + 16; e++)
-            acc[i] += WIDEN_f16(a.panels + byte_of(a.is_k_major, ACC_ROW(i), e + 16 * A_PART(term))) *
+            acc[i] += WIDEN_f16(a.panels + byte_of(a.is_k_major, ACC_ROW(i), e + 16 * A_PART(term, 3))) *
                       WIDEN_f16(b.panels + byte_of(b.is_k_major, ACC_COLUMN(i), e + 16 * B_PART(term)));
     }
 }
@@ -92,15 +92,16 @@ INLINE void mma_from_registers(float *acc, const int n, const uint *a, local con
 
 #define TF32_EXCHANGE (THREADS * 8)
 
-INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
-    UNROLL for (int i = 0; i < (is_3x ? 8 : 4); i++) exchange[ITEM * 8 + i] = a[i / 4][i % 4];
+INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const int terms, local uint4 *exchange) {
+    UNROLL for (int i = 0; i < (terms > 1 ? 8 : 4); i++) exchange[ITEM * 8 + i] = a[i / 4][i % 4];
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int i = 0; i < n / 2; i++) {
-        if (is_3x) acc[i] = 0.0f;
-        FOR_EACH_TF32_TERM(term, k, is_3x) UNROLL for (int e = 0; e < 8; e++) {
-            local const uint *left = (local const uint *)(exchange + (ITEM / 4 * 4 + e % 4) * 8 + A_PART(term) * 4 + k);
+        if (terms > 1) acc[i] = 0.0f;
+        FOR_EACH_TF32_TERM(term, k, terms) UNROLL for (int e = 0; e < 8; e++) {
+            local const uint *left = (local const uint *)(exchange + (ITEM / 4 * 4 + e % 4) * 8 + A_PART(term, terms) * 4 + k);
             const uint right = swizzled(B_PART(term) * n + ACC_COLUMN(i), 4 * (8 * k + e));
-            acc[i] += truncated(left[e / 4 * 2 + i / 2 % 2]) * truncated(*(local const uint *)(b + right));
+            const uint x = left[e / 4 * 2 + i / 2 % 2], y = *(local const uint *)(b + right);
+            acc[i] += IS_IN_BF16(term, terms) ? dot(widen_bf16_2(x), widen_bf16_2(y)) : truncated(x) * truncated(y);
         }
     }
 }

@@ -54,16 +54,18 @@ INLINE uint byte_of(bool is_k_major, uint mn, uint k) {
     return is_k_major ? swizzled(mn, 2 * k) : swizzled(mn / 64 * 64 + k, mn % 64 * 2);
 }
 
-// mma_tf32(a, b, acc, n, is_3x, exchange) takes one TF32_K step of a block, with A in registers and B K-major in local
-// memory. For 3xTF32 both have a high part and then a low one, and the accumulators start from zero. `exchange` has
-// TF32_EXCHANGE entries.
+// mma_tf32(a, b, acc, n, terms, exchange) takes one TF32_K step of a block, with A in registers and B K-major in local
+// memory. With more than one term both have a high part and then a second one, and the accumulators start from zero.
+// With three, the second parts are the low ones. With two they are pairs of bfloat16, whose product is both small terms.
+// `exchange` has TF32_EXCHANGE entries.
 #define TF32_K 32
 typedef uint4 Fragments[2][TF32_K / 8];
 
 // The small terms come first, since the tensor cores truncate: low A by high B, the reverse, and then both high.
-#define FOR_EACH_TF32_TERM(term, k, is_3x) \
-    UNROLL for (int term = is_3x ? 0 : 2; term < 3; term++) UNROLL for (int k = 0; k < TF32_K / 8; k++)
-#define A_PART(term) (term == 0)
+#define FOR_EACH_TF32_TERM(term, k, terms) \
+    UNROLL for (int term = 3 - terms; term < 3; term++) UNROLL for (int k = 0; k < TF32_K / 8; k++)
+#define IS_IN_BF16(term, terms) (terms == 2 && term == 1)
+#define A_PART(term, terms) (term == 0 || IS_IN_BF16(term, terms))
 #define B_PART(term) (term == 1)
 
 // With TMA there is also mma_in_halves(a, b, acc, n), for Contraction::in_halves. It sets a block to the same three terms

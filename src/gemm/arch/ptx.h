@@ -19,6 +19,8 @@ INLINE uint warp_uniform(uint number) {
     return number;
 }
 
+#define uniform_address(pointer) ((local void *)(size_t)warp_uniform(ADDRESS(pointer)))
+
 INLINE float shuffle_xor(float value, const int lanes, local float *exchange) {
     asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(lanes));
     return value;

@@ -85,16 +85,20 @@ INLINE void mma_from_registers(float *acc, const int n, const uint *a, local con
                      load_fragment((Operand){b + column / 64 * depth * LINE_BYTES, false}, false, 0, column % 64, k));
 }
 
-INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
+INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const int terms, local uint4 *exchange) {
     UNROLL for (int j = 0; j < n / 8; j++) {
         uint2 right[2][TF32_K / 8];
-        UNROLL for (int part = 0; part <= is_3x; part++) UNROLL for (int k = 0; k < TF32_K / 8; k += 2) {
+        UNROLL for (int part = 0; part <= (terms > 1); part++) UNROLL for (int k = 0; k < TF32_K / 8; k += 2) {
             const uint byte = swizzled(8 * j + LANE % 8, 32 * k + LANE / 8 * 16);
             const uint4 both = ldmatrix(b + part * n * LINE_BYTES + byte, false);
             right[part][k] = both.lo, right[part][k + 1] = both.hi;
         }
-        if (is_3x) UNROLL for (int i = 0; i < 4; i++) acc[4 * j + i] = 0.0f;
-        FOR_EACH_TF32_TERM(term, k, is_3x) MMA_SYNC("m16n8k8.row.col.f32.tf32.tf32.f32", acc + 4 * j, a[A_PART(term)][k], right[B_PART(term)][k]);
+        if (terms > 1) UNROLL for (int i = 0; i < 4; i++) acc[4 * j + i] = 0.0f;
+        FOR_EACH_TF32_TERM(term, k, terms) {
+            const uint4 left = a[A_PART(term, terms)][k];
+            if (IS_IN_BF16(term, terms)) MMA_SYNC("m16n8k16.row.col.f32.bf16.bf16.f32", acc + 4 * j, left, right[1][k]);
+            else MMA_SYNC("m16n8k8.row.col.f32.tf32.tf32.f32", acc + 4 * j, left, right[B_PART(term)][k]);
+        }
     }
 }
 #endif

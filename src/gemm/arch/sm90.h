@@ -126,7 +126,7 @@ INLINE void mma_from_local(float *acc, const int n, local const uchar *a, const 
 INLINE void mma_in_halves(const Operand a, const Operand b, float *acc, const int n) {
     MMA_BEGIN();
     FOR_EACH_HALF_TERM(term, k) {
-        const ulong left = matrix_descriptor(a.panels, 64) + byte_of(a.is_k_major, 0, k + 16 * A_PART(term)) / 16;
+        const ulong left = matrix_descriptor(a.panels, 64) + byte_of(a.is_k_major, 0, k + 16 * A_PART(term, 3)) / 16;
         const ulong right = matrix_descriptor(b.panels, 64) + byte_of(b.is_k_major, 0, k + 16 * B_PART(term)) / 16;
         mma_on_descriptors(acc, n, left, a.is_k_major, right, b.is_k_major, term + k == 0);
     }
@@ -145,23 +145,26 @@ INLINE void mma_from_registers(float *acc, const int n, const uint *a, local con
     }
 }
 
-#define WGMMA_K8(n, acc, a0, a1, a2, a3, b, keeps)                                                            \
-    "wgmma.mma_async.sync.aligned.m64n" n "k8.f32.tf32.tf32 " acc ", {" a0 "," a1 "," a2 "," a3 "}, " b ", " keeps ", 1, 1;"
-#define WGMMA_TF32(width, keeps) \
-    asm volatile(HOPPER NUMBERED_##width(WGMMA_K8) : OPERANDS_##width : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(at), "n"(keeps))
-#define WGMMA_TF32_FROM_ZERO(width) WGMMA_TF32(width, 0)
-#define WGMMA_TF32_ADDING(width) WGMMA_TF32(width, 1)
+#define ON_FRAGMENT(form, acc, a0, a1, a2, a3, b, keeps) \
+    "wgmma.mma_async.sync.aligned.m64n" form acc ", {" a0 "," a1 "," a2 "," a3 "}, " b ", " keeps ", 1, 1"
+#define IN_TF32(n, acc, a0, a1, a2, a3, b, keeps) ON_FRAGMENT(n "k8.f32.tf32.tf32 ", acc, a0, a1, a2, a3, b, keeps) ";"
+#define IN_BF16(n, acc, a0, a1, a2, a3, b, keeps) ON_FRAGMENT(n "k16.f32.bf16.bf16 ", acc, a0, a1, a2, a3, b, keeps) ", 0;"
+#define WGMMA_TERM(width, type) \
+    asm volatile(HOPPER NUMBERED_##width(type) : OPERANDS_##width : "r"(f.x), "r"(f.y), "r"(f.z), "r"(f.w), "l"(at), "n"(keeps))
+#define WGMMA_TF32(width) WGMMA_TERM(width, IN_TF32)
+#define WGMMA_BF16(width) WGMMA_TERM(width, IN_BF16)
 
-INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const bool is_3x, local uint4 *exchange) {
+INLINE void mma_tf32(Fragments a, local const uchar *b, float *acc, const int n, const int terms, local uint4 *exchange) {
     MMA_BEGIN();
     const ulong start = matrix_descriptor(b, 64);
-    FOR_EACH_TF32_TERM(term, k, is_3x) {
-        const uint4 f = a[A_PART(term)][k];
+    FOR_EACH_TF32_TERM(term, k, terms) {
+        const uint4 f = a[A_PART(term, terms)][k];
         const ulong at = start + 2 * k + B_PART(term) * n * LINE_BYTES / 16;
-        if (term + k == 0) {
-            WITH_LITERAL_N(WGMMA_TF32_FROM_ZERO)
+        const int keeps = terms == 1 || term > 3 - terms || k > 0;
+        if (IS_IN_BF16(term, terms)) {
+            WITH_LITERAL_N(WGMMA_BF16)
         } else {
-            WITH_LITERAL_N(WGMMA_TF32_ADDING)
+            WITH_LITERAL_N(WGMMA_TF32)
         }
     }
     MMA_COMMIT();

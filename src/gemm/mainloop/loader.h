@@ -9,22 +9,22 @@
         }                                                                                             \
     }
 
-// Loads a step into registers, with zeros in the padding and past the end of K. `k_position` is an
-// expression in `k`, and may read `table`.
-#define DEFINE_FETCH(X, k_position)                                                                  \
-    typedef float X##_Values[X##_SLOTS][X##_K_SLOTS][X##_VEC];                                       \
-    INLINE void X##_fetch(const Contraction *c, const Tile *tile, global const Element *operand,     \
-                          const Position slots[X##_SLOTS], local const Position *table, int first_k, \
-                          X##_Values values) {                                                       \
-        UNROLL for (int j = 0; j < X##_K_SLOTS; j++) {                                               \
-            const int k = first_k + X##_K_AT(j);                                                     \
-            const Position at = k_position;                                                          \
-            UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                             \
-                const bool present = (k < tile->k_end) & PRESENT(X, c, slots[i], at);                \
-                global const Element *from = operand + (slots[i].offset + at.offset);                \
-                JOIN(LOAD_IF_, X##_VEC)(present, from, values[i][j]);                                \
-            }                                                                                        \
-        }                                                                                            \
+// Loads a step into registers, with zeros in the padding and, unless `reads_past_end`, past the end of K.
+// `k_position` is an expression in `k`, and may read `table`.
+#define DEFINE_FETCH(X, k_position, reads_past_end)                                                     \
+    typedef float X##_Values[X##_SLOTS][X##_K_SLOTS][X##_VEC];                                          \
+    INLINE void X##_fetch(const Contraction *c, const Tile *tile, global const Element *operand,        \
+                          const Position slots[X##_SLOTS], local const Position *table, int first_k,    \
+                          X##_Values values) {                                                          \
+        UNROLL for (int j = 0; j < X##_K_SLOTS; j++) {                                                  \
+            const int k = first_k + X##_K_AT(j);                                                        \
+            const Position at = k_position;                                                             \
+            UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                                \
+                const bool present = (reads_past_end || k < tile->k_end) & PRESENT(X, c, slots[i], at); \
+                global const Element *from = operand + (slots[i].offset + at.offset);                   \
+                JOIN(LOAD_IF_, X##_VEC)(present, from, values[i][j]);                                   \
+            }                                                                                           \
+        }                                                                                               \
     }
 
 #define SPREAD_1(value, to) to[0] = value

@@ -31,14 +31,12 @@
 #define DEFINE_COPY(X)                                                                                                 \
     INLINE void X##_load(const Contraction *c, const Tile *tile, global const Element *operand, const Position *slots, \
                          local const Position *table, int first_k, local uchar *lines) {                               \
-        UNROLL for (int j = 0; j < K_SLOTS(X); j++) {                                       \
-            const int kk = K_AT(X, j);                                  \
+        UNROLL for (int j = 0; j < K_SLOTS(X); j++) {                                                                  \
+            const int kk = K_AT(X, j);                                                                                 \
             const Position at = X##_k(c, first_k + kk);                                                                \
             UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                                               \
-                copy_async(lines + OWN_BYTE(X) + SLOT_BYTE(X, i, j),                      \
-                           operand + (slots[i].offset + at.offset),                                                    \
-                           (first_k + kk < tile->k_end) & (X##_SLOT_AT(i) < X##_LEFT) &                   \
-                               PRESENT(X, c, slots[i], at),                                                            \
+                copy_async(lines + OWN_BYTE(X) + SLOT_BYTE(X, i, j), operand + (slots[i].offset + at.offset),          \
+                           (first_k + kk < tile->k_end) & (X##_SLOT_AT(i) < X##_LEFT) & PRESENT(X, c, slots[i], at),   \
                            2 * X##_VEC, X##_IS_REUSED);                                                                \
             }                                                                                                          \
         }                                                                                                              \

@@ -15,7 +15,7 @@ typedef struct {
 
 // With no padding there is no field, so bit 0 stands in as that of an axis of length 1.
 #define GUARD_BITS(c) max((c)->guard_bits, 1u)
-#define IS_PRESENT(X, c, slot, window)                                                                     \
+#define IS_PRESENT(X, c, slot, window)                                                                      \
     (X##_WINDOWED ? (~((window.x + slot.coordinates) & (window.y - slot.coordinates)) & GUARD_BITS(c)) == 0 \
                   : window.x != ~window.y)
 
@@ -37,10 +37,11 @@ INLINE void fill_tables(const Contraction *c, const Tile *tile, local Tables *ta
         X##_windows[j] = ENTRY(X, uint2, windows, j);       \
         X##_offsets[j] = ENTRY(X, index_t, X##_offsets, j); \
     }
-#define COPY_VECTORS(X, operand, slots, first_line)                                                          \
-    UNROLL for (int j = 0; j < K_SLOTS(X); j++) UNROLL for (int i = 0; i < X##_SLOTS; i++)                   \
+#define COPY_VECTORS(X, operand, slots, first_line)                                                             \
+    UNROLL for (int j = 0; j < K_SLOTS(X); j++) UNROLL for (int i = 0; i < X##_SLOTS; i++)                      \
         copy_async(pinned_address(stages + OWN_BYTE(X)) + stage + first_line * LINE_BYTES + SLOT_BYTE(X, i, j), \
-                   operand + (X##_offsets[j] + slots[i].offset), IS_PRESENT(X, c, slots[i], X##_windows[j]), 2 * X##_VEC, X##_IS_REUSED);
+                   operand + (X##_offsets[j] + slots[i].offset), IS_PRESENT(X, c, slots[i], X##_windows[j]),    \
+                   2 * X##_VEC, X##_IS_REUSED);
 
 // Past the last step it only writes zeros.
 INLINE void copy_step(const Contraction *c, global const Element *a, global const Element *b, const Position *a_slots,

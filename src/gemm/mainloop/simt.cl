@@ -24,7 +24,7 @@
 
 #define DEFINE_OPERAND(X)                                                                             \
     DEFINE_SLOTS(X)                                                                                   \
-    DEFINE_FETCH(X, X##_k(c, k))                                                                      \
+    DEFINE_FETCH(X, X##_k(c, k), false)                                                               \
     INLINE void X##_stage(X##_Values values, local float *buffer) {                                   \
         UNROLL for (int i = 0; i < X##_SLOTS; i++) {                                                  \
             local float *to = buffer + K_AT(X) * PITCH(X) + SLOT_AT(X, i);                            \

@@ -31,14 +31,14 @@
 #define B_K_AT(j) REORDERED(B_CHUNK * 4 + (j))
 #endif
 DEFINE_SLOTS(B)
-DEFINE_FETCH(B, B_k(c, k))
+DEFINE_FETCH(B, B_k(c, k), false)
 
-#define STAGE_PARTS(N, value, line, kk)                                     \
-    {                                                                       \
-        const FLOATS(N) x = value, high = HIGH(N, x);                       \
-        local uchar *to = lines + swizzled(line, 4 * (kk));                 \
-        *(local FLOATS(N) *)to = high;                                      \
-        if (IS_3X) *(local FLOATS(N) *)(to + PART_BYTES) = LOW(N, x, high); \
+#define STAGE_PARTS(N, value, line, kk)                                             \
+    {                                                                               \
+        const FLOATS(N) x = value, high = HIGH(N, x);                               \
+        local uchar *to = lines + swizzled(line, 4 * (kk));                         \
+        *(local FLOATS(N) *)to = high;                                              \
+        if (IS_3X) *(local FLOATS(N) *)(to + PART_BYTES) = SECOND_OF_B(N, x, high); \
     }
 
 INLINE void stage_b(B_Values v, local uchar *lines) {
@@ -86,8 +86,7 @@ KERNEL(THREADS) tf32_gemm(CONTRACTION_PARAMETERS) {
     B_Values b_values = {{{0.0f}}};
     B_locate_slots(c, &tile, b_slots);
 
-    FILL_TABLE(0)
-    FILL_TABLE(1)
+    _Pragma("nounroll") for (int first = 0; first < 3; first++) FILL_TABLE(first)
     A_locate_slots(c, &tile, a_slots);
     if (HAS_TABLE) barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -108,10 +107,11 @@ KERNEL(THREADS) tf32_gemm(CONTRACTION_PARAMETERS) {
             if (STAGGERED) barrier_if(step + late == 0);
             continue;
         }
-        FILL_TABLE(step + 2)
+        if (!MMA_IS_ASYNC) FILL_TABLE(step + 3)
         barrier_if(!late);
-        mma_tf32(fragments, STAGE(step), IS_3X ? step_acc : acc, TILE_N, IS_3X, exchange);
+        mma_tf32(fragments, STAGE(step), IS_3X ? step_acc : acc, TILE_N, TERMS, exchange);
         barrier_if(late);
+        if (MMA_IS_ASYNC) FILL_TABLE(step + 3)  // while the last MMAs run
         MMA_WAIT(0);
         mma_hold(IS_3X ? step_acc : acc, TILE_N);
         ADD_STEP(acc, step_acc);

@@ -65,6 +65,10 @@ const PREPARING: Tile = Tile::new(0, 32, 32, 256, 1);
 /// With a smaller K, 3xTF32's own error of about an ulp in each product would show beside the SIMT loop's.
 const LEAST_3X_K: usize = 64;
 
+/// With the small terms in bfloat16, a product is off by up to 100 ε, and typically by 11. A plain sum of so many terms
+/// has about that error too, and the bound on a sum allows 192.
+const LEAST_TWO_TERM_K: usize = 1024;
+
 /// Tensor cores on float32.
 pub struct Tf32 {
     /// 3xTF32: three MMAs for float32's accuracy, and not one.
@@ -101,6 +105,15 @@ fn accesses(c: &Contraction, tile: &Tile) -> [Access; 2] {
 }
 
 impl Tf32 {
+    /// The MMAs for each product.
+    fn terms(&self, c: &Contraction) -> usize {
+        match self.is_3x {
+            true if c.counts()[K] >= LEAST_TWO_TERM_K && !c.is_amplified => 2,
+            true => 3,
+            false => 1,
+        }
+    }
+
     fn parts(&self) -> usize {
         1 + usize::from(self.is_3x)
     }
@@ -158,7 +171,8 @@ impl Mainloop for Tf32 {
 
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {
         let area = (tile.rows * tile.columns) as f64;
-        let mmas = if self.is_3x { 3.0 } else { 1.0 };
+        // Two terms hide less of the work between them.
+        let mmas = [1.0, 2.4, 3.0][self.terms(c) - 1];
         let arithmetic = mmas * area * tile.k as f64 / (ComputeUnit::of(device).mma / 2.0);
         let [a, b] = accesses(c, tile);
         let per_row = if a.width > 1 { 3.0 } else { 7.0 };
@@ -205,7 +219,8 @@ impl Mainloop for Tf32 {
             program = program.define("REGISTERS", (of_consumers / tile.threads / 8 * 8).min(240));
         }
         let program = (Tile { threads, ..*tile }.define(program))
-            .flag("IS_3X", self.is_3x)
+            .define("TERMS", self.terms(c))
+            .flag("B_IS_PREPARED", is_prepared(tile))
             .define("STAGES", tile.stages)
             .flag("OUT_ALONG_ROWS", index == ROWS);
         c.define_stores(Access::define(accesses(c, tile), program), index, width)
@@ -220,7 +235,7 @@ impl Mainloop for Tf32 {
         let padded = [rows, columns.next_multiple_of(tile.columns), k];
         let groups = c.groups * padded[COLUMNS] / PREPARING.columns * k.div_ceil(PREPARING.k);
         let preparing = c
-            .define(Program::new(&PREPARE).flag("IS_3X", self.is_3x), true, 0)
+            .define(Program::new(&PREPARE).define("TERMS", self.terms(c)), true, 0)
             .launch("tf32_prepare", groups, PREPARING.threads)
             .value(c.argument([rows, PREPARING.columns, PREPARING.k], padded, 0))
             .location(c.skip)

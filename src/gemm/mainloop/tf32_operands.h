@@ -1,9 +1,9 @@
 // The operands of the two main loops for float32. In 3xTF32, each value is the sum of a high and a low TF32 number, and
-// three MMAs give float32's accuracy. Otherwise there is one MMA, of the values rounded to TF32.
+// three terms give float32's accuracy. Otherwise there is one MMA, of the values rounded to TF32.
 //
 // A, the large or windowed operand, goes from global memory straight into its fragments. B lies split in a stage. Each
 // warpgroup has one block of TILE_N columns. Needs NVIDIA's fragment layout.
-// Compile time: A_VEC (4 along K, 2 along the rows, or 1); A_K_MAJOR; and those of tf32_split.h.
+// Compile time: A_VEC (4 along K, 2 along the rows, or 1); A_K_MAJOR; B_IS_PREPARED; and those of tf32_split.h.
 #define PART_BYTES (TILE_N * LINE_BYTES)
 #define STAGE_BYTES (PARTS * PART_BYTES)
 
@@ -25,8 +25,11 @@
 
 // Eight K indices of several modes are too many for each work-item to work out, so a warp puts a step's in a table.
 #define HAS_TABLE (A_VEC < 4 && K_MODES > 1)
+// Past the end of K the table can repeat the last index, which saves a test for each load. A prepared B has zeros there,
+// and a sum that they make NaN is redone.
+#define REPEATS_LAST_K (HAS_TABLE && B_IS_PREPARED && IS_3X)
 DEFINE_SLOTS(A)
-DEFINE_FETCH(A, HAS_TABLE ? table[A_K_AT(j)] : A_k(c, k))
+DEFINE_FETCH(A, HAS_TABLE ? table[A_K_AT(j)] : A_k(c, k), REPEATS_LAST_K)
 
 INLINE void split_a(A_Values values, Fragments a) {
     UNROLL for (int kk = 0; kk < TILE_K / 8; kk++) {
@@ -34,6 +37,6 @@ INLINE void split_a(A_Values values, Fragments a) {
                                   A_VALUE(values, 1, 2 * kk + 1));
         const float4 high = HIGH(4, x);
         a[0][kk] = as_uint4(high);
-        if (IS_3X) a[1][kk] = as_uint4(LOW(4, x, high));
+        if (IS_3X) a[1][kk] = as_uint4(SECOND_OF_A(4, x, high));
     }
 }

@@ -19,5 +19,5 @@ tf32_prepare(Contraction contraction, BUFFER_OFFSET(skip), BUFFER_OFFSET(b), BUF
     global uchar *to = AT(uchar, prepared) + swizzled(column % tile_columns, 4 * first) +
                        image_at(c, tile_columns, tile.group, column, tile.k) * PARTS * part_bytes;
     *(global float4 *)to = high;
-    if (IS_3X) *(global float4 *)(to + part_bytes) = LOW(4, x, high);
+    if (IS_3X) *(global float4 *)(to + part_bytes) = SECOND_OF_B(4, x, high);
 }

@@ -43,6 +43,13 @@ INLINE void produce(const Contraction *c, uint tiles, global const uchar *images
 }
 #endif
 
+INLINE void fill_table(const Contraction *c, int k, local Position *table) {
+    if (!HAS_TABLE) return;
+    SYNC_WARP();
+    table[LANE] = A_k(c, REPEATS_LAST_K ? min(k + LANE, c->k.count - 1) : k + LANE);
+    SYNC_WARP();
+}
+
 KERNEL(THREADS) tf32_warp_specialized_gemm(uint tiles, BUFFER_OFFSET(prepared), CONTRACTION_PARAMETERS) {
     local uchar storage[STAGES * STAGE_BYTES + SWIZZLE_BYTES] __attribute__((aligned(16)));
     local float staging[STAGING_FLOATS] __attribute__((aligned(16)));
@@ -63,6 +70,10 @@ KERNEL(THREADS) tf32_warp_specialized_gemm(uint tiles, BUFFER_OFFSET(prepared), 
         return;
     }
     TAKE_REGISTERS(REGISTERS);
+    // Or the assembler would work these out again in each step, from a register that is slow to read.
+    pipeline.stages = uniform_address(pipeline.stages);
+    pipeline.full = uniform_address(pipeline.full);
+    pipeline.empty = pipeline.full + STAGES;
 #endif
 
     // An iteration loads one step, of tile `ahead`, and multiplies the one before; the first only loads.
@@ -86,18 +97,18 @@ KERNEL(THREADS) tf32_warp_specialized_gemm(uint tiles, BUFFER_OFFSET(prepared), 
             if (n >= tiles) ahead.k_end = 0;
             k = ahead.k;
             A_locate_slots(c, &ahead, slots);
-        }
-        if (HAS_TABLE) {
-            SYNC_WARP();
-            tables[warp][LANE] = A_k(c, k + LANE);
-            SYNC_WARP();
+            fill_table(c, k, tables[warp]);
         }
         if (current >= 0) split_a(values, fragments);  // the test keeps the split ahead of the loads
         A_fetch(c, &ahead, AT(Element, a), slots, tables[warp], k, values);
-        if (current < 0) continue;
+        if (current < 0) {
+            fill_table(c, k + TILE_K, tables[warp]);
+            continue;
+        }
 
         WAIT_FULL(pipeline);
-        mma_tf32(fragments, STAGE(pipeline), IS_3X ? step_acc : acc, TILE_N, IS_3X, exchange);
+        mma_tf32(fragments, STAGE(pipeline), IS_3X ? step_acc : acc, TILE_N, TERMS, exchange);
+        fill_table(c, k + TILE_K, tables[warp]);  // while the last MMAs run
         MMA_WAIT(0);
         mma_hold(IS_3X ? step_acc : acc, TILE_N);
         if (LANE == 0) MBARRIER_ARRIVE(pipeline.empty + pipeline.stage);

@@ -180,6 +180,7 @@ fn gemm(
         positions: out_lengths[2..].iter().product(),
         skip: Buffer::Null.into(),
         in_halves: false,
+        is_amplified: false,
         true_type: None,
         phases: Default::default(),
     }

@@ -166,7 +166,7 @@ impl Schedule {
         let (gemm, [filters, source, _]) = (self.gemm(operands, rows, is_first), operands);
         let (in_halves, is_weights) = (self.method.in_halves, self.direction == Direction::BackwardWeights);
         let k = if in_halves { 2 * gemm.k } else { gemm.k };
-        let mut c = Contraction { in_halves, ..Gemm { k, ..gemm }.contraction() };
+        let mut c = Contraction { in_halves, is_amplified: true, ..Gemm { k, ..gemm }.contraction() };
         let tap_tiles = self.batch * self.row_tiles * if in_halves && is_weights { 2 } else { 1 };
         let (in_filters, in_source) = (source.count * filters.point_stride, tap_tiles * source.strides[1]);
         if self.method.is_1d && is_weights {
