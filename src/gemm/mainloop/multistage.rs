@@ -128,11 +128,15 @@ impl Mainloop for Multistage {
     fn cost(&self, c: &Contraction, tile: &Tile, device: &DeviceProperties) -> Cost {
         let area = (tile.rows * tile.columns) as f64;
         let arithmetic = 1.16 * area * tile.k as f64 / ComputeUnit::of(device).mma;
+        let is_scattered = |operand: usize| c.nearest(operand, operand).min(c.nearest(operand, K)) > 1;
+        let is_strided = c.indices.iter().flatten().any(|mode| mode.moves.iter().any(|it| it.abs() > 1));
         let per_line = |operand: usize| match accesses(c)[operand].width {
             8 => 2.9,
             4 => 3.5,
             // Each of a filter's elements then comes from a sector of its own.
-            _ if operand == c.channels && c.nearest(operand, operand).min(c.nearest(operand, K)) > 1 => 28.0,
+            _ if operand == c.channels && is_scattered(operand) => 28.0,
+            // A stride leaves part of each sector unused.
+            _ if is_strided || is_scattered(operand) => 15.0,
             _ => 10.0,
         };
         let [a, b] = accesses(c);
