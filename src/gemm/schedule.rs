@@ -106,18 +106,20 @@ impl Schedule {
     /// With a work-group for each of `locations`. Every sum goes through the workspace, so it is only for few tiles.
     /// Those are all at different places along K, so they share no loads unless the cache can hold the operands.
     fn streamed(&self, locations: usize, device: &DeviceProperties) -> Option<Self> {
+        if self.tiles() >= 2 * locations || !self.can_stream(device) {
+            return None;
+        }
         let split_k = (self.tiles() * self.steps()).div_ceil(locations) * self.tile.k;
-        let streamed = Self { split_k, division: Division::StreamK, ..self.clone() };
-        let is_uneven = self.tiles() < 2 * locations && !self.steps().is_multiple_of(split_k / self.tile.k);
+        let is_uneven = !self.steps().is_multiple_of(split_k / self.tile.k);
         // Nothing else streams through it meanwhile, so that is thrice what it keeps otherwise.
         let fits = operand_bytes(&self.contraction) <= 3 * device.compute_units * ComputeUnit::of(device).cache_bytes;
-        (is_uneven && fits && streamed.can_stream(device)).then_some(streamed)
+        (is_uneven && fits).then(|| Self { split_k, division: Division::StreamK, ..self.clone() })
     }
 
     fn can_stream(&self, device: &DeviceProperties) -> bool {
         self.mainloop.takes_stream_k(&self.contraction, &self.tile, device)
             && self.contraction.stored_index() != ROWS
-            && !needs_64_bits(self.tiles() * self.steps())
+            && !needs_64_bits(self.tiles().saturating_mul(self.steps()))
     }
 
     /// Its tiles then differ in their number of parts.
