@@ -109,11 +109,11 @@ impl Schedule {
         if self.tiles() >= 2 * locations || !self.can_stream(device) {
             return None;
         }
-        let split_k = (self.tiles() * self.steps()).div_ceil(locations) * self.tile.k;
-        let is_uneven = !self.steps().is_multiple_of(split_k / self.tile.k);
+        let share = (self.tiles() * self.steps()).div_ceil(locations);
+        let is_uneven = !self.steps().is_multiple_of(share);
         // Nothing else streams through it meanwhile, so that is thrice what it keeps otherwise.
         let fits = operand_bytes(&self.contraction) <= 3 * device.compute_units * ComputeUnit::of(device).cache_bytes;
-        (is_uneven && fits).then(|| Self { split_k, division: Division::StreamK, ..self.clone() })
+        (is_uneven && fits).then(|| Self { split_k: share * self.tile.k, division: Division::StreamK, ..self.clone() })
     }
 
     fn can_stream(&self, device: &DeviceProperties) -> bool {
@@ -129,7 +129,7 @@ impl Schedule {
 
     fn stream(&self) -> StreamK {
         match self.is_streamed() {
-            true => StreamK::new(&self.contraction, &self.tile, self.split_k / self.tile.k),
+            true => StreamK::new(&self.contraction, &self.tile, self.share()),
             false => StreamK::zeroed(),
         }
     }
@@ -157,13 +157,18 @@ impl Schedule {
     /// The most parts that a tile has.
     pub fn splits(&self) -> usize {
         match self.is_streamed() {
-            true => (self.steps() - 1).div_ceil(self.split_k / self.tile.k) + 1,
+            true => (self.steps() - 1).div_ceil(self.share()) + 1,
             false => self.counts[K].div_ceil(self.split_k),
         }
     }
 
     fn steps(&self) -> usize {
         self.counts[K].div_ceil(self.tile.k)
+    }
+
+    /// The steps that each work-group takes under stream-K.
+    fn share(&self) -> usize {
+        self.split_k / self.tile.k
     }
 
     fn tiles(&self) -> usize {
@@ -174,7 +179,7 @@ impl Schedule {
 
     fn work_groups(&self) -> usize {
         match self.is_streamed() {
-            true => (self.tiles() * self.steps()).div_ceil(self.split_k / self.tile.k),
+            true => (self.tiles() * self.steps()).div_ceil(self.share()),
             false => self.tiles() * self.splits(),
         }
     }
@@ -215,8 +220,8 @@ impl Schedule {
         let steps = self.split_k.min(self.counts[K]).div_ceil(self.tile.k) as f64 * c.share_of_k();
         let cycles = match self.long_tiles(device) {
             _ if self.is_streamed() => {
-                let parts = (self.split_k / self.tile.k).div_ceil(self.steps()) + 1;
-                let steps = (self.split_k / self.tile.k) as f64 / parts as f64;
+                let parts = self.share().div_ceil(self.steps()) + 1;
+                let steps = self.share() as f64 / parts as f64;
                 cost.cycles(parts * self.work_groups().div_ceil(device.compute_units), steps)
             }
             0 => {

@@ -104,7 +104,7 @@ impl backend::Context for Context {
         let Some((ptx, log)) = compiled else { return self.compile(source, edits) };
         let ptx = edits.map_or(Ok(ptx.clone()), |edits| edits.apply(&ptx))?;
         // It takes a cubin too. These are the options of its own assembler, which are known only for Hopper.
-        let assembler = assembler::get(&[]).filter(|_| (major, minor) == (9, 0));
+        let assembler = if (major, minor) == (9, 0) { assembler::get(&[]) } else { None };
         let cubin = assembler.and_then(|it| {
             it.assemble(&ptx, "sm_90a", &[c"--reserve-null-pointer", c"-pic=false"])
                 .inspect_err(|error| log::info!("{error}"))
